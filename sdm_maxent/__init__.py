@@ -1,0 +1,1 @@
+"""Maxent species distribution models for rasters with gaps."""

@@ -1,0 +1,1 @@
+"""Features, penalties, the solver and the output scales. Arrays only."""

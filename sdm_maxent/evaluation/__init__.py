@@ -1,0 +1,1 @@
+"""Folds, scores, thresholds, importance, tuning and novelty. Arrays only."""

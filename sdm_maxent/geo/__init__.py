@@ -1,0 +1,1 @@
+"""The grid, layers, records, sampling and windowed mapping."""

@@ -1,0 +1,6 @@
+"""Sizes past which input is refused. docs/formats.md lists them."""
+
+MAX_LAYERS = 200
+MAX_CLASSES = 1000
+MAX_ARCHIVE_BYTES = 50 * 2**30
+MAX_MODEL_BYTES = 4 * 2**30

@@ -1,0 +1,1 @@
+"""The estimator, the gap methods and the model file. No rasters."""

@@ -1,0 +1,1 @@
+"""The workflows behind the commands, and batches of them."""
