@@ -1,0 +1,33 @@
+"""Cells grouped by the layers that they lack."""
+
+import numpy as np
+
+
+def find_patterns(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct columns of a (layers, cells) mask, one a row, and each cell's row among them."""
+    cells = mask.shape[1]
+    code, possible = np.zeros(cells, np.int32 if cells < 2**30 else np.int64), 1
+    for row in mask:
+        if row.any() and not row.all():
+            code += code
+            code += row
+            possible *= 2
+            if possible > max(cells, 2**16):
+                code, possible = _renumber(code, possible)
+    code, count = _renumber(code, possible)
+    example = np.zeros(count, np.intp)
+    example[code] = np.arange(cells)
+    return mask[:, example].T, code
+
+
+def _renumber(code: np.ndarray, possible: int) -> tuple[np.ndarray, int]:
+    used = np.bincount(code, minlength=possible) > 0
+    return (used.cumsum(dtype=code.dtype) - 1).take(code), int(used.sum())
+
+
+def group_cells(pattern: np.ndarray, count: int) -> list[np.ndarray]:
+    """The cells of each of `count` patterns."""
+    if count <= 1:
+        return [np.arange(len(pattern))] * count
+    order = pattern.astype(np.min_scalar_type(count)).argsort(kind="stable")  # a radix sort
+    return np.split(order, np.bincount(pattern, minlength=count).cumsum()[:-1])

@@ -1,0 +1,79 @@
+"""Which features a model may use: Maxent's classes, and the knots of hinges and thresholds."""
+
+import numpy as np
+
+from sdm_maxent.core.design import SortedLayers
+from sdm_maxent.core.features import Features, Kind
+from sdm_maxent.errors import InputError
+
+AUTOMATIC_FROM = {"l": 0, "q": 10, "h": 15, "p": 80, "t": np.inf}  # records, as in Maxent
+EVEN_KNOTS, QUANTILE_KNOTS = 25, 25
+
+
+def records_needed(classes: str) -> dict[str, float]:
+    """How many records earn each feature class, for "auto" or for Maxent's letters."""
+    letters = str(classes).lower()
+    if letters == "auto":
+        return AUTOMATIC_FROM
+    if not letters or set(letters) - set(AUTOMATIC_FROM):
+        raise InputError(
+            f"features must be 'auto' or letters out of 'lqpht' (linear, quadratic, product, "
+            f"hinge, threshold), not {classes!r}."
+        )
+    return {letter: 0 if letter in letters else np.inf for letter in AUTOMATIC_FROM}
+
+
+def choose_features(
+    layers: SortedLayers, presences: np.ndarray, categorical: np.ndarray, classes: str
+) -> Features:
+    """The features that each layer's own records earn. Fewer than two earn none."""
+    needed = {letter: max(n, 2) for letter, n in records_needed(classes).items()}
+    observed = (~np.isnan(presences)).astype(float)
+    together = observed @ observed.T
+    records = together.diagonal()
+    usable = (records >= 2) & (layers.high > layers.low)[: len(records)]
+    parts = []
+    for layer in np.flatnonzero(usable):
+        x = layers.known(layer)
+        if categorical[layer]:
+            codes = np.unique(x)
+            parts.append(Features.of(Kind.CLASS, layer, codes, codes + 1))
+            continue
+        if records[layer] >= needed["l"]:
+            parts.append(Features.of(Kind.LINEAR, layer, x[0], x[-1]))
+        if records[layer] >= min(needed["h"], needed["t"]):
+            knots = _knots(x)
+        if records[layer] >= needed["h"]:
+            parts += [Features.of(Kind.HINGE, layer, knots, end) for end in (x[-1], x[0])]
+        if records[layer] >= needed["t"]:
+            inside = (knots > np.nanmin(presences[layer])) & (knots < np.nanmax(presences[layer]))
+            parts.append(Features.of(Kind.THRESHOLD, layer, knots[inside], knots[inside] + 1))
+
+    continuous = usable & ~categorical
+    needed_together = np.where(np.eye(len(records)), needed["q"], needed["p"])
+    earned = np.triu(np.outer(continuous, continuous) & (together >= needed_together))
+    return Features.join([*parts, _second_order(layers.values, *earned.nonzero())])
+
+
+def _knots(x: np.ndarray) -> np.ndarray:
+    """Midpoints between neighbouring values, some evenly spaced and some at quantiles.
+
+    Even knots alone leave a skewed layer coarse where most cells are; quantiles alone, its tails.
+    """
+    even = x[0] + (x[-1] - x[0]) * (np.arange(EVEN_KNOTS) + 0.5) / EVEN_KNOTS
+    quantiles = x[(np.arange(QUANTILE_KNOTS) * 2 + 1) * len(x) // (2 * QUANTILE_KNOTS)]
+    above = np.unique(x.searchsorted(np.concatenate([even, quantiles]), "right"))
+    above = above[above < len(x)]
+    knots = (x[above - 1] + x[above]) / 2
+    margin = 1e-6 * (x[-1] - x[0])  # a narrower hinge is lost in rounding
+    return knots[(knots > x[0] + margin) & (knots < x[-1] - margin)]
+
+
+def _second_order(values: np.ndarray, a: np.ndarray, b: np.ndarray) -> Features:
+    """Squares and products of the unscaled values, each scaled by its own range."""
+    low, high = np.empty((2, len(a)))
+    for j in range(len(a)):
+        product = values[a[j]] * values[b[j]]
+        low[j], high[j] = np.fmin.reduce(product), np.fmax.reduce(product)
+    kind = np.where(a == b, Kind.QUADRATIC, Kind.PRODUCT)
+    return Features.of(kind, a, low, high, b).take(high > low)

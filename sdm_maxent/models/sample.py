@@ -1,0 +1,84 @@
+"""The training table: presences and background, with their gaps."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from sdm_maxent.core.problem import Problem, Recipe
+
+JOINERS_SHARE = 0.05  # or many records would swamp the background and flatten the map
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One column of `values` a point, one row a layer, NaN in gaps."""
+
+    names: tuple[str, ...]
+    categorical: np.ndarray  # for each layer
+    values: np.ndarray
+    presence: np.ndarray  # for each point; the others are background
+    area: np.ndarray  # of its cell, in any unit
+    effort: np.ndarray  # relative sampling effort there
+
+    @property
+    def presences(self) -> np.ndarray:
+        return self.values.compress(self.presence, axis=1)
+
+    @property
+    def background(self) -> np.ndarray:
+        return self.values.compress(~self.presence, axis=1)
+
+    def take(self, points: np.ndarray) -> Self:
+        """These points, by mask or index."""
+        return replace(
+            self,
+            values=np.ascontiguousarray(self.values[:, points]),
+            presence=self.presence[points],
+            area=self.area[points],
+            effort=self.effort[points],
+        )
+
+    def select(self, layers: np.ndarray) -> Self:
+        """These layers, by mask or index."""
+        return replace(
+            self,
+            names=tuple(self.names[layer] for layer in np.arange(len(self.names))[layers]),
+            categorical=self.categorical[layers],
+            values=self.values[layers],
+        )
+
+    @cached_property
+    def pool(self) -> np.ndarray:
+        """The points that p is spread over: the background, then the presences not already in it.
+
+        With those, some distribution always meets the constraints.
+        """
+        key = np.zeros(len(self.presence))
+        for row in self.values:  # equal columns get equal keys
+            key = key * 0.7390851332151607 + np.where(np.isnan(row), -0.5772156649015329, row)
+        background, presences = np.flatnonzero(~self.presence), np.flatnonzero(self.presence)
+        keys = np.sort(key[background])
+        nearest = keys.take(keys.searchsorted(key[presences]), mode="clip")
+        return np.concatenate([background, presences[nearest != key[presences]]])
+
+    def pooled(self, weights: np.ndarray) -> np.ndarray:
+        """The pool's weights, with the share of the presences in it capped."""
+        weights, joined = weights[self.pool], self.presence[self.pool]
+        if joined.any():
+            allowed = weights[~joined].sum() * JOINERS_SHARE / (1 - JOINERS_SHARE)
+            weights[joined] *= min(1, allowed / weights[joined].sum())
+        return weights
+
+    def problem(self, recipe: Recipe, indicators: np.ndarray | None = None) -> Problem:
+        """The paper's problem on this table, with any gap indicators as further features."""
+        values = self.values if indicators is None else np.concatenate([self.values, indicators])
+        return Problem(
+            values.take(self.pool, axis=1),
+            values.compress(self.presence, axis=1),
+            self.pooled(self.area * self.effort),
+            self.names,
+            self.categorical,
+            recipe,
+        )
