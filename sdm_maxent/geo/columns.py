@@ -1,0 +1,154 @@
+"""Which column of a table of records is which, by its name."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sdm_maxent.errors import InputError, unknown_name
+
+# Names are compared as keys: lower case, letters and digits only. The best name comes first.
+# Ten-letter entries are what a shapefile leaves of the Darwin Core terms.
+SPECIES = (
+    "species|speciesname|taxonspeciesname|scientificname|acceptedscientificname|scientific|sciname"
+    "|latinname|binomial|taxon|taxonname|taxa|spname|sp|spp|specie|especies?|especes?|art|soort"
+    "|nombrecientifico|nomecientifico|nomscientifique|speciescode|speciesid|spcode|spid"
+    "|commonname|vernacularname"
+)
+GENUS = "genus"
+ID = "gbifid|occurrenceid|globaluniqueidentifier|id"
+UNCERTAINTY = (
+    "coordinateuncertaintyinmet(?:er|re)s|publicpositionalaccuracy|positionalaccuracy"
+    "|(?:coord[a-z]*)?uncertainty(?:in)?(?:k?m)?|(?:gps)?accuracy(?:k?m)?"
+)
+STATUS = "occurrencestatus|occurren[a-z]*[0-9]*|status"
+PRESENCE = (
+    "presen(?:ce|t|cia|ca)|presenceabsence|presentabsent|presabs|prab|pres|pa|occ|occurrence"
+    "|detected|detection|observed|speciesobserved"
+)
+ABSENCE = "absence|absent"
+COUNT = "individualcount|individual|organismquantity|observationcount|count|abundance"
+
+_LONGITUDE = "longitude|longitudine|longitud|long|lon|lng|lae?ngengrad|lae?nge"
+_LATITUDE = "latitude|latitudine|latitud|lat|breitengrad|breite"
+_DEGREES = "(?:decimal|dec|dd|degrees?|deg|wgs(?:19)?84|(?:epsg)?4326|gps|geo|[nsewxy])*"
+_PLANE = "(?:utm[0-9]*|point|coord(?:inates?|s)?|proj|wgs(?:19)?84|gps|dd|m)*"
+
+
+def words(name: str) -> list[str]:
+    """The words of a column name, however it is cased, accented and punctuated."""
+    letters = unicodedata.normalize("NFKD", name)
+    letters = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", letters).casefold())
+
+
+def key(name: str) -> str:
+    return "".join(words(name))
+
+
+def matching(header: Sequence[str], names: str) -> list[int]:
+    """The positions of the columns that go by one of these names, the best first."""
+    keys = [key(re.sub(r"^dwc:|\(.*\)", "", name)) for name in header]
+    patterns = re.split(r"\|(?![^(]*\))", names)
+    found = (at for name in patterns for at, k in enumerate(keys) if re.fullmatch(name, k))
+    return list(dict.fromkeys(found))
+
+
+def named(header: Sequence[str], name: str) -> int | None:
+    """The position of a column that the user names, exactly or else loosely."""
+    if name in header:
+        return header.index(name)
+    return next((at for at, other in enumerate(header) if key(other) == key(name) != ""), None)
+
+
+def require(header: Sequence[str], name: str) -> int:
+    position = named(header, name)
+    if position is None:
+        raise unknown_name("column", name, filter(None, header))
+    return position
+
+
+def _axis(header: Sequence[str], angle: str, plane: str) -> list[list[int]]:
+    """The columns that could hold one axis, in groups from the surest name to the least sure."""
+    keys = [key(re.sub(r"^dwc:|[(\[].*[)\]]", "", name)) for name in header]
+    darwin_core, degrees, planar = (
+        [at for at, k in enumerate(keys) if re.fullmatch(pattern, k)]
+        for pattern in (f"decimal(?:{angle})", f"{_DEGREES}(?:{angle}){_DEGREES}", plane)
+    )
+    mentions = [
+        at
+        for at, name in enumerate(header)
+        if len(words(name)) <= 4 and any(re.fullmatch(angle, word) for word in words(name))
+    ]
+    return [darwin_core or degrees, planar, mentions]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the user has said about the columns."""
+
+    species: str | None = None
+    x: str | None = None
+    y: str | None = None
+    keep: tuple[str, ...] | bool = ()
+    projected: bool = False  # whether x and y outrank a longitude and latitude beside them
+
+    def _candidates(self, header: Sequence[str]) -> tuple[list[int], list[int]]:
+        xs = _axis(header, _LONGITUDE, f"{_PLANE}(?:x|eastings?|east|rechtswert){_PLANE}|utme")
+        ys = _axis(header, _LATITUDE, f"{_PLANE}(?:y|northings?|north|hochwert){_PLANE}|utmn")
+        for groups, name in ((xs, self.x), (ys, self.y)):
+            if name is not None:
+                at = named(header, name)
+                groups[:] = [[] if at is None else [at]] * len(groups)
+        for rank in (1, 0, 2) if self.projected else (0, 1, 2):
+            x, y = xs[rank], ys[rank]
+            if x and y and x != y:
+                return x, y
+        return [], []
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        return bool(self._candidates(cells)[0])
+
+    def coordinates(self, header: Sequence[str]) -> tuple[int, int]:
+        """The positions of the x and y columns."""
+        xs, ys = self._candidates(header)
+        if not xs:
+            raise self.no_coordinates(header)
+        for axis, found in (("x", xs), ("y", ys)):
+            if len(found) > 1:
+                raise InputError(
+                    f"The columns {' and '.join(repr(header[at]) for at in found)} could each be "
+                    f"the {axis} coordinate. Name the right one with --{axis}-column."
+                )
+        minutes = matching(header, f"(?:{_LATITUDE})(?:minutes?|mins?|m)")
+        if minutes and self.y is None and re.search("deg(rees?)?$", key(header[ys[0]])):
+            raise InputError(
+                f"Degrees and minutes are in separate columns ({header[ys[0]]!r}, "
+                f"{header[minutes[0]]!r}). Join them into one column for each coordinate."
+            )
+        return xs[0], ys[0]
+
+    def no_coordinates(self, header: Sequence[str]) -> InputError:
+        for name in (self.x, self.y):
+            if name is not None and named(header, name) is None:
+                return unknown_name("column", name, filter(None, header))
+        listed = ", ".join(repr(name[:40]) for name in header[:20] if name)
+        return InputError(
+            f"There are no coordinate columns among {listed or 'its columns'}. Call them "
+            "longitude and latitude, or name them with --x-column and --y-column."
+        )
+
+    def needed(self, header: Sequence[str]) -> list[int]:
+        """The columns worth holding in memory: a GBIF download has up to 260."""
+        if self.keep is True:
+            return list(range(len(header)))
+        asked = [require(header, name) for name in (self.species, *(self.keep or ())) if name]
+        known = "|".join((SPECIES, GENUS, UNCERTAINTY, PRESENCE, ABSENCE, COUNT))
+        statuses = [at for at in matching(header, STATUS) if key(header[at]) != "occurrenceid"]
+        found = *matching(header, known), *statuses, *matching(header, ID)[:1]
+        return sorted({*self.coordinates(header), *asked, *found})
+
+
+def names_degrees(name: str) -> bool:
+    """Whether a coordinate column's name promises longitude or latitude."""
+    return bool(re.search("lon|lng|lat|lae?nge|breite", key(name)))
