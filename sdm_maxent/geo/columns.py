@@ -7,30 +7,23 @@ from dataclasses import dataclass
 
 from sdm_maxent.errors import InputError, unknown_name
 
-# Names are compared as keys: lower case, letters and digits only. The best name comes first.
-# Ten-letter entries are what a shapefile leaves of the Darwin Core terms.
-SPECIES = (
-    "species|speciesname|taxonspeciesname|scientificname|acceptedscientificname|scientific|sciname"
-    "|latinname|binomial|taxon|taxonname|taxa|spname|sp|spp|specie|especies?|especes?|art|soort"
-    "|nombrecientifico|nomecientifico|nomscientifique|speciescode|speciesid|spcode|spid"
-    "|commonname|vernacularname"
-)
+# Patterns for a name's key (its letters and digits, in lower case), with the best name first.
+# "scientific" and "occurren_1" are what a shapefile leaves of the Darwin Core terms.
+SPECIES = """species speciesname taxonspeciesname scientificname acceptedscientificname scientific
+    sciname latinname binomial taxon taxonname taxa spname spp? specie especies? especes? art soort
+    nom(bre|e)cientifico nomscientifique (species|sp)(code|id) commonname vernacularname"""
 GENUS = "genus"
-ID = "gbifid|occurrenceid|globaluniqueidentifier|id"
-UNCERTAINTY = (
-    "coordinateuncertaintyinmet(?:er|re)s|publicpositionalaccuracy|positionalaccuracy"
-    "|(?:coord[a-z]*)?uncertainty(?:in)?(?:k?m)?|(?:gps)?accuracy(?:k?m)?"
-)
-STATUS = "occurrencestatus|occurren[a-z]*[0-9]*|status"
-PRESENCE = (
-    "presen(?:ce|t|cia|ca)|presenceabsence|presentabsent|presabs|prab|pres|pa|occ|occurrence"
-    "|detected|detection|observed|speciesobserved"
-)
-ABSENCE = "absence|absent"
-COUNT = "individualcount|individual|organismquantity|observationcount|count|abundance"
+ID = "gbifid occurrenceid globaluniqueidentifier id"
+UNCERTAINTY = """coordinateuncertaintyinmet(er|re)s publicpositionalaccuracy positionalaccuracy
+    (coord[a-z]*)?uncertainty(in)?(k?m)? (gps)?accuracy(k?m)?"""
+STATUS = "occurrencestatus occurren(ce|ces)?[0-9]* status"
+PRESENCE = """(is|sp|species)?(presen(ce|t|cia|ca)|detect(ed|ion)|observed)(01|10)?
+    pres(ence|ent)?(or)?abs(ence|ent)? prab pres pa occ occurrence"""
+ABSENCE = "absence absent"
+COUNT = "individualcount organismquantity observationcount count abundance"
 
-_LONGITUDE = "longitude|longitudine|longitud|long|lon|lng|lae?ngengrad|lae?nge"
-_LATITUDE = "latitude|latitudine|latitud|lat|breitengrad|breite"
+_LONGITUDE = "longitude|longitudine|longitud|long|lon|lng|lae?ngengrad"
+_LATITUDE = "latitude|latitudine|latitud|lat|breitengrad"
 _DEGREES = "(?:decimal|dec|dd|degrees?|deg|wgs(?:19)?84|(?:epsg)?4326|gps|geo|[nsewxy])*"
 _PLANE = "(?:utm[0-9]*|point|coord(?:inates?|s)?|proj|wgs(?:19)?84|gps|dd|m)*"
 
@@ -49,8 +42,7 @@ def key(name: str) -> str:
 def matching(header: Sequence[str], names: str) -> list[int]:
     """The positions of the columns that go by one of these names, the best first."""
     keys = [key(re.sub(r"^dwc:|\(.*\)", "", name)) for name in header]
-    patterns = re.split(r"\|(?![^(]*\))", names)
-    found = (at for name in patterns for at, k in enumerate(keys) if re.fullmatch(name, k))
+    found = (at for name in names.split() for at, k in enumerate(keys) if re.fullmatch(name, k))
     return list(dict.fromkeys(found))
 
 
@@ -143,12 +135,11 @@ class Wanted:
         if self.keep is True:
             return list(range(len(header)))
         asked = [require(header, name) for name in (self.species, *(self.keep or ())) if name]
-        known = "|".join((SPECIES, GENUS, UNCERTAINTY, PRESENCE, ABSENCE, COUNT))
-        statuses = [at for at in matching(header, STATUS) if key(header[at]) != "occurrenceid"]
-        found = *matching(header, known), *statuses, *matching(header, ID)[:1]
+        known = " ".join((SPECIES, GENUS, UNCERTAINTY, STATUS, PRESENCE, ABSENCE, COUNT))
+        found = *matching(header, known), *matching(header, ID)[:1]
         return sorted({*self.coordinates(header), *asked, *found})
 
 
 def names_degrees(name: str) -> bool:
     """Whether a coordinate column's name promises longitude or latitude."""
-    return bool(re.search("lon|lng|lat|lae?nge|breite", key(name)))
+    return bool(re.search("lon|lng|lat|ngrad", key(name)))

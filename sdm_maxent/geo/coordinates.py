@@ -1,9 +1,10 @@
-"""Numbers and coordinates as people type them: decimal commas, thousands, degrees and minutes."""
+"""Cells as people type them: blanks, decimal commas, thousands, degrees and minutes."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from numbers import Number
 from typing import Any
 
@@ -17,6 +18,7 @@ _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"),
     " ": re.compile(r"[-+]?[1-9]\d{0,2}([ '\u2019]\d{3})+([.,]\d+)?"),
 }
+_PLAIN = re.compile(r"-?[0-9]{1,20}(\.[0-9]*)?")
 _PART = r"\d+(?:[.,]\d+)?"
 _TICKS = "'\"`\u2018\u2019\u201c\u201d\u2032\u0301"
 # Unicode normalisation has made the ordinal sign an "o", and an acute accent a combining one.
@@ -110,8 +112,12 @@ def to_coordinates(cells: Sequence[Any], thousands: str = "") -> tuple[np.ndarra
     """`to_coordinate` for a column."""
     values = np.empty(len(cells))
     letters = np.zeros(len(cells), dtype="U1")
+    is_plain = _PLAIN.fullmatch
     for index, cell in enumerate(cells):
-        values[index], letters[index] = to_coordinate(cell, thousands)
+        if type(cell) is str and thousands != "." and is_plain(cell):  # nearly always, so quickly
+            values[index] = float(cell)
+        else:
+            values[index], letters[index] = to_coordinate(cell, thousands)
     return values, letters
 
 
@@ -128,3 +134,21 @@ def to_metres(cell: Any, thousands: str = "", unit: float = 1.0) -> float:
 def fit_degrees(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Which points could be a longitude (to 360, as ocean data have it) and a latitude."""
     return (x >= -180) & (x <= 360) & (np.abs(y) <= 90)
+
+
+def convert_each(convert: Callable[[Any], Any], cells: Sequence[Any], dtype: type) -> np.ndarray:
+    """Convert a column whose values repeat, each distinct value once."""
+    once = cache(convert)
+    return np.array(
+        [once(cell) if isinstance(cell, str) else convert(cell) for cell in cells], dtype=dtype
+    )
+
+
+def to_text(cell: Any) -> str | None:
+    """The cell as text with plain spaces and composed accents, or None if it is blank."""
+    if is_blank(cell):
+        return None
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))  # a code that a spreadsheet or pandas took for a number
+    text = " ".join(unicodedata.normalize("NFC", str(cell)).replace("\u200b", "").split())
+    return cell if text == cell else text

@@ -1,11 +1,8 @@
 """Occurrence records from any source, as one table in which every input row has a fate."""
 
-import math
 import os
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +14,23 @@ from pyproj.exceptions import CRSError
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.geo import columns
+from sdm_maxent.geo.absences import marked_absent
 from sdm_maxent.geo.columns import Wanted
-from sdm_maxent.geo.coordinates import is_blank, thousands_mark, to_metres, to_number
+from sdm_maxent.geo.coordinates import (
+    convert_each,
+    is_blank,
+    thousands_mark,
+    to_metres,
+    to_number,
+    to_text,
+)
 from sdm_maxent.geo.fates import Fate
-from sdm_maxent.geo.points import Points, as_geometry, read_points
+from sdm_maxent.geo.points import WGS84, Points, as_geometry, read_points
 from sdm_maxent.geo.record_files import from_frame, read_file
 from sdm_maxent.geo.tables import Table
 
 _OWN_COLUMNS = ("row", "species", "fate", "uncertainty", "id", "geometry")
 _PLACEMENT_COLUMNS = ("cell", "snapped_metres")
-_ABSENT = re.compile(
-    r"abs|ausen|abwes|assen|afwez|excluded|undetected|no[nt]?[ _-]?(det|obs|fou|pre|see|rec)"
-)
-_YES = {"1", "true", "t", "yes", "y", "p", "x", "+", "si", "sí", "sim", "oui", "ja", "vrai", "wahr"}
-_NO = {"0", "-1", "false", "f", "no", "n", "a", "não", "non", "nein", "faux", "falsch", "falso"}
 
 
 def read_occurrences(
@@ -72,11 +72,14 @@ def read_occurrences(
         if not table.rows:
             raise InputError("There are no records in it, only column names.")
         points = read_points(table, wanted, crs)
-        records = _records(table, points, wanted, "species" if is_frame else Path(source).stem)
+        data = _attributes(table, points, wanted, "species" if is_frame else Path(source).stem)
     except InputError as error:
         raise InputError(f"{label}: {error}") from error.__cause__
+    is_read_again = is_frame and _earlier_fates(table) is not None
+    del table  # a million rows of text, which need not be held together with a million points
+    records = gpd.GeoDataFrame(data, geometry=as_geometry(points.x, points.y, points.crs))
     records.attrs = {"source": label, "source_crs": points.crs, "crs_guessed": points.guessed}
-    if is_frame and _earlier_fates(table) is not None:
+    if is_read_again:
         _carry_over(source, records)
     return records
 
@@ -90,7 +93,7 @@ def _parse_crs(crs: Any) -> CRS | None:
         ) from error
 
 
-def _records(table: Table, points: Points, wanted: Wanted, default: str) -> gpd.GeoDataFrame:
+def _attributes(table: Table, points: Points, wanted: Wanted, default: str) -> dict[str, Any]:
     species_at = _species_column(table, wanted)
     species = _species(table, species_at, default)
     id_at = next(iter(columns.matching(table.header, columns.ID)), None)
@@ -99,7 +102,7 @@ def _records(table: Table, points: Points, wanted: Wanted, default: str) -> gpd.
 
     placed = np.isfinite(points.x) & np.isfinite(points.y)
     reasons = {
-        Fate.ABSENCE: _absences(table),
+        Fate.ABSENCE: marked_absent(table),
         Fate.BAD_COORDINATES: points.bad,
         Fate.NO_COORDINATES: ~placed,
         Fate.ZERO_ZERO: (points.x == 0) & (points.y == 0),
@@ -118,7 +121,7 @@ def _records(table: Table, points: Points, wanted: Wanted, default: str) -> gpd.
         "species": species,
         "fate": fates[first_reason],
         "uncertainty": _uncertainty(table, uncertainty_at, points.thousands),
-        "id": [None] * len(placed) if id_at is None else list(map(_text, table.columns[id_at])),
+        "id": [None] * len(placed) if id_at is None else list(map(to_text, table.columns[id_at])),
     }
     used = {species_at, id_at, uncertainty_at, *points.columns}
     if earlier is not None:
@@ -127,7 +130,7 @@ def _records(table: Table, points: Points, wanted: Wanted, default: str) -> gpd.
         while name in data or name in _OWN_COLUMNS or name in _PLACEMENT_COLUMNS:
             name += "_in_file"
         data[name] = _values(table.columns[at], points.thousands)
-    return gpd.GeoDataFrame(data, geometry=as_geometry(points.x, points.y, points.crs))
+    return data
 
 
 def _earlier_fates(table: Table) -> np.ndarray | None:
@@ -146,25 +149,14 @@ def _carry_over(earlier: pd.DataFrame, records: gpd.GeoDataFrame) -> None:
         if name not in (*records.columns, *_PLACEMENT_COLUMNS) and column.dtype != "geometry":
             records.insert(len(records.columns) - 1, name, column.array)
     if getattr(earlier, "crs", None) is not None:
-        guessed = earlier.attrs.get("crs_guessed") and earlier.crs == earlier.attrs["source_crs"]
+        guessed = earlier.attrs.get("crs_guessed") and earlier.crs == WGS84
         records.attrs["crs_guessed"] = bool(guessed)
 
 
-def _each(convert: Callable[[Any], Any], cells: Sequence[Any], dtype: type) -> np.ndarray:
-    """Convert a column whose values repeat, each distinct value once."""
-    once = cache(convert)
-    return np.array(
-        [once(cell) if isinstance(cell, str) else convert(cell) for cell in cells], dtype=dtype
-    )
-
-
-def _text(cell: Any) -> str | None:
-    if is_blank(cell):
-        return None
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))  # a code that a spreadsheet or pandas took for a number
-    text = " ".join(unicodedata.normalize("NFC", str(cell)).replace("\u200b", "").split())
-    return cell if text == cell else text
+def _name(cell: Any) -> str | None:
+    """A species name. A row of totals or a ruled line under the table has none."""
+    name = to_text(cell)
+    return None if name is None or re.fullmatch(r"(?i)[-=`_ ]*|(grand )?totals?:?", name) else name
 
 
 def _first_filled(table: Table, names: str) -> int | None:
@@ -183,12 +175,12 @@ def _species_column(table: Table, wanted: Wanted) -> int | None:
 def _species(table: Table, at: int | None, default: str) -> np.ndarray:
     if at is None:
         return np.full(len(table.rows), default, dtype=object)
-    names = _each(_text, table.columns[at], object)
+    names = convert_each(_name, table.columns[at], object)
     genus_at = _first_filled(table, columns.GENUS)
     if genus_at is not None and genus_at != at:
         # Beside a genus column, "alba" alone would merge Salix alba with Quercus alba.
         for index, (genus, name) in enumerate(zip(table.columns[genus_at], names, strict=True)):
-            if name and name[0].islower() and (genus := _text(genus)):
+            if name and name[0].islower() and (genus := to_text(genus)):
                 is_whole = name.startswith(genus.lower()) and name != genus.lower()
                 names[index] = name if is_whole else f"{genus} {name}"
     return names
@@ -201,44 +193,7 @@ def _uncertainty(table: Table, at: int | None, likely_thousands: str) -> np.ndar
     unit = 1000.0 if "km" in columns.words(table.header[at]) else 1.0
     digits = (re.sub(r"[^\d.,]", "", cell) for cell in set(cells) if isinstance(cell, str))
     thousands = thousands_mark(digits, likely_thousands)
-    return _each(lambda cell: to_metres(cell, thousands, unit), cells, float)
-
-
-def _answer(cell: Any) -> str:
-    """What a cell of a presence column says: yes, no, nothing, or something else."""
-    number = to_number(cell)
-    word = (_text(cell if math.isnan(number) else number) or "").lower().rstrip(".")
-    if word in _NO or _ABSENT.match(word):
-        return "no"
-    if word in _YES or word.startswith(("pres", "detected")):
-        return "yes"
-    return "other" if math.isnan(number) and word else "number" if word else ""
-
-
-def _absences(table: Table) -> np.ndarray:
-    """The rows that any column marks as absences."""
-    absent = np.zeros(len(table.rows), dtype=bool)
-
-    def answers(names: str) -> Iterable[tuple[str, np.ndarray]]:
-        for at in columns.matching(table.header, names):
-            yield columns.key(table.header[at]), _each(_answer, table.columns[at], object)
-
-    for at in columns.matching(table.header, columns.STATUS):
-        if columns.key(table.header[at]) != "occurrenceid":
-            says = lambda cell: bool(_ABSENT.match(str(cell).strip().lower()))  # noqa: E731
-            absent |= _each(says, table.columns[at], bool)
-    for _, said in answers("occurrencestatus"):
-        absent |= said == "no"
-    for name, said in answers(columns.PRESENCE):
-        if set(said) <= {"yes", "no", ""} and set(said) != {""}:
-            absent |= said != "yes"  # among ones and zeros, a blank is a site not surveyed
-        elif name.startswith("pres") or np.isin(said, ("yes", "no")).mean() > 0.5:
-            absent |= said == "no"
-    for _, said in answers(columns.ABSENCE):
-        absent |= said == "yes"
-    for at in columns.matching(table.header, columns.COUNT):
-        absent |= _each(to_number, table.columns[at], float) == 0
-    return absent
+    return convert_each(lambda cell: to_metres(cell, thousands, unit), cells, float)
 
 
 def _kept(header: list[str], wanted: Wanted, used: set[int | None]) -> list[tuple[str, int]]:
@@ -251,9 +206,9 @@ def _kept(header: list[str], wanted: Wanted, used: set[int | None]) -> list[tupl
 def _values(cells: Sequence[Any], likely_thousands: str) -> np.ndarray:
     """A kept column: numbers if every value is one, else text."""
     thousands = thousands_mark(cells, likely_thousands)
-    numbers = _each(lambda cell: to_number(cell, thousands), cells, float)
+    numbers = convert_each(lambda cell: to_number(cell, thousands), cells, float)
     # Infinities and a spreadsheet's #DIV/0! are numbers that went missing.
     gaps = (cells[index] for index in np.flatnonzero(np.isnan(numbers)).tolist())
     if all(is_blank(cell) or re.fullmatch(r"#.+[!?]|-?[Ii]nf", str(cell).strip()) for cell in gaps):
         return numbers
-    return _each(_text, cells, object)
+    return convert_each(to_text, cells, object)

@@ -1,5 +1,6 @@
 """Opening each kind of file that records come in."""
 
+import re
 import warnings
 import zipfile
 import zlib
@@ -35,6 +36,8 @@ def read_file(path: Path, wanted: Wanted) -> Table:
             "a shapefile or a zip archive."
         )
     try:
+        if suffix in (".geojson", ".json"):
+            return _read_geojson(path)
         if suffix in VECTORS:
             return _read_vector(str(path))
         if suffix in WORKBOOKS:
@@ -100,6 +103,18 @@ def _read_vector(source: str) -> Table:
         spatial = [name for name, kind in layers.items() if kind]
         names = ["records"] if "records" in points else points or spatial or list(layers)
         return _the_only("layer", ((name, partial(_read_layer, source, name)) for name in names))
+
+
+def _read_geojson(path: Path) -> Table:
+    table = _read_vector(str(path))
+    # GDAL passes over a malformed feature without a word.
+    written = len(re.findall(rb'"geometry"\s*:\s*\{', path.read_bytes()))
+    if written > len(table.rows):
+        raise InputError(
+            f"Only {len(table.rows):,} of its {written:,} features are valid GeoJSON. Check that "
+            'each has "type": "Feature".'
+        )
+    return table
 
 
 def _read_layer(source: str, layer: str) -> Table:

@@ -4,11 +4,12 @@ import csv
 import io
 import math
 import re
-import sys
+from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from operator import itemgetter
 from typing import IO, Any
 
 import charset_normalizer
@@ -17,9 +18,11 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.geo.columns import Wanted
 from sdm_maxent.geo.coordinates import is_blank, to_coordinate, to_number
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = "\t;,| "
 HEAD_ROWS = 100  # how far down the header may be
 _BLOCK_BYTES = 2**20
+_BATCH_ROWS = 50_000
 _LONGEST_QUOTE = 1000  # lines
 _WORD = re.compile(r"[^\W\d]{3}")
 
@@ -88,12 +91,11 @@ def _encoding(stream: IO[bytes]) -> str:
     sample = next((block for block in blocks if not block.isascii()), b"")
     if rest_of_line := stream.readline():
         sample += rest_of_line + b"\0" * (len(rest_of_line) % 2)  # UTF-16 comes in pairs
-    match = charset_normalizer.from_bytes(
-        sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf
-    ).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)
+    if not matches:
         raise NoTable("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
-    return match.encoding
+    # Not `best()`, which judges by language and so misreads the symbols in a table of numbers.
+    return min((match.encoding for match in matches), key=ENCODINGS.index)
 
 
 def _no_table(rows: Iterable[list[str]], wanted: Wanted) -> NoTable:
@@ -170,7 +172,12 @@ def _rows(
 
     def is_record(line: str) -> bool:
         cells = line.split(separator)
-        return len(cells) >= width and not any(_WORD.search(cells[at]) for at in axes)
+        if len(cells) >= width and separator == "\t":  # prose holds commas, but hardly ever tabs
+            return True
+        is_placed = all(
+            at < len(cells) and not math.isnan(to_coordinate(cells[at])[0]) for at in axes
+        )
+        return is_placed and (len(cells) >= width or '"' not in line)
 
     ahead: deque[tuple[int, str]] = deque()
 
@@ -223,33 +230,50 @@ def _quoted_row(
 def _collect(header: list[str], rows: Iterable[Row], wanted: Wanted, row_word: str) -> Table:
     """Gather the needed columns of every row that holds anything."""
     width = len(header)
-    axes = wanted.coordinates(header)
-    columns: dict[int, list[Any]] = {at: [] for at in wanted.needed(header)}
-    numbers = []
-    for number, cells in rows:
-        if len(cells) < width:
-            cells = [*cells, *[None] * (width - len(cells))]
-        if all(cell is None or not str(cell).strip() for cell in cells):
-            continue
-        if all(str(cells[at]).strip() == header[at] for at in axes):
-            continue  # the header again, where files were joined
-        if len(cells) > width:
-            _check_surplus(number, cells, width, last_is_needed=width - 1 in columns)
-        numbers.append(number)
-        for at, column in columns.items():
-            cell = cells[at]
-            column.append(sys.intern(cell) if type(cell) is str else cell)
-    return Table([header[at] for at in columns], list(columns.values()), numbers, row_word)
+    x, y = wanted.coordinates(header)
+    needed = wanted.needed(header)
+    pick = itemgetter(*needed)
+    columns: list[list[Any]] = [[] for _ in needed]
+
+    def records() -> Iterator[tuple[Any, ...]]:
+        usual_width = 0
+        for number, cells in rows:
+            if len(cells) < width:
+                cells = [*cells, *[None] * (width - len(cells))]
+            first = str(cells[x] or "").strip()
+            if not first and all(cell is None or not str(cell).strip() for cell in cells):
+                continue
+            if first == header[x] and str(cells[y]).strip() == header[y]:
+                continue  # the header again, where files were joined
+            usual_width = usual_width or len(cells)
+            if len(cells) > width and not _is_harmless(cells, width, usual_width, max(x, y)):
+                raise InputError(
+                    f"Line {number} has {len(cells)} fields and the header has {width}, so its "
+                    f"columns cannot be told apart: {' | '.join(cells)[:200]!r}. Put quotes around "
+                    "values that contain the separator (decimal commas too), or add the missing "
+                    "column name."
+                )
+            if len(cells) > width and needed[-1] == width - 1 > max(x, y):
+                cells = [
+                    *cells[: width - 1],
+                    ", ".join(filter(None, map(str.strip, cells[width - 1 :]))),
+                ]
+            numbers.append(number)
+            yield pick(cells)
+
+    numbers = array("q")
+    picked = records()
+    while batch := list(islice(picked, _BATCH_ROWS)):
+        for column, cells in zip(columns, zip(*batch, strict=True), strict=True):
+            shared: dict[str, str] = {}  # names and statuses repeat: hold each once
+            column += [shared.setdefault(c, c) if type(c) is str else c for c in cells]
+    return Table([header[at] for at in needed], list(columns), numbers, row_word)
 
 
-def _check_surplus(number: int, cells: Sequence[str], width: int, last_is_needed: bool) -> None:
-    """Refuse a row with too many fields, unless they are plainly the words of a closing remark."""
-    if all(is_blank(cell) for cell in cells[width:]):
-        return
-    if not last_is_needed and all(_WORD.search(cell) for cell in cells[width - 1 : width + 1]):
-        return
-    raise InputError(
-        f"Line {number} has {len(cells)} fields and the header has {width}, so its columns cannot "
-        f"be told apart: {' | '.join(cells)[:200]!r}. Put quotes around values that contain the "
-        "separator (decimal commas too), or add the missing column name."
-    )
+def _is_harmless(cells: Sequence[str], width: int, usual_width: int, last_axis: int) -> bool:
+    """Whether a row's surplus fields leave its coordinates where the header says they are."""
+    last, *surplus = cells[width - 1 :]
+    if all(map(is_blank, surplus)):  # a closing separator, unless a number was pushed along
+        return len(cells) == usual_width or last_axis == width - 1 or math.isnan(to_number(last))
+    is_remark = _WORD.search(last) and _WORD.search(surplus[0])
+    return last_axis < width - 1 and bool(is_remark)
