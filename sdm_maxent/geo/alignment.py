@@ -136,7 +136,8 @@ class Alignment:
         for position, size, start, block in zip(
             positions, self.source.shape, self.start, self.block, strict=True
         ):
-            position = position + 1e-7  # a centre on an edge goes one way, whatever the rounding
+            # Rounding must not move a position off the edge or the centre that it is meant for.
+            position = np.rint(position * 2**20) / 2**20
             position[(position < 0) | (position >= size)] = np.nan
             among_blocks.append((position - start) / block)
         return among_blocks[0], among_blocks[1]

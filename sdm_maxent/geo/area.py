@@ -16,7 +16,13 @@ from rasterio.windows import Window
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.geo.alignment import Alignment
 from sdm_maxent.geo.bands import Band
-from sdm_maxent.geo.extent import covering, footprint, intersects, spans_all_longitudes
+from sdm_maxent.geo.extent import (
+    NEARLY_A_TURN,
+    covering,
+    footprint,
+    intersects,
+    spans_all_longitudes,
+)
 from sdm_maxent.geo.files import file_bands, usable_crs
 from sdm_maxent.geo.grid import LONLAT, Grid, apply, reproject, same_crs
 from sdm_maxent.geo.sources import RASTER_SUFFIXES
@@ -103,32 +109,26 @@ def place_area(
 ) -> tuple[PolygonMask | RasterMask, Window]:
     """The area's mask on the cells of `grid`, and the part of `extent` that its bounds take."""
     whole = grid.crop(extent)
-    mask: PolygonMask | RasterMask
     if isinstance(area, Band):
-        mask = RasterMask(Alignment.between(area, grid))
-        bounds = np.array(footprint(area.grid, whole))
-    else:
-        import shapely
+        bounds = _shared_bounds(footprint(area.grid, whole), whole, area.origin)
+        return RasterMask(Alignment.between(area, grid)), covering(grid, bounds)
+    import shapely
 
-        shapes = _on_grid(area, whole)
-        bounds = shapely.total_bounds(shapes) if len(shapes) else np.full(4, np.nan)
-        mask = PolygonMask(_in_cells(shapes, grid))
-    limits = np.array(whole.bounds)
-    if _wraps(whole) and bounds[2] - bounds[0] < 360 - 2 * grid.transform.a:
-        limits[::2] = -np.inf, np.inf  # an area may straddle the seam of a global grid
-    elif spans_all_longitudes(whole) and (bounds[0] < limits[0] or bounds[2] > limits[2]):
-        bounds[::2] = limits[::2]
-    if not intersects(bounds.tolist(), limits.tolist()):
-        raise InputError(
-            f"{area.origin} does not overlap the layers. Check that it is the right region, and "
-            "that it and the layers have the right CRS."
-        )
-    shared = (*np.maximum(bounds, limits)[:2], *np.minimum(bounds, limits)[2:])
-    return mask, covering(grid, shared)
+    from sdm_maxent.geo.polygons import between_longitudes
+
+    shapes = _on_grid(area, whole)
+    own_bounds = shapely.total_bounds(shapes) if len(shapes) else [np.nan] * 4
+    bounds = _shared_bounds(own_bounds, whole, area.origin)
+    if grid.is_geographic:
+        shapes = between_longitudes(shapes, bounds[0], bounds[2])
+    return PolygonMask(_in_cells(shapes, grid)), covering(grid, bounds)
 
 
 def buffer_area(points: "geopandas.GeoSeries", km: float) -> "geopandas.GeoSeries":
-    """All that lies within `km` of any point, in EPSG:4326. With no CRS, units are metres."""
+    """Polygons, which may overlap, over all that lies within `km` of any point.
+
+    They are in EPSG:4326. If the points have no CRS, nor have they, and units are metres.
+    """
     import geopandas
     import shapely
 
@@ -144,9 +144,8 @@ def buffer_area(points: "geopandas.GeoSeries", km: float) -> "geopandas.GeoSerie
     if not len(x):
         raise InputError("There are no points to draw a buffer around. Check the records.")
     if points.crs is None:
-        circles = shapely.buffer(shapely.points(x, y), km * 1000, quad_segs=16)
-        return geopandas.GeoSeries([shapely.union_all(circles)])
-    return geopandas.GeoSeries([geodesic_buffer(x, y, km)], crs=LONLAT)
+        return geopandas.GeoSeries(shapely.buffer(shapely.points(x, y), km * 1000, quad_segs=16))
+    return geopandas.GeoSeries(geodesic_buffer(x, y, km), crs=LONLAT)
 
 
 def read_regions(
@@ -244,6 +243,22 @@ def _no_polygons(origin: str) -> InputError:
     return InputError(f"{origin} holds no polygons. Points and lines enclose no area: buffer them.")
 
 
+def _shared_bounds(area: Sequence[float], grid: Grid, origin: str) -> list[float]:
+    bounds, limits = np.array(area), np.array(grid.bounds)
+    if grid.is_geographic and bounds[2] - bounds[0] > NEARLY_A_TURN:
+        bounds[::2] = limits[::2]
+    elif _wraps(grid):
+        limits[::2] = -np.inf, np.inf  # an area may straddle the seam of a global grid
+    elif spans_all_longitudes(grid) and (bounds[0] < limits[0] or bounds[2] > limits[2]):
+        bounds[::2] = limits[::2]
+    if not intersects(bounds.tolist(), limits.tolist()):
+        raise InputError(
+            f"{origin} does not overlap the layers. Check that it is the right region, and that "
+            "it and the layers have the right CRS."
+        )
+    return [*np.maximum(bounds, limits)[:2], *np.minimum(bounds, limits)[2:]]
+
+
 def _wraps(grid: Grid) -> bool:
     """Whether the grid's cells carry on past its seam."""
     return (
@@ -276,10 +291,6 @@ def _on_grid(area: Polygons, grid: Grid) -> np.ndarray:
 def _in_cells(shapes: np.ndarray, grid: Grid) -> np.ndarray:
     import shapely
 
-    from sdm_maxent.geo.polygons import moved_east
-
-    if grid.is_geographic:
-        shapes = np.concatenate([moved_east(shapes, turn) for turn in (-360, 0, 360)])
     # Nudged, so that no centre lies exactly on an edge, where the window would tip the balance.
     nudge = np.array([np.pi, np.e]) * 1e-7
     return shapely.transform(

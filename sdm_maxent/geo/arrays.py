@@ -110,7 +110,7 @@ def _bands(name: str, array: "xarray.DataArray", dataset: "xarray.Dataset") -> l
 
 def _labels(array: "xarray.DataArray", count: int) -> list[str | None]:
     candidates = [array[dim].values.tolist() for dim in array.dims[:-2]]
-    for labels in (*candidates, array.attrs.get("long_name")):
+    for labels in (*candidates, array.attrs.get("long_name", ())):
         fits = isinstance(labels, list | tuple) and len(labels) == count
         if fits and all(isinstance(label, str) for label in labels):
             return list(labels)

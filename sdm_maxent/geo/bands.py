@@ -79,6 +79,8 @@ class Band:
             return Grid(self.crs, Affine(t.a, 0, t.c, 0, -abs(t.e), top), width, height)
         x, y = apply(t, np.array([0, width, 0, width]), np.array([0, 0, height, height]))
         dx, dy = hypot(t.a, t.d), hypot(t.b, t.e)
+        if abs(t.b) > abs(t.a):  # on its side
+            dx, dy = dy, dx
         origin = Affine(dx, 0, x.min(), 0, -dy, y.max())
         return Grid(self.crs, origin, ceil(np.ptp(x) / dx - 1e-6), ceil(np.ptp(y) / dy - 1e-6))
 
@@ -113,12 +115,12 @@ class Band:
 
     def sample(self) -> np.ndarray:
         """Measurements from all over the band, with NaN for gaps; all of a small band."""
-        values = self.stored_sample.copy()
+        values = self.stored_sample()
         self._decode(values)
         return values
 
-    @property
     def stored_sample(self) -> np.ndarray:
+        """The same cells as `sample`, as they are stored."""
         height, width = self.shape
         cols = min(width, max(self.block_shape[1], 256), _SAMPLE_WINDOW_CELLS)
         windows = tile(height, width, _SAMPLE_WINDOW_CELLS // cols, cols)

@@ -20,6 +20,9 @@ from sdm_maxent.geo.grid import LONLAT, Grid, apply, nearest_turn, reproject, sa
 # Grids whose cells are nowhere further apart than this share of a cell have the same cells.
 TOLERANCE = 0.01
 
+# Degrees of longitude: what is wider goes round the world.
+NEARLY_A_TURN = 340
+
 _EARTH_KM2 = 510e6
 _FAR_APART = 4
 
@@ -135,6 +138,30 @@ def check_extents(bands: Sequence[Band], extent: Grid) -> None:
     )
 
 
+def check_room(bands: Sequence[Band], cells: Grid) -> None:
+    """Refuse to lay the whole globe out in a region's projection."""
+    if cells.is_geographic or _is_global(cells):
+        return
+    for band in bands:
+        if _is_global(band.grid) and not same_crs(band.crs, cells.crs):
+            raise InputError(
+                f"{band.name} is global, and does not fit the projection of the other layers. "
+                "Give a smaller --area, or a global raster as --grid."
+            )
+
+
+def check_overlap(bands: Sequence[Band], template: Band) -> None:
+    own = template.grid
+    # Both ways, since a large grid has no true bounds in a small one's projection.
+    for other in {band.grid for band in bands}:
+        if any(intersects(footprint(a, b), b.bounds) for a, b in ((own, other), (other, own))):
+            return
+    raise InputError(
+        f"The grid of {template.origin} does not overlap the layers. Check that it is the right "
+        "region, and that it and the layers have the right CRS."
+    )
+
+
 def intersects(first: Sequence[float], second: Sequence[float]) -> bool:
     return all(first[i] < second[i + 2] and second[i] < first[i + 2] for i in (0, 1))
 
@@ -179,7 +206,7 @@ def _size(grid: Grid) -> float:
 
 def _is_global(grid: Grid) -> bool:
     if grid.crs is None:
-        return grid.fits_degrees and grid.bounds.right - grid.bounds.left > 300
+        return grid.fits_degrees and grid.bounds.right - grid.bounds.left > NEARLY_A_TURN
     return _size(grid) > _EARTH_KM2 / 2
 
 
@@ -193,7 +220,8 @@ def _reprojected_bounds(source: Grid, crs: CRS) -> tuple[float, ...]:
         return (np.nan,) * 4
     x, y = x[placed], y[placed]
     if crs.is_geographic:
-        x = min(x, nearest_turn(x, 180), key=np.ptp)
+        if np.ptp(nearest_turn(x, 180)) < min(np.ptp(x) - 1, NEARLY_A_TURN):
+            x = nearest_turn(x, 180)  # across the antimeridian
         poles = np.array([-90.0, 90.0])
         pole_x, pole_y = reproject(0.0, poles, crs, source.crs)
         held = poles[(left < pole_x) & (pole_x < right) & (bottom < pole_y) & (pole_y < top)]

@@ -1,10 +1,11 @@
 """Raster files as bands."""
 
+import mmap
 import re
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,13 @@ from rasterio.crs import CRS
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.io import DatasetReader
+from rasterio.transform import Affine
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.geo.bands import Band, numbered
 from sdm_maxent.geo.classes import file_class_names, value_table
-from sdm_maxent.geo.grid import LONLAT
+from sdm_maxent.geo.grid import LONLAT, nearest_turn
 from sdm_maxent.limits import MAX_LAYERS
 
 # Times MAX_LAYERS, this stays under the usual limit of 1024 open files.
@@ -30,14 +32,15 @@ _IDLE_HANDLES = 4
 class RasterFile:
     """A raster that threads can read side by side, each through a handle of its own."""
 
-    def __init__(self, address: str, files: tuple[Path, ...]) -> None:
+    def __init__(self, address: str, files: tuple[Path, ...], options: dict[str, str]) -> None:
         self.address = address
         self.files = files
+        self.options = options
         self._idle: dict[int, DatasetReader] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RasterFile, (self.address, self.files)
+        return RasterFile, (self.address, self.files, self.options)
 
     @contextmanager
     def handle(self) -> Iterator[DatasetReader]:
@@ -50,7 +53,7 @@ class RasterFile:
         try:
             with rasterio.env.env_ctx_if_needed():  # sends GDAL's messages to the log
                 if dataset is None:
-                    dataset = rasterio.open(self.address)
+                    dataset = rasterio.open(self.address, **self.options)
                 yield dataset
         except RasterioIOError as error:
             raise InputError(
@@ -105,6 +108,8 @@ def file_bands(path: Path) -> list[Band]:
         files = _needed_files(path, dataset)
         variables = [] if dataset.count else dataset.subdatasets
         bands = _bands(path, dataset, files)
+        if dataset.driver == "AAIGrid":
+            _check_text(path)
         is_uncompressed = _is_uncompressed(path, dataset)
     found = {}
     for address in variables:
@@ -119,7 +124,8 @@ def file_bands(path: Path) -> list[Band]:
     if not bands:
         raise InputError(
             f"{path} does not say where its cells lie, or they are not on a regular grid. "
-            "Keep its .tfw or .hdr file beside it, or export it again as a GeoTIFF from a GIS."
+            "Keep its .tfw or .hdr file beside it, give the coordinates of a NetCDF file their CF "
+            "attributes, or export it again as a GeoTIFF."
         )
     if is_uncompressed:
         _check_length(path, files, bands)
@@ -155,8 +161,11 @@ def _bands(path: Path, dataset: DatasetReader, files: tuple[Path, ...]) -> list[
         )
     if any("complex" in dtype for dtype in dataset.dtypes):
         raise InputError(f"{path} holds complex numbers. Export the part that you need.")
-    file = RasterFile(dataset.name, files)
-    crs, alpha = _crs(dataset), _alpha_band(dataset)
+    # Among the whole numbers of a text grid, GDAL would read "nan" as 0.
+    as_floats = dataset.driver == "AAIGrid" and dataset.dtypes[0] != "float32"
+    file = RasterFile(dataset.name, files, {"DATATYPE": "Float64"} if as_floats else {})
+    crs, transform = _georeference(path, dataset)
+    alpha = _alpha_band(dataset)
     class_names = file_class_names(path, dataset)
     indexes = [index for index in dataset.indexes if index != alpha]
     names = numbered(path.stem, [dataset.descriptions[index - 1] for index in indexes])
@@ -173,7 +182,7 @@ def _bands(path: Path, dataset: DatasetReader, files: tuple[Path, ...]) -> list[
                 origin=str(path),
                 store=FileStore(file, index, has_mask, alpha),
                 crs=crs,
-                transform=dataset.transform,
+                transform=transform,
                 shape=dataset.shape,
                 block_shape=dataset.block_shapes[i],
                 stored_dtype=np.dtype(dataset.dtypes[i]),
@@ -198,16 +207,37 @@ def _palette(dataset: DatasetReader, index: int) -> dict[int, tuple[int, ...]]:
         return {}
 
 
-def _crs(dataset: DatasetReader) -> CRS | None:
-    in_degrees = dataset.driver == "netCDF" and any(
-        key.endswith("#units") and re.fullmatch("degrees?_?e(ast)?", value.lower())
-        for key, value in dataset.tags().items()
-        if key.lower().startswith(("lon#", "longitude#"))
-    )
-    # Projected files can carry longitudes too, as an extra variable.
-    if in_degrees and not dataset.crs and "coordinates" not in dataset.tags(1):
-        return CRS.from_string(LONLAT)
-    return usable_crs(dataset.crs)
+def _georeference(path: Path, dataset: DatasetReader) -> tuple[CRS | None, Affine]:
+    crs, t = usable_crs(dataset.crs), dataset.transform
+    if dataset.driver != "netCDF" or (crs and crs.is_projected):
+        return crs, t
+    longitudes = _longitudes(path, dataset)
+    if _are_centres(longitudes, t.c, t.a, dataset.width):
+        return crs or CRS.from_string(LONLAT), t
+    if _are_centres(longitudes, t.f, t.e, dataset.height):
+        # GDAL takes the last dimension for x, even in a file ordered longitude, latitude.
+        return crs or CRS.from_string(LONLAT), Affine(t.d, t.e, t.f, t.a, t.b, t.c)
+    return crs, t
+
+
+def _longitudes(path: Path, dataset: DatasetReader) -> np.ndarray:
+    """The values of a NetCDF variable's longitude axis, if it has one."""
+    for key, units in dataset.tags().items():
+        variable, _, attribute = key.partition("#")
+        if attribute == "units" and re.fullmatch("degrees?_?e(ast)?", units.lower()):
+            address = f'NETCDF:"{path.absolute()}":{variable}'
+            with suppress(InputError), _open(path, address) as axis:  # a lone number will not open
+                if axis.count == axis.height == 1:
+                    return axis.read(1)[0]
+    return np.empty(0)
+
+
+def _are_centres(longitudes: np.ndarray, edge: float, step: float, count: int) -> bool:
+    if len(longitudes) != count:
+        return False
+    ends = edge + step * np.array([0.5, count - 0.5])
+    errors = nearest_turn(np.sort(ends) - np.sort(longitudes[[0, -1]]), 0)
+    return bool(np.abs(errors).max() < abs(step) / 2)
 
 
 def _alpha_band(dataset: DatasetReader) -> int | None:
@@ -252,4 +282,15 @@ def _check_length(path: Path, files: tuple[Path, ...], bands: list[Band]) -> Non
         raise InputError(
             f"{data[0]} is cut short: it has {size:,} bytes, and its cells need {needed:,}. "
             "Copy or export it again."
+        )
+
+
+def _check_text(path: Path) -> None:
+    """GDAL reads R's NA as 0."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        has_na = re.search(rb"NA\b", text) is not None
+    if has_na:
+        raise InputError(
+            f"{path} marks gaps with NA, which an ASCII grid does not allow. Replace every NA, "
+            "in the header too, with -9999."
         )

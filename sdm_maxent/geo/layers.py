@@ -20,6 +20,8 @@ from sdm_maxent.geo.bands import Band
 from sdm_maxent.geo.classes import declare_types, detect_types
 from sdm_maxent.geo.extent import (
     check_extents,
+    check_overlap,
+    check_room,
     commonest_grid,
     crs_name,
     infer_crs,
@@ -155,6 +157,9 @@ class Layers:
         crs = parse_crs(crs)
         bands = tuple(band.with_crs(crs) for band in self._bands)
         tagged = replace(self, _bands=bands, _cells=replace(self._cells, crs=crs))
+        if crs.is_geographic and (self._extent.width - 2) * self._cells.transform.a > 360:
+            extent = joint_extent(tagged._cells, bands)  # 0..360 and -180..180 are one world
+            tagged = replace(tagged, _extent=extent, _crop=extent)
         if self._area is None:
             return tagged
         area = self._area.with_crs(crs) if isinstance(self._area, Band) else self._area
@@ -227,6 +232,8 @@ class Layers:
             mask, crop = place_area(area, self._cells, self._extent)
         elif area is None and not self._grid_files:
             check_extents(self._bands, self._cells.crop(crop))
+        elif not self._grid_files:
+            check_room(self._bands, self._cells)
         return replace(self, _area=area, _area_notes=tuple(notes), _mask=mask, _crop=crop)
 
     def _located_for(self, area: Polygons | Band) -> "Layers":
@@ -286,6 +293,8 @@ def open_layers(
     template = [] if grid is None else file_bands(Path(grid).expanduser())[:1]
     located, assumed = infer_crs([band.with_crs(crs) for band in (*bands, *template)])
     bands, template = located[: len(bands)], located[len(bands) :]
+    if template:
+        check_overlap(bands, template[0])
     cells = commonest_grid(template or bands)
     extent = Window(0, 0, cells.width, cells.height) if template else joint_extent(cells, bands)
     layers = Layers(

@@ -1,6 +1,7 @@
 """Polygons on a round Earth: across the antimeridian and around the poles."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import shapely
@@ -9,6 +10,8 @@ from rasterio.crs import CRS
 from sdm_maxent.geo.grid import reproject
 
 _CIRCLE_VERTICES = 64  # the sides then cut at most 0.12% off the radius
+_CROWD = 4  # points in a square of half the radius
+_FAR = 1e30  # stands in for NaN, with which a ring would not close
 
 
 def polygon_parts(geometries: np.ndarray) -> np.ndarray:
@@ -21,19 +24,26 @@ def polygon_parts(geometries: np.ndarray) -> np.ndarray:
     return parts[is_polygon & ~shapely.is_empty(parts)]
 
 
-def moved_east(polygons: np.ndarray, degrees: float) -> np.ndarray:
-    return shapely.transform(polygons, lambda xy: xy + np.array([degrees, 0]))
+def between_longitudes(polygons: np.ndarray, west: float, east: float) -> np.ndarray:
+    """The polygons at each turn of the globe where they reach between two longitudes."""
+    left, _, right, _ = shapely.bounds(polygons).T
+    turns = []
+    for turn in (-360, 0, 360):
+        reaching = polygons[(left + turn < east) & (right + turn > west)]
+        shift = partial(np.add, (turn, 0))
+        turns.append(shapely.transform(reaching, shift) if turn else reaching)
+    return np.concatenate(turns)
 
 
 def within_lonlat(polygons: np.ndarray, bounds: Sequence[float]) -> np.ndarray:
     """What lies within bounds in degrees, at whichever turn of the globe it was given."""
-    turns = np.concatenate([moved_east(polygons, turn) for turn in (-360, 0, 360)])
+    turns = between_longitudes(polygons, bounds[0], bounds[2])
     box = shapely.box(*bounds)
     shapely.prepare(box)
     turns = turns[shapely.intersects(box, turns)]
     crossing = ~shapely.covers(box, turns)
-    turns[crossing] = shapely.intersection(turns[crossing], box)
-    return polygon_parts(turns)
+    cut = polygon_parts(shapely.intersection(turns[crossing], box))
+    return np.concatenate([turns[~crossing], cut])
 
 
 def narrowest_longitudes(polygons: np.ndarray) -> np.ndarray:
@@ -48,28 +58,34 @@ def reproject_polygons(polygons: np.ndarray, source: CRS, target: CRS) -> np.nda
     """Polygons in another CRS, where their straight edges are curves."""
     left, bottom, right, top = shapely.total_bounds(polygons)
     polygons = shapely.segmentize(polygons, max(right - left, top - bottom) / 1000)
-    rings, owners = shapely.get_rings(polygons, return_index=True)
-    points, ring_of = shapely.get_coordinates(rings, return_index=True)
-    points = np.column_stack(reproject(*points.T, source, target))
-    outlines = np.split(points, np.flatnonzero(np.diff(ring_of)) + 1)
-    filled = [_fill(outline, target.is_geographic) for outline in outlines]
-    shapes: dict[int, shapely.Geometry] = {}
-    for owner, ring in zip(owners, filled, strict=True):  # a polygon's shell comes before its holes
-        shapes[owner] = shapes[owner].difference(ring) if owner in shapes else ring
-    return polygon_parts(np.array(list(shapes.values())))
+    moved = shapely.transform(
+        polygons, lambda xy: np.nan_to_num(_move(xy, source, target), nan=_FAR)
+    )
+    left, _, right, _ = shapely.bounds(moved).T
+    # These have points with no place in the target, or are torn at the antimeridian.
+    awkward = (right == _FAR) | (target.is_geographic & (right - left > 180))
+    for i in np.flatnonzero(awkward):
+        outlines = map(shapely.get_coordinates, shapely.get_rings(polygons[i]))
+        shell, *holes = (_fill(_move(xy, source, target), target.is_geographic) for xy in outlines)
+        moved[i] = shell.difference(shapely.union_all(holes))
+    return polygon_parts(moved)
 
 
-def geodesic_buffer(lon: np.ndarray, lat: np.ndarray, km: float) -> shapely.Geometry:
-    """All that lies within `km` of the points, in -180..180."""
+def geodesic_buffer(lon: np.ndarray, lat: np.ndarray, km: float) -> np.ndarray:
+    """Polygons in -180..180 that together cover all within `km` of the points. They may overlap."""
     lon, lat = np.unique([lon, lat], axis=1)
-    # Where points are dense, a few circles cover most of the rest, which then need no merging.
+    # Merging is slow, and pays only where points are dense: there a few circles cover the rest.
     squares = np.floor(np.array([lon, lat]) * 111 / (km / 2))
-    is_first = np.zeros(len(lon), bool)
-    is_first[np.unique(squares, axis=1, return_index=True)[1]] = True
-    core = shapely.union_all(_circles(lon[is_first], lat[is_first], km))
+    _, first, counts = np.unique(squares, axis=1, return_index=True, return_counts=True)
+    in_core = np.isin(np.arange(len(lon)), first[counts >= _CROWD])
+    core = shapely.union_all(_circles(lon[in_core], lat[in_core], km))
     shapely.prepare(core)
-    rest = _circles(lon[~is_first], lat[~is_first], km)
-    return shapely.union_all([core, *rest[~shapely.contains_properly(core, rest)]])
+    rest = _circles(lon[~in_core], lat[~in_core], km)
+    return np.concatenate([shapely.get_parts(core), rest[~shapely.contains_properly(core, rest)]])
+
+
+def _move(points: np.ndarray, source: CRS, target: CRS) -> np.ndarray:
+    return np.column_stack(reproject(points[:, 0], points[:, 1], source, target))
 
 
 def _circles(lon: np.ndarray, lat: np.ndarray, km: float) -> np.ndarray:

@@ -52,7 +52,7 @@ def sentinel_notes(bands: Iterable[Band]) -> list[str]:
     notes = []
     for band in bands:
         if not band.nodata and not band.lazy and band.stored_dtype.kind in "if":
-            stored = band.stored_sample
+            stored = band.stored_sample()
             seen = np.unique(stored[np.isin(stored, band.gap_values) | (np.abs(stored) >= HUGE)])
             if len(seen):
                 listed = " and ".join(f"{value:g}" for value in seen[:3])
