@@ -33,6 +33,11 @@ def _answer(cell: Any) -> str:
     return "other" if math.isnan(number) and word else "number" if word else ""
 
 
+def _is_namesake(name: str, said: np.ndarray) -> bool:
+    """Whether a column may be a pressure, or what a shapefile leaves of occurrenceID."""
+    return name in ("pa", "pres") or (name == "occurrence" and "other" in said)
+
+
 def marked_absent(table: Table) -> np.ndarray:
     """The rows that any column marks as absences."""
     absent = np.zeros(len(table.rows), dtype=bool)
@@ -48,8 +53,8 @@ def marked_absent(table: Table) -> np.ndarray:
     for name, said in answers(columns.PRESENCE):
         if set(said) <= {"yes", "no", ""} and set(said) != {""}:
             absent |= said != "yes"  # among ones and zeros, a blank is a site not surveyed
-        elif name not in ("pa", "pres") or np.isin(said, ("yes", "no")).mean() > 0.5:
-            absent |= said == "no"  # but not in a column of pressures
+        elif np.isin(said, ("yes", "no")).mean() > 0.5 or not _is_namesake(name, said):
+            absent |= said == "no"
     for _, said in answers(columns.ABSENCE):
         absent |= said == "yes"
     for at in columns.matching(table.header, columns.COUNT):

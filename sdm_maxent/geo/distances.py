@@ -35,7 +35,7 @@ def chord(metres: float, crs: Any) -> float:
 
 
 def arc(chords: np.ndarray, crs: Any) -> np.ndarray:
-    """The distance over the ground: within a metre of the geodesic up to 500 km."""
+    """The distance over the ground: within 2 m of the geodesic up to 500 km."""
     if not _on_earth(crs):
         return chords
     return _MEAN_DIAMETER * np.arcsin(np.minimum(chords / _MEAN_DIAMETER, 1))
