@@ -92,7 +92,14 @@ class Features:
         return F, O
 
     def names(self, layers: Sequence[str]) -> list[str]:
-        forms = ("{a}", "{a}^2", "{a}*{b}", "hinge({a}{side}{at:g})", "{a}>={at:g}", "{a}={at:.15g}")
+        forms = (
+            "{a}",
+            "{a}^2",
+            "{a}*{b}",
+            "hinge({a}{side}{at:g})",
+            "{a}>={at:g}",
+            "{a}={at:.15g}",
+        )
         return [
             forms[kind].format(a=layers[a], b=layers[b], at=zero, side=">" if zero < one else "<")
             for kind, a, b, zero, one in zip(

@@ -77,13 +77,6 @@ class Problem:
         beta = self.beta if allowed is None else np.where(allowed, self.beta, np.inf)
         return minimise(self.design, self.m, beta, self.q, start)
 
-    def model(self, coefficients: np.ndarray, gain: float) -> LogLinear:
-        """A solution as a model, which keeps its non-zero features and every class seen."""
-        kept = (coefficients != 0) | (self.features.kind == Kind.CLASS)
-        basis = Basis(self.features.take(kept), self.basis.low, self.basis.high)
-        offsets = self.beta * np.abs(coefficients) - coefficients * self.m
-        return LogLinear(basis, coefficients[kept], offsets[kept], gain)
-
     def fit(self) -> LogLinear:
         solution = self.solve()
-        return self.model(solution.coefficients, solution.gain)
+        return LogLinear.of(self.basis, solution.coefficients, self.m, self.beta, solution.gain)

@@ -1,7 +1,7 @@
 """Log scores of cells, each under the coefficients of its gap pattern."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,6 +19,9 @@ class Basis:
     features: Features
     low: np.ndarray  # minus and plus infinity for a categorical layer
     high: np.ndarray
+
+    def take(self, which: np.ndarray) -> Self:
+        return type(self)(self.features.take(which), self.low, self.high)
 
     def usable(self, values: np.ndarray) -> np.ndarray:
         """Where each layer can be scored: neither in a gap nor in a class unseen in training."""
@@ -53,7 +56,9 @@ class Basis:
             terms = np.flatnonzero(weights[row])
             for part in _chunks(cells):
                 x = self._gather(values, part, terms, clamp)
-                scores[part] = self._sum(x, terms, weights[row, terms], intercepts[row], part, clamp)
+                scores[part] = self._sum(
+                    x, terms, weights[row, terms], intercepts[row], part, clamp
+                )
         if rare:
             terms, by_term = np.flatnonzero(weights[rare].any(axis=0)), weights.T.copy()
             for part in _chunks(np.concatenate([groups[row] for row in rare])):
@@ -97,9 +102,19 @@ class LogLinear:
     coefficients: np.ndarray
     offsets: np.ndarray  # what a known feature adds besides: beta * |lambda| - lambda * m
     gain: float  # the regularized training gain
+    intercept: float = 0.0
+
+    @classmethod
+    def of(
+        cls, basis: Basis, coefficients: np.ndarray, m: np.ndarray, beta: np.ndarray, gain: float
+    ) -> Self:
+        """Keep the non-zero features, and every class so that unseen ones can be told apart."""
+        kept = (coefficients != 0) | (basis.features.kind == Kind.CLASS)
+        offsets = beta * np.abs(coefficients) - coefficients * m
+        return cls(basis.take(kept), coefficients[kept], offsets[kept], gain)
 
     def score(self, values: np.ndarray, clamp: bool = True) -> np.ndarray:
         patterns, pattern = find_patterns(self.basis.usable(values))
         known = np.ascontiguousarray(self.basis.features.known(patterns.T).T)
-        intercepts = (known * self.offsets).sum(axis=1)
+        intercepts = self.intercept + (known * self.offsets).sum(axis=1)
         return self.basis.score(values, pattern, known * self.coefficients, intercepts, clamp)

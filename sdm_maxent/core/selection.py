@@ -7,7 +7,7 @@ from sdm_maxent.core.features import Features, Kind
 from sdm_maxent.errors import InputError
 
 AUTOMATIC_FROM = {"l": 0, "q": 10, "h": 15, "p": 80, "t": np.inf}  # records, as in Maxent
-EVEN_KNOTS, QUANTILE_KNOTS = 25, 25
+KNOTS = 50
 
 
 def records_needed(classes: str) -> dict[str, float]:
@@ -56,13 +56,9 @@ def choose_features(
 
 
 def _knots(x: np.ndarray) -> np.ndarray:
-    """Midpoints between neighbouring values, some evenly spaced and some at quantiles.
-
-    Even knots alone leave a skewed layer coarse where most cells are; quantiles alone, its tails.
-    """
-    even = x[0] + (x[-1] - x[0]) * (np.arange(EVEN_KNOTS) + 0.5) / EVEN_KNOTS
-    quantiles = x[(np.arange(QUANTILE_KNOTS) * 2 + 1) * len(x) // (2 * QUANTILE_KNOTS)]
-    above = np.unique(x.searchsorted(np.concatenate([even, quantiles]), "right"))
+    """Midpoints between neighbouring values, at quantiles, so a skewed layer loses no detail."""
+    quantiles = x[(2 * np.arange(KNOTS) + 1) * len(x) // (2 * KNOTS)]
+    above = np.unique(x.searchsorted(quantiles, "right"))
     above = above[above < len(x)]
     knots = (x[above - 1] + x[above]) / 2
     margin = 1e-6 * (x[-1] - x[0])  # a narrower hinge is lost in rounding

@@ -50,6 +50,16 @@ class Sample:
         )
 
     @cached_property
+    def in_background(self) -> np.ndarray:
+        """For each layer, whether any background point has it."""
+        return (~np.isnan(self.values) & ~self.presence).any(axis=1)
+
+    @property
+    def informed(self) -> Self:
+        """Without the layers that no background point has: records have nothing to differ from."""
+        return self if self.in_background.all() else self.select(self.in_background)
+
+    @cached_property
     def pool(self) -> np.ndarray:
         """The points that p is spread over: the background, then the presences not already in it.
 

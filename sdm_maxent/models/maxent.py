@@ -1,0 +1,254 @@
+"""The estimator."""
+
+from collections.abc import Sequence
+from inspect import signature
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from sdm_maxent.core.outputs import OutputScale
+from sdm_maxent.core.problem import Recipe
+from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.limits import MAX_CLASSES, MAX_LAYERS
+from sdm_maxent.models import model_file, tables
+from sdm_maxent.models.methods import METHODS, GapMethod
+from sdm_maxent.models.sample import Sample
+from sdm_maxent.threads import one_blas_thread
+
+
+class Maxent:
+    """A maximum-entropy species distribution model that accepts gaps, in scikit-learn's style.
+
+    Parameters
+    ----------
+    missing
+        How gaps are handled: "aware", "aware-single", "listwise", "mean", "em" or "direct-ml".
+    features
+        "auto", or letters out of "lqpht": linear, quadratic, product, hinge, threshold.
+    regularization
+        A multiplier on every beta.
+    categorical
+        The names, or positions, of the columns that hold classes.
+    clamp
+        Whether values beyond the training range are treated as if at its edge.
+    seed
+        Governs the draws of "direct-ml". The other methods have no random part.
+
+    Attributes
+    ----------
+    layers_ : the names of the layers that the model uses, sorted
+    categorical_ : for each of them, whether it holds classes
+    sample_ : the training table; None for a model read from a .lambdas file
+    method_ : the fitted gap method; `method_.complete` is the model of complete cells
+    scale_ : the normaliser and entropy
+    about_ : what a raster fit adds, such as the species; it is saved with the model
+    """
+
+    layers_: tuple[str, ...]
+    categorical_: np.ndarray
+    sample_: Sample | None
+    method_: GapMethod
+    scale_: OutputScale
+    labels_: tables.Labels
+    columns_: list[str]
+    about_: dict[str, Any]
+
+    def __init__(
+        self,
+        missing: str = "aware",
+        features: str = "auto",
+        regularization: float = 1.0,
+        categorical: Sequence[str | int] | None = None,
+        clamp: bool = True,
+        seed: int = 0,
+    ) -> None:
+        self.missing = missing
+        self.features = features
+        self.regularization = regularization
+        self.categorical = categorical
+        self.clamp = clamp
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any, area: Any = None, effort: Any = None) -> Self:
+        """Fit on a table in which NaN is missing, and y is 1 for a presence and 0 for background.
+
+        `area` and `effort` give each row's cell area and sampling effort, in any units.
+        """
+        if self.missing == "spatial":
+            raise InputError(
+                "The 'spatial' method fills from neighbouring cells: it needs rasters."
+            )
+        columns = tables.columns_of(X)
+        names, categorical = sorted(columns), tables.categorical_names(columns, self.categorical)
+        labels = tables.text_labels(columns, categorical)
+        values, y = tables.to_values(columns, names, labels), np.asarray(y)
+        if y.shape != values.shape[1:] or not ((y == 0) | (y == 1)).all():
+            raise InputError("y needs a 1 (presence) or a 0 (background) for each row of X.")
+        area, effort = (
+            np.ones(len(y)) if w is None else np.asarray(w, float) for w in (area, effort)
+        )
+        if any(w.shape != y.shape or not (0 < w.min() <= w.max() < np.inf) for w in (area, effort)):
+            raise InputError("area and effort need a positive number for each row of X.")
+        kinds = np.array([name in categorical for name in names])
+        self.fit_sample(Sample(tuple(names), kinds, values, y == 1, area, effort))
+        self.labels_, self.columns_ = labels, list(columns)
+        return self
+
+    def fit_sample(self, sample: Sample) -> Self:
+        """Fit on a training table. A layer that no background cell has is carried but unused."""
+        if self.missing not in METHODS:
+            raise unknown_name("gap method", self.missing, METHODS)
+        if not 0 < self.regularization < np.inf:
+            raise InputError(f"regularization must be above 0, not {self.regularization}.")
+        _check(sample)
+        informed = sample.informed
+        recipe = Recipe(self.features, self.regularization, self.seed)
+        with one_blas_thread():
+            self.method_ = METHODS[self.missing].fit(informed, recipe)
+        self.sample_, self.layers_, self.categorical_ = sample, sample.names, sample.categorical
+        self.labels_, self.columns_, self.about_ = {}, list(sample.names), {}
+        scores = self.log_score(sample.values.take(informed.pool, axis=1))
+        scored = ~np.isnan(scores)
+        self.scale_ = OutputScale.of(scores[scored], informed.pooled(sample.area)[scored])
+        return self
+
+    def refit(self, sample: Sample, **changes: Any) -> "Maxent":
+        """A new model with these settings, but for `changes`, fitted on another table."""
+        model = Maxent(**self.get_params() | changes).fit_sample(sample)
+        model.labels_, model.about_ = self.labels_, dict(self.about_)
+        model.columns_ = [name for name in self.columns_ if name in sample.names]
+        return model
+
+    def without(self, *layers: str) -> "Maxent":
+        """The model refitted without these layers, for a place or time that has none of them."""
+        self._require_fitted()
+        for name in layers:
+            if name not in self.layers_:
+                raise unknown_name("layer in the model", name, self.layers_)
+        if not layers:
+            return self
+        if self.sample_ is None:
+            raise InputError("This model came without its training table, so it needs every layer.")
+        return self.refit(self.sample_.select(~np.isin(self.layers_, layers)))
+
+    def predict(self, X: Any, output: str = "cloglog") -> np.ndarray:
+        """Suitability for each row, as "cloglog", "logistic", "raw" or "cumulative"."""
+        return self.predict_values(self.values_of(X), output)
+
+    def values_of(self, X: Any) -> np.ndarray:
+        """A table as one row for each of `layers_`. An array's columns are in training order."""
+        self._require_fitted()
+        columns = tables.columns_of(X)
+        if not hasattr(X, "columns"):
+            if len(columns) != len(self.columns_):
+                raise InputError(f"X has {len(columns)} columns, not {len(self.columns_)}.")
+            columns = dict(zip(self.columns_, columns.values(), strict=True))
+        if absent := [name for name in self.layers_ if name not in columns]:
+            raise InputError(
+                f"X lacks the model's layer {absent[0]!r}. Add it, or predict with "
+                f"model.without({', '.join(map(repr, absent))})."
+            )
+        return tables.to_values(columns, self.layers_, self.labels_)
+
+    def predict_values(self, values: np.ndarray, output: str = "cloglog") -> np.ndarray:
+        """`predict` for values that have one row for each of `layers_`."""
+        return self.scale_.transform(self.log_score(values), output)
+
+    def log_score(self, values: np.ndarray) -> np.ndarray:
+        """The log of relative density, up to a constant. NaN where the method leaves a hole."""
+        if self.sample_ is not None and not self.sample_.in_background.all():
+            values = values[self.sample_.in_background]
+        with one_blas_thread():
+            return self.method_.score(values, self.clamp)
+
+    @property
+    def coefficients_(self) -> dict[str, float]:
+        """The non-zero coefficients of the model of complete cells, by feature name."""
+        model = self.method_.complete
+        names = self.layers_ if self.sample_ is None else self.sample_.informed.names
+        named = zip(model.basis.features.names(names), model.coefficients.tolist(), strict=True)
+        return {name: coefficient for name, coefficient in named if coefficient}
+
+    @property
+    def gain_(self) -> float:
+        """The regularized training gain."""
+        return self.method_.complete.gain
+
+    @property
+    def gap_terms_(self) -> dict[tuple[str, ...], float]:
+        """The log of the factor on cells that lack these layers, where the records call for one."""
+        return getattr(self.method_, "gap_terms", {})
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a model file, which `sdm.load_model` reads."""
+        self._require_fitted()
+        model_file.write(self, Path(path))
+
+    # What scikit-learn asks of an estimator. Importing it would cost every run a second.
+
+    classes_ = np.array([0, 1])
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        suitability = self.predict(X)
+        return np.column_stack([1 - suitability, suitability])
+
+    def score(self, X: Any, y: Any) -> float:
+        """The AUC, which searches maximise unless they are given a scorer."""
+        from sklearn.metrics import roc_auc_score
+
+        return float(roc_auc_score(y, self.predict(X)))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in signature(Maxent).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        for name, value in params.items():
+            if name not in self.get_params():
+                raise unknown_name("parameter", name, self.get_params())
+            setattr(self, name, value)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type="classifier",
+            target_tags=TargetTags(required=True),
+            classifier_tags=ClassifierTags(multi_class=False),
+            input_tags=InputTags(allow_nan=True),
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "scale_")
+
+    def __repr__(self) -> str:
+        return f"Maxent({', '.join(f'{k}={v!r}' for k, v in self.get_params().items())})"
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise InputError("This Maxent model is not fitted yet. Call fit first.")
+
+
+def load_model(path: str | PathLike[str]) -> Maxent:
+    """Read a model file. It holds data only, so opening one cannot run code."""
+    return model_file.read(Path(path), Maxent)
+
+
+def _check(sample: Sample) -> None:
+    records, cells = sample.presence.sum(), (~sample.presence).sum()
+    if min(records, cells) < 2:
+        raise InputError(
+            f"A model needs at least 2 presences and 2 background points, not {records} and {cells}."
+        )
+    if len(sample.names) > MAX_LAYERS:
+        raise InputError(f"There are {len(sample.names)} layers, and the limit is {MAX_LAYERS}.")
+    if not sample.in_background.any():
+        raise InputError("No layer has a value at any background point.")
+    for layer in np.flatnonzero(sample.categorical):
+        if (classes := len(np.unique(sample.values[layer]))) > MAX_CLASSES:
+            raise InputError(
+                f"The categorical layer {sample.names[layer]!r} has {classes} or more classes, and "
+                f"the limit is {MAX_CLASSES}. If it holds measurements, declare it continuous."
+            )

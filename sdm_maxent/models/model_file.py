@@ -1,0 +1,138 @@
+"""The model file: a zip of one JSON document and the arrays that it names. docs/outputs.md."""
+
+import io
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any, TypeVar, get_type_hints
+
+import numpy as np
+
+from sdm_maxent.core.outputs import OutputScale
+from sdm_maxent.errors import InputError
+from sdm_maxent.limits import MAX_MODEL_BYTES
+from sdm_maxent.models.methods import METHODS
+from sdm_maxent.models.sample import Sample
+
+FORMAT, VERSION = "sdm-maxent model", 1
+MAX_DOCUMENT_BYTES = 2**25
+DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
+)
+
+Model = TypeVar("Model")
+
+
+def write(model: Any, path: Path) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    state = {name: value for name, value in vars(model).items() if name.endswith("_")}
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "parameters": model.get_params(),
+        "state": {name[:-1]: _flatten(value, name[:-1], arrays) for name, value in state.items()},
+    }
+    unfinished = path.with_name(f"{path.name}.{os.getpid()}.unfinished")
+    try:
+        with zipfile.ZipFile(unfinished, "w") as archive:
+            text = json.dumps(document, indent=1, default=lambda value: np.array(value).tolist())
+            archive.writestr(zipfile.ZipInfo("model.json"), text)
+            for name, array in arrays.items():
+                buffer = io.BytesIO()
+                np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
+                archive.writestr(zipfile.ZipInfo(name), buffer.getvalue(), zipfile.ZIP_DEFLATED, 1)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def read(path: Path, estimator: Callable[..., Model]) -> Model:
+    if not path.is_file():
+        raise InputError(f"There is no model file {path}. Give the model.sdm that `fit` wrote.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            document = _open(archive, path)
+            model, state = estimator(**document["parameters"]), document["state"]
+            kinds = {
+                "layers": tuple[str, ...],
+                "categorical": np.ndarray,
+                "sample": state["sample"] and Sample,
+                "method": METHODS[document["parameters"]["missing"]],
+                "scale": OutputScale,
+                "labels": dict,
+                "columns": list,
+                "about": dict,
+            }
+            for name, kind in kinds.items():
+                setattr(model, f"{name}_", kind and _rebuild(kind, state[name], archive))
+        _verify(model)
+    except InputError:
+        raise
+    except DAMAGE as error:
+        raise InputError(
+            f"{path} is damaged, or is not a model file ({error}). Fit the model again."
+        ) from error
+    return model
+
+
+def _open(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
+    size = sum(member.file_size for member in archive.infolist())
+    if size > MAX_MODEL_BYTES or archive.getinfo("model.json").file_size > MAX_DOCUMENT_BYTES:
+        raise InputError(
+            f"{path} is too large for a model file: the limit is {MAX_MODEL_BYTES >> 30} GB "
+            f"unpacked, of which {MAX_DOCUMENT_BYTES >> 20} MB may be text."
+        )
+    document = json.loads(archive.read("model.json"))
+    if document["format"] != FORMAT:
+        raise ValueError("it is of another format")
+    if document["version"] > VERSION:
+        raise InputError(
+            f"{path} has format version {document['version']}, from a newer sdm-maxent; this one "
+            f"reads up to version {VERSION}. Upgrade sdm-maxent."
+        )
+    return document
+
+
+def _flatten(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
+    if is_dataclass(value):
+        return {
+            field.name: _flatten(getattr(value, field.name), f"{name}/{field.name}", arrays)
+            for field in fields(value)
+        }
+    if isinstance(value, np.ndarray):
+        stored = next((other for other, array in arrays.items() if array is value), f"{name}.npy")
+        arrays[stored] = value
+        return stored
+    return value
+
+
+def _rebuild(kind: Any, entry: Any, archive: zipfile.ZipFile) -> Any:
+    """Our own type annotations say what is built; the file only supplies the values."""
+    if isinstance(kind, type) and is_dataclass(kind):
+        hints = get_type_hints(kind)
+        return kind(*(_rebuild(hints[f.name], entry[f.name], archive) for f in fields(kind)))
+    if kind is not np.ndarray:
+        return kind(entry)
+    with archive.open(entry) as member:  # np.load would allocate whatever the header claims
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        if dtype.kind not in "bif":
+            raise ValueError(f"{entry} does not hold numbers")
+        return np.frombuffer(member.read(), dtype, math.prod(shape)).reshape(shape).copy()
+
+
+def _verify(model: Any) -> None:
+    """A whole model gives its own background the scores that were stored with it."""
+    if model.sample_ is None:
+        model.predict_values(np.zeros((len(model.layers_), 1)))
+        return
+    scores = model.log_score(model.sample_.values[:, model.sample_.informed.pool[:200]])
+    scores = scores[~np.isnan(scores)]
+    if not np.allclose(scores, model.scale_.scores[: len(scores)], atol=1e-6):
+        raise ValueError("its parts do not agree")
