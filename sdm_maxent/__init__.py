@@ -1,1 +1,33 @@
-"""Maxent species distribution models for rasters with gaps."""
+"""Maxent species distribution models for rasters with gaps.
+
+Each name is imported when it is first used, since a small run is mostly imports.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "InputError": "errors",
+    "Maxent": "models.maxent",
+    "build_problem": "study.api",
+    "fit": "study.api",
+    "load_model": "models.maxent",
+    "open_layers": "geo.layers",
+    "predict_map": "study.api",
+    "read_occurrences": "geo.occurrences",
+    "solve": "core.solver",
+    "write_map": "study.api",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

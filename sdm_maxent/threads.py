@@ -6,26 +6,38 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _lock = threading.Lock()
 _limits: list[Any] = []
 
 
-def available_cores() -> int:
-    """The cores that this process may use, which a cluster's job may have narrowed."""
+@contextmanager
+def using_threads(count: int | None) -> Iterator[None]:
+    """Use this many threads inside the block. None changes nothing."""
+    token = _threads.set(count or _threads.get())
+    try:
+        yield
+    finally:
+        _threads.reset(token)
+
+
+def thread_count() -> int:
+    """By default the cores that this process may use, which a cluster's job may have narrowed."""
+    if chosen := _threads.get():
+        return chosen
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_order(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
-) -> Iterator[Result]:
+def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on threads, running only a little ahead of the reader so that memory stays bounded."""
-    threads = threads or available_cores()
+    threads = thread_count()
     if threads == 1:
         yield from map(work, items)
         return

@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -26,3 +27,21 @@ def shared(require):
     folder = ROOT.parent / "shared" / "data"
     require(folder.is_dir(), "../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return ROOT / "data" / "demo"
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process, and return its status and its messages."""
+    from sdm_maxent.cli import main
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        captured = capsys.readouterr()
+        return SimpleNamespace(status=status, out=captured.out, err=captured.err)
+
+    return run

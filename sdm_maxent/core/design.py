@@ -81,7 +81,7 @@ class LayerDesign:
         self.pairs = np.flatnonzero(features.second_order)
         self.products = np.flatnonzero(features.kind == Kind.PRODUCT)
         ramp = features.kind < Kind.THRESHOLD
-        # Every layer runs from 0 to 1 here, so that one running sum over all of them loses no digits.
+        # Every layer runs from 0 to 1 here, so a running sum over them all loses no digits.
         extent = np.where(layers.high > layers.low, layers.high - layers.low, 1)
         self.unit = layers.ascending - layers.low[:, None]
         self.unit *= 1 / extent[:, None]

@@ -6,7 +6,8 @@ import numpy as np
 def find_patterns(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct columns of a (layers, cells) mask, one a row, and each cell's row among them."""
     cells = mask.shape[1]
-    code, possible = np.zeros(cells, np.int32 if cells < 2**30 else np.int64), 1
+    code: np.ndarray = np.zeros(cells, np.int32 if cells < 2**30 else np.int64)
+    possible = 1
     for row in mask:
         if row.any() and not row.all():
             code += code

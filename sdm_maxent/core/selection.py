@@ -33,7 +33,7 @@ def choose_features(
     records = together.diagonal()
     usable = (records >= 2) & (layers.high > layers.low)[: len(records)]
     parts = []
-    for layer in np.flatnonzero(usable):
+    for layer in np.flatnonzero(usable).tolist():
         x = layers.known(layer)
         if categorical[layer]:
             codes = np.unique(x)

@@ -8,7 +8,7 @@ Salleb-Aouissi's equation 3 is smooth:
 Only the rows of A in the working set are ever built. docs/method.md has the derivation.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,7 +66,7 @@ def solve(
     found = minimise(design, np.zeros(len(values)), widths, prior[cells], tolerance=1e-9)
     p = np.zeros(len(prior))
     p[cells] = found.p
-    return Solution(**vars(found) | {"p": p, "coefficients": found.coefficients / spread})
+    return replace(found, p=p, coefficients=found.coefficients / spread)
 
 
 def minimise(
@@ -90,7 +90,7 @@ def minimise(
     # The objective bounds minus the relative entropy of any feasible p, which is at least this.
     floor = log_q.min() - 1e-6
 
-    for steps in range(MAX_STEPS + 1):  # noqa: B007
+    for steps in range(MAX_STEPS + 1):
         total, known = design.sums(p)
         excess, slack = total - m * known, beta * known
         violations = np.where(live, np.abs(excess) - slack, 0)

@@ -161,6 +161,8 @@ class Band:
             self.store.read(window, out)
 
     def _decode(self, values: np.ndarray) -> None:
+        with np.errstate(invalid="ignore"):
+            values += 0  # R writes NA as a signalling NaN, which would spoil minima and maxima
         # The range is quick to find, and rules out most passes over the values.
         low, high = _value_range(values)
         if low <= -HUGE or high >= HUGE:

@@ -59,6 +59,7 @@ class Layers:
     _area: Area = None
     _area_notes: tuple[str, ...] = ()
     _mask: PolygonMask | RasterMask | None = None
+    _outer_masks: tuple[PolygonMask | RasterMask, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -85,6 +86,17 @@ class Layers:
     @property
     def area_given(self) -> bool:
         return self._area is not None
+
+    @property
+    def area_layer(self) -> str | None:
+        """The name of the layer whose valid cells are the study area, if one's are."""
+        name = self._area.name if isinstance(self._area, Band) else None
+        return name if name in self.names else None
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether reading would start a Dask computation."""
+        return any(band.lazy for band in self._bands)
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -176,6 +188,21 @@ class Layers:
             notes += assumed
         return layers._placed(area, notes)
 
+    def narrowed(self, area: Any) -> "Layers":
+        """The part of the study area that also lies in another."""
+        inner = self.within(area)
+        return replace(inner, _outer_masks=(*self._outer_masks, *filter(None, [self._mask])))
+
+    def beside(self, source: Any) -> "Layers":
+        """Another raster's measurements, on this grid and in this study area."""
+        other = open_layers(source, area="all")
+        bands = [replace(band, categorical=False) for band in other._bands]
+        located, _ = infer_crs([*bands, *self._bands])
+        return replace(self, _bands=tuple(located[: len(bands)]))
+
+    def with_note(self, note: str) -> "Layers":
+        return replace(self, _source_notes=(*self._source_notes, note))
+
     def close(self) -> None:
         for band in self._bands_in_use:
             band.store.close()
@@ -204,7 +231,8 @@ class Layers:
     def _fill(self, window: Window, values: np.ndarray) -> None:
         left, top, width, height = window.flatten()
         window = Window(left + self._crop.col_off, top + self._crop.row_off, width, height)
-        outside = None if self._mask is None else ~self._mask.inside(window)
+        masks = [mask.inside(window) for mask in (self._mask, *self._outer_masks) if mask]
+        outside = ~np.logical_and.reduce(masks) if masks else None
         if outside is None or not outside.all():
             for alignment, members in self._groups:
                 alignment.read(

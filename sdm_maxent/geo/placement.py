@@ -4,7 +4,6 @@ import os
 import tempfile
 import warnings
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import geopandas as gpd
@@ -51,8 +50,7 @@ def settle_crs(layers: Layers, records: gpd.GeoDataFrame) -> Layers:
     if grid.fits_degrees and records.crs is not None:
         in_degrees = layers.with_crs("EPSG:4326")
         if (in_degrees.grid.cells_at(*reproject(x, y, records.crs, WGS84)) >= 0).any():
-            return _noted(
-                in_degrees,
+            return in_degrees.with_note(
                 "The layers have no CRS. They fit degrees and hold the records, so they are taken "
                 "as longitude and latitude (EPSG:4326).",
             )
@@ -60,8 +58,7 @@ def settle_crs(layers: Layers, records: gpd.GeoDataFrame) -> Layers:
         # Numbers that fit degrees can be metres in a small plot, but not on a continent's grid.
         is_plausible = records.crs is None or np.abs(grid.bounds).max() <= _LARGEST_PLOT
         if is_plausible and (grid.cells_at(x, y) >= 0).any():
-            return _noted(
-                layers,
+            return layers.with_note(
                 "Neither the layers nor the records have a CRS. They are taken to share one, with "
                 "distances in metres, and the maps have none. Give --layer-crs and "
                 "--occurrence-crs to name it.",
@@ -74,10 +71,6 @@ def settle_crs(layers: Layers, records: gpd.GeoDataFrame) -> Layers:
         f"The layers have no CRS, and nothing shows how the records relate to them. "
         f"{_extents(records, layers)} {remedy}, or check that both cover the same region."
     )
-
-
-def _noted(layers: Layers, note: str) -> Layers:
-    return replace(layers, _source_notes=(*layers._source_notes, note))
 
 
 def locate(

@@ -25,8 +25,8 @@ from sdm_maxent.models.stand_ins import StandIns
 MAX_SOLUTIONS = 8  # besides the one with all layers
 # Shares of the background that lack a solution's layers, over which its weight rises from 0 to 1.
 SUPPORT = 0.005, 0.05
-# A solution's weight falls by e for each 16 units of log likelihood between it and the cell's own.
-TOLERATED_LOSS = 16
+# A solution's weight falls by e when its log likelihood is this far from that of the cell's own.
+TOLERATED_LOSS = 24
 PATTERNS_AT_ONCE = 8192
 
 
@@ -61,7 +61,7 @@ class Aware:
         coefficients = np.array([solution.coefficients for solution in solutions])
         gains = np.array([solution.gain for solution in solutions])
         intercepts = gains + np.abs(coefficients) @ problem.beta - coefficients @ problem.m
-        is_gap_term, used = features.layer >= len(gaps), coefficients.any(axis=0)
+        is_gap_term, used = features.layer >= len(gaps), np.abs(coefficients).sum(axis=0) > 0
         kept = ~is_gap_term & (used | StandIns.may_use(features))
         return cls(
             sample,

@@ -44,6 +44,7 @@ class Maxent:
     method_ : the fitted gap method; `method_.complete` is the model of complete cells
     scale_ : the normaliser and entropy
     about_ : what a raster fit adds, such as the species; it is saved with the model
+    records_ : after `sdm.fit`, every record with its fate; it is not saved
     """
 
     layers_: tuple[str, ...]
@@ -54,6 +55,7 @@ class Maxent:
     labels_: tables.Labels
     columns_: list[str]
     about_: dict[str, Any]
+    records_: Any
 
     def __init__(
         self,
@@ -240,7 +242,7 @@ def _check(sample: Sample) -> None:
     records, cells = sample.presence.sum(), (~sample.presence).sum()
     if min(records, cells) < 2:
         raise InputError(
-            f"A model needs at least 2 presences and 2 background points, not {records} and {cells}."
+            f"A model needs 2 or more presences and background points, not {records} and {cells}."
         )
     if len(sample.names) > MAX_LAYERS:
         raise InputError(f"There are {len(sample.names)} layers, and the limit is {MAX_LAYERS}.")

@@ -29,14 +29,28 @@ DAMAGE = (
 Model = TypeVar("Model")
 
 
+def _parts(missing: str) -> dict[str, Any]:
+    """The estimator's fitted attributes, with their types."""
+    return {
+        "layers": tuple[str, ...],
+        "categorical": np.ndarray,
+        "sample": Sample,
+        "method": METHODS[missing],
+        "scale": OutputScale,
+        "labels": dict,
+        "columns": list,
+        "about": dict,
+    }
+
+
 def write(model: Any, path: Path) -> None:
     arrays: dict[str, np.ndarray] = {}
-    state = {name: value for name, value in vars(model).items() if name.endswith("_")}
+    state = {name: getattr(model, f"{name}_") for name in _parts(model.missing)}
     document = {
         "format": FORMAT,
         "version": VERSION,
         "parameters": model.get_params(),
-        "state": {name[:-1]: _flatten(value, name[:-1], arrays) for name, value in state.items()},
+        "state": {name: _flatten(value, name, arrays) for name, value in state.items()},
     }
     unfinished = path.with_name(f"{path.name}.{os.getpid()}.unfinished")
     try:
@@ -59,18 +73,9 @@ def read(path: Path, estimator: Callable[..., Model]) -> Model:
         with zipfile.ZipFile(path) as archive:
             document = _open(archive, path)
             model, state = estimator(**document["parameters"]), document["state"]
-            kinds = {
-                "layers": tuple[str, ...],
-                "categorical": np.ndarray,
-                "sample": state["sample"] and Sample,
-                "method": METHODS[document["parameters"]["missing"]],
-                "scale": OutputScale,
-                "labels": dict,
-                "columns": list,
-                "about": dict,
-            }
-            for name, kind in kinds.items():
-                setattr(model, f"{name}_", kind and _rebuild(kind, state[name], archive))
+            for name, kind in _parts(document["parameters"]["missing"]).items():
+                absent = name == "sample" and state[name] is None
+                setattr(model, f"{name}_", None if absent else _rebuild(kind, state[name], archive))
         _verify(model)
     except InputError:
         raise

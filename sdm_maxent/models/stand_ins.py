@@ -7,7 +7,7 @@ import numpy as np
 
 from sdm_maxent.core.features import Features, Kind
 
-RIDGE = 0.03  # of each feature's variance
+RIDGE = 0.02  # of each feature's variance
 SMALLEST_CLASS = 0.01  # share of the records in a class that may stand in
 FLOATS_AT_ONCE = 2**20
 

@@ -64,7 +64,7 @@ def to_values(columns: Mapping[str, Any], names: Sequence[str], labels: Labels) 
                     f"Column {name!r} is not all numbers ({error}). "
                     "If it holds classes, name it in categorical=[...]."
                 ) from error
-    values[np.isinf(values)] = np.nan
+    values[~np.isfinite(values)] = np.nan  # which also quietens the signalling NaN that R writes
     return values
 
 

@@ -1,0 +1,144 @@
+"""Make data/demo: an invented island with gappy layers, and species whose true maps are known.
+
+python examples/make_demo.py
+"""
+
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import rasterio
+import shapely
+from rasterio.transform import Affine, xy
+from scipy import ndimage
+
+FOLDER = Path(__file__).parent.parent / "data" / "demo"
+SHAPE = 300, 400
+TRANSFORM = Affine(0.01, 0, -30.0, 0, -0.01, -18.0)  # open sea, in the real South Atlantic
+LAND_COVER = {1: "forest", 2: "woodland", 3: "grassland", 4: "scrub", 5: "bare rock"}
+
+rng = np.random.default_rng(7)
+south, east = np.mgrid[-1 : 1 : SHAPE[0] * 1j, -1 : 1 : SHAPE[1] * 1j]
+
+
+def noise(*scales: float) -> np.ndarray:
+    """A smooth random field with unit variance, in which the larger scales weigh more."""
+    field = sum(ndimage.gaussian_filter(rng.normal(size=SHAPE), s) * s**1.8 for s in scales)
+    return (field - field.mean()) / field.std()
+
+
+def bell(x: np.ndarray, centre: float, width: float) -> np.ndarray:
+    return -0.5 * ((x - centre) / width) ** 2
+
+
+def island() -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The land, and its layers without gaps. Wind from the east waters a central ridge."""
+    body = 1 - (east / 0.88) ** 2 - ((south + 0.18 * east) / 0.78) ** 2 + 0.2 * noise(2, 5, 12, 25)
+    pieces, _ = ndimage.label(ndimage.binary_fill_holes(body > 0))
+    land = (pieces > 0) & (np.bincount(pieces.ravel())[pieces] > 60)
+    inland = np.tanh(ndimage.distance_transform_edt(land) / 35)
+    ridge = np.exp(bell(east - 0.45 * south + 0.08 * noise(10, 20), 0.1, 0.24))
+    crags = 1.6 - np.abs(noise(1.5, 3, 7, 14)).clip(0, 1.6)
+    elevation = inland * (120 + 220 * crags + ridge * (900 + 750 * crags))
+    windward = np.tanh(2.5 * (east - 0.45 * south + 0.05))
+    rainfall = 1150 * np.exp(0.55 * windward + elevation / 5000 + 0.14 * noise(10, 25))
+    temperature = 26 - 0.0062 * elevation - 1.6 * south - 0.5 * windward + 0.3 * noise(15)
+    moisture = np.log(rainfall / 1150) - 0.03 * (temperature - 22) + 0.13 * noise(1, 3, 6)
+    cover = np.select(
+        [elevation > 2050, moisture > 0.55, moisture > 0.1, moisture > -0.45], [5, 1, 2, 3], 4
+    )
+    return land, {
+        "elevation": elevation.round(),
+        "slope": np.degrees(np.arctan(np.hypot(*np.gradient(elevation)) / 1080)).round(1),
+        "temperature": temperature.round(1),
+        "rainfall": rainfall.round(),
+        "greenness": (0.52 + 0.36 * np.tanh(moisture) - elevation**3 / 4e10).round(2),
+        "soil_ph": (6.4 - 1.1 * np.log(rainfall / 1150) + 0.3 * noise(2, 5, 12)).round(1),
+        "landcover": cover.astype(float),
+    }
+
+
+def gaps(land: np.ndarray, layers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    cloudiness = noise(2.5, 5) + 0.6 * np.log(layers["rainfall"])
+    coarse_land = land.reshape(60, 5, 80, 5).all(axis=(1, 3)).repeat(5, 0).repeat(5, 1)
+    return {
+        "greenness": cloudiness > np.quantile(cloudiness[land], 0.84),  # clouds
+        "temperature": ~coarse_land,  # the climate grid's coastline is coarser
+        "rainfall": ~coarse_land,
+        "soil_ph": (south < -0.12 + 0.1 * east) & (east > 0.05 + 0.2 * south),  # never surveyed
+    }
+
+
+def log_densities(x: dict[str, np.ndarray]) -> dict[str, tuple[np.ndarray, int]]:
+    """Each virtual species' true log density, and how many records it gets."""
+    wet, forest = np.log(x["rainfall"]), x["landcover"] == 1
+    return {
+        "Cloud frog": (bell(x["temperature"], 18, 2.6) + 2.2 * wet + 0.7 * forest, 140),
+        "Dry lark": (bell(x["greenness"], 0.33, 0.09) - 0.3 * x["slope"], 90),
+        "Acid orchid": (bell(x["soil_ph"], 5.8, 0.3) + bell(x["elevation"], 350, 350), 60),
+        "Summit beetle": (bell(x["temperature"], 11, 2), 5),
+    }
+
+
+def write(path: Path, values: np.ndarray, dtype: str = "float32", nodata: int = -9999) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    grid = {"height": SHAPE[0], "width": SHAPE[1], "transform": TRANSFORM, "crs": "EPSG:4326"}
+    with rasterio.open(
+        path, "w", "GTiff", count=1, dtype=dtype, nodata=nodata, compress="deflate", **grid
+    ) as raster:
+        raster.write(np.nan_to_num(values, nan=nodata).astype(dtype), 1)
+        raster.update_tags(NOTE="Synthetic data for the sdm_maxent demo")
+
+
+def write_layers(folder: Path, layers: dict[str, np.ndarray], known: dict[str, np.ndarray]) -> None:
+    for name, values in layers.items():
+        form = ("uint8", 0) if name == "landcover" else ()
+        write(folder / f"{name}.tif", np.where(known[name], values, np.nan), *form)
+    names = "".join(f"<Category>{name}</Category>" for name in ["", *LAND_COVER.values()])
+    band = f'<PAMRasterBand band="1"><CategoryNames>{names}</CategoryNames></PAMRasterBand>'
+    (folder / "landcover.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>\n")
+
+
+def places(cells: np.ndarray) -> pd.DataFrame:
+    x, y = xy(TRANSFORM, *np.divmod(cells, SHAPE[1])) + rng.uniform(-0.004, 0.004, (2, len(cells)))
+    return pd.DataFrame({"longitude": x.round(4), "latitude": y.round(4)})
+
+
+def main() -> None:
+    land, layers = island()
+    missing = gaps(land, layers)
+    known = {name: land & ~missing.get(name, ~land) for name in layers}
+    write_layers(FOLDER / "layers", layers, known)
+    future = {
+        "temperature": (layers["temperature"] + 2.2).round(1),
+        "rainfall": (layers["rainfall"] * (0.88 + 0.05 * east)).round(),
+    }
+    write_layers(FOLDER / "future", layers | future, known)
+
+    sites = rng.choice(np.flatnonzero(land), 400, replace=False)
+    records, survey = [], places(sites)
+    for name, (log_density, count) in log_densities(layers).items():
+        p = np.where(land, np.exp(log_density - log_density[land].max()), 0).ravel()
+        p /= p.sum()
+        entropy = -(p[p > 0] * np.log(p[p > 0])).sum()
+        truth = -np.expm1(-np.exp(entropy) * p)  # cloglog, like the maps
+        path = FOLDER / "truth" / f"{name.replace(' ', '_')}.tif"
+        write(path, np.where(land, truth.reshape(SHAPE).round(3), np.nan))
+        records.append(places(rng.choice(p.size, count, p=p)).assign(species=name))
+        survey[name] = (rng.random(len(sites)) < truth[sites]).astype(int)
+    table = pd.concat(records)[["species", "longitude", "latitude"]]
+    table.to_csv(FOLDER / "records.csv", index=False)
+    survey.to_csv(FOLDER / "survey.csv", index=False)
+
+    border = [(-30, -19.4), (-28.2, -19.6), (-26, -19.2)]
+    regions = {
+        "North": shapely.Polygon([*border, (-26, -18), (-30, -18)]),
+        "South": shapely.Polygon([*border, (-26, -21), (-30, -21)]),
+    }
+    frame = gpd.GeoDataFrame({"name": [*regions]}, geometry=[*regions.values()], crs="EPSG:4326")
+    frame.to_file(FOLDER / "regions.geojson")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""The command line: options in, messages out. Nothing else in the package prints."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from sdm_maxent.cli.options import parse
+from sdm_maxent.errors import InputError
+from sdm_maxent.study.summaries import to_json
+from sdm_maxent.threads import using_threads
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit 0 on success, 2 on bad input, and 1 if a part of the work failed."""
+    # Set before NumPy loads: OpenBLAS would start a spinning thread on each core, all in our way.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    try:
+        options, settings = parse(arguments)
+        # Each command is a module, whose `run` returns the summary and the exit status.
+        command = import_module(f"{__name__}.{options.command.replace('-', '_')}")
+        with using_threads(settings.threads):
+            summary, status = command.run(options, settings)
+        if options.json:
+            print(to_json(summary), end="")
+        return status
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. Nothing is half written.", file=sys.stderr)
+        return 130

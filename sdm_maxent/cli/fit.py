@@ -1,0 +1,23 @@
+"""The `fit` command."""
+
+from argparse import Namespace
+from typing import Any
+
+from sdm_maxent.cli import messages
+from sdm_maxent.cli.terminal import say, showing_progress
+from sdm_maxent.study.fit import fit_species
+from sdm_maxent.study.settings import Settings
+
+
+def run(options: Namespace, settings: Settings) -> tuple[Any, int]:
+    with showing_progress():
+        results = fit_species(options.occurrences, options.layers, options.out, settings)
+    summaries = results.summaries
+    say(*messages.layer_lines(summaries[0]))
+    for summary in summaries:
+        say("", *messages.fit_lines(summary, options.out))
+    for name, why in results.failures.items():
+        say("", f"{name} was not modelled. {why}")
+    say(*results.notes)
+    is_one = len(summaries) + len(results.failures) == 1
+    return summaries[0] if is_one else summaries, int(bool(results.failures))

@@ -1,0 +1,55 @@
+"""Messages and progress, on standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from sdm_maxent.progress import listener
+
+Listener = Callable[[str, int, int], None]
+
+
+def say(*lines: str) -> None:
+    for line in lines:  # a name from a file must not move the cursor or change the colours
+        print("".join(c if c.isprintable() else " " for c in line), file=sys.stderr)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    with ExitStack() as stack:
+        token = listener.set(_bars(stack) if sys.stderr.isatty() else _lines())
+        stack.callback(listener.reset, token)
+        yield
+
+
+def _bars(stack: ExitStack) -> Listener:
+    from rich.console import Console
+    from rich.progress import Progress, TaskID
+
+    bars = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+    tasks: dict[str, TaskID] = {}
+
+    def show(label: str, done: int, total: int) -> None:
+        if label not in tasks:
+            tasks[label] = bars.add_task(label)
+        if not done:
+            bars.reset(tasks[label])
+        bars.update(tasks[label], completed=done, total=total)
+
+    return show
+
+
+def _lines() -> Listener:
+    """For logs, and for the QGIS plugin: "Mapping: 40%" as a stage starts, then each second."""
+    seen: set[str] = set()
+    last = 0.0
+
+    def show(label: str, done: int, total: int) -> None:
+        nonlocal last
+        if label not in seen or time.monotonic() - last > 1:
+            seen.add(label)
+            last = time.monotonic()
+            say(f"{label}: {100 * done // max(total, 1)}%")
+
+    return show

@@ -1,0 +1,83 @@
+"""The geographic functions of the Python interface. Keywords are the command line's settings."""
+
+import logging
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sdm_maxent.core.problem import Problem, Recipe
+from sdm_maxent.errors import InputError
+from sdm_maxent.geo.layers import Layers
+from sdm_maxent.geo.maps import SuitabilityMap, write_maps
+from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.study.inputs import one_species, open_inputs
+from sdm_maxent.study.predict import layers_for
+from sdm_maxent.study.region import Region
+from sdm_maxent.study.settings import Settings
+from sdm_maxent.study.training import Training
+from sdm_maxent.threads import using_threads
+
+if TYPE_CHECKING:
+    import xarray
+
+log = logging.getLogger("sdm_maxent")
+
+
+def fit(records: Any, layers: Any, **settings: Any) -> Maxent:
+    """Fit one species. `model.records_` holds every record with its fate."""
+    training = training_for(records, layers, Settings().updated(settings, "fit"))
+    model = training.fit()
+    model.records_ = training.fates(model)
+    for fate, count in model.records_["fate"].value_counts().drop("used").items():
+        log.warning("Records not used (%s): %s.", fate, count)
+    for note in training.notes(model):
+        log.warning(note)
+    return model
+
+
+def build_problem(records: Any, layers: Any, **settings: Any) -> Problem:
+    """The paper's problem for one species: `.F`, `.O`, `.m`, `.beta`, `.q` and `.feature_names`.
+
+    Its rows are the background's cells in row-major order, then any presences not among them.
+    """
+    chosen = Settings().updated(settings, "fit")
+    sample = training_for(records, layers, chosen).sample("aware-single")
+    return sample.informed.problem(Recipe(chosen.features, chosen.regularization))
+
+
+def predict_map(
+    model: Maxent, layers: Any, output: str = "cloglog", **settings: Any
+) -> "xarray.DataArray":
+    """The map as a georeferenced array: in memory, or lazy if the layers are Dask arrays."""
+    from sdm_maxent.geo.map_arrays import map_array
+
+    chosen = Settings().updated(settings, "predict")
+    with using_threads(chosen.threads):
+        model, aligned = _ready(model, layers, chosen)
+        return map_array(aligned, SuitabilityMap(Path(), model, output))
+
+
+def write_map(
+    model: Maxent, layers: Any, path: str | PathLike[str], output: str = "cloglog", **settings: Any
+) -> Path:
+    """Stream the map to a Cloud Optimized GeoTIFF, in constant memory."""
+    chosen, path = Settings().updated(settings, "predict"), Path(path)
+    if path.exists() and not chosen.overwrite:
+        raise InputError(f"{path} exists. Pass overwrite=True to replace it.")
+    with using_threads(chosen.threads):
+        model, aligned = _ready(model, layers, chosen)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_maps(aligned, [SuitabilityMap(path, model, output)])
+    return path
+
+
+def training_for(occurrences: Any, sources: Any, settings: Settings) -> Training:
+    with using_threads(settings.threads):
+        records, layers = open_inputs(occurrences, sources, settings)
+        species = one_species(records, settings)
+        return Training.of(Region.sample(records, layers, settings), species, settings)
+
+
+def _ready(model: Maxent, sources: Any, settings: Settings) -> tuple[Maxent, Layers]:
+    model = model.without(*settings.without)
+    return model, layers_for(model, sources, settings)

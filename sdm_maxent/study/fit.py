@@ -1,0 +1,158 @@
+"""The `fit` command: a model, its maps and its records' fates, in one folder a species."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.geo.fates import Fate
+from sdm_maxent.geo.maps import CoverageMap, Map, SuitabilityMap, Totals
+from sdm_maxent.geo.placement import explain_no_records, write_records
+from sdm_maxent.progress import track
+from sdm_maxent.study.folders import check_free, safe_names
+from sdm_maxent.study.inputs import checksums, chosen_species, input_files, open_inputs
+from sdm_maxent.study.jobs import run_jobs
+from sdm_maxent.study.region import Region
+from sdm_maxent.study.settings import Settings
+from sdm_maxent.study.summaries import Summary, versions
+from sdm_maxent.study.training import TooFewRecords, Training
+
+SPECIES_A_PASS = 16  # enough to make reading cheap; few enough to bound memory and open files
+
+
+class SpeciesFit:
+    """The job that makes one species' folder."""
+
+    def __init__(self, training: Training, folder: Path, inputs: dict[str, str]) -> None:
+        self.training, self.folder, self.inputs = training, folder, inputs
+        self.owner: str | None = training.species
+        self.model = training.fit()
+
+    def maps(self, draft: Path) -> list[Map]:
+        return [
+            SuitabilityMap(draft / "suitability.tif", self.model),
+            CoverageMap(draft / "coverage.tif", len(self.model.layers_)),
+        ]
+
+    def finish(self, draft: Path, totals: dict[str, Totals]) -> Summary:
+        training, model = self.training, self.model
+        region, records = training.region, training.fates(model)
+        write_records(records, draft / "records.gpkg")
+        model.save(draft / "model.sdm")
+        used = records["fate"] == Fate.USED
+        census, gaps = region.census, np.isnan(region.values[:, training.used])
+        return {
+            "species": training.species,
+            "folder": self.folder.name,
+            "records": {
+                "read": len(records),
+                "used": used.sum(),
+                "partial": (used & (records["missing_layers"] != "")).sum(),
+                "fates": records["fate"].value_counts().to_dict(),
+            },
+            "cells": totals["suitability"] | {"study_area": census.cells},
+            "background": {
+                "cells": len(region.background.cells),
+                "description": region.background.description,
+            },
+            "layers": {
+                name: {
+                    "type": "categorical" if name in region.layers.categorical else "continuous",
+                    "missing_cells": census.cells - census.known[layer],
+                    "missing_records": gaps[layer].sum(),
+                }
+                for layer, name in enumerate(region.layers.names)
+            },
+            "model": {
+                "features": model.features,
+                "regularization": model.regularization,
+                "entropy": model.scale_.entropy,
+                "coefficients": model.coefficients_,
+                "gap_terms": {", ".join(names): term for names, term in model.gap_terms_.items()},
+            },
+            "scores": {"regularized_gain": model.gain_},
+            "notes": training.notes(model),
+            "settings": training.settings.described("fit"),
+            "seed": training.settings.seed,
+            "inputs": self.inputs,
+            "versions": versions(),
+        }
+
+
+@dataclass
+class FitResults:
+    summaries: list[Summary] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)  # why, for each species that failed
+    notes: list[str] = field(default_factory=list)
+
+
+def fit_species(occurrences: Any, sources: Any, out: Path, settings: Settings) -> FitResults:
+    """Fit and map each species. One that fails is reported and the rest go on."""
+    records, layers = open_inputs(occurrences, sources, settings)
+    names = chosen_species(records, settings)
+    folders = {name: out / folder for name, folder in safe_names(names, out).items()}
+    for name, folder in folders.items():
+        check_free(folder, settings.overwrite, name)
+    region = Region.sample(records, layers, settings)
+    if not (region.records["fate"] == Fate.USED).any():
+        with region.layers:
+            raise InputError(explain_no_records(region.records, region.layers))
+    if not settings.buffer:
+        region.require_clear_area()
+    inputs = checksums(input_files(occurrences, layers, settings))
+
+    results, fates = FitResults(), region.records["fate"].copy()
+
+    def fitted() -> Iterator[SpeciesFit]:
+        for name in track(names, "Fitting", len(names)):
+            try:
+                yield SpeciesFit(Training.of(region, name, settings), folders[name], inputs)
+            except InputError as error:
+                if len(names) == 1:
+                    raise
+                results.failures[name] = str(error)
+                if isinstance(error, TooFewRecords) and error.records is not None:
+                    fates.update(error.records["fate"])
+
+    for batch in _sharing_a_pass(fitted()):
+        results.summaries += run_jobs(batch, batch[0].training.region.layers, settings.overwrite)
+    if not results.summaries:
+        raise InputError(f"None of the {len(names)} species fits. {results.failures[names[0]]}")
+    results.notes = _account_for_the_rest(region, fates, results, out, settings.overwrite)
+    return results
+
+
+def _sharing_a_pass(jobs: Iterator[SpeciesFit]) -> Iterator[list[SpeciesFit]]:
+    batch: list[SpeciesFit] = []
+    for job in jobs:
+        if batch and job.training.region is not batch[0].training.region:
+            yield batch
+            batch = []
+        batch.append(job)
+        if len(batch) == SPECIES_A_PASS:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _account_for_the_rest(
+    region: Region, fates: Any, results: FitResults, out: Path, overwrite: bool
+) -> list[str]:
+    """Write the rows that no species' folder holds."""
+    rest = np.ones(len(fates), bool)
+    for summary in results.summaries:
+        rest[region.rows_of[summary["species"]]] = False
+    if not rest.any():
+        return []
+    records = region.records.assign(fate=fates.replace(Fate.USED.value, Fate.NOT_MODELLED.value))
+    paths = (out / f"other-records{f'-{n}' if n > 1 else ''}.gpkg" for n in count(1))
+    path = next(path for path in paths if overwrite or not path.exists())
+    write_records(records[rest].drop(columns="cell"), path)
+    return [
+        f"{rest.sum():,} rows of no species, or of species that were not modelled, are in {path}."
+    ]

@@ -1,0 +1,199 @@
+"""Every setting, defined once for the command line, the study file and Python."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import Field, dataclass, field, fields, replace
+from numbers import Integral, Real
+from typing import Any, Self
+
+from sdm_maxent.errors import InputError, unknown_name
+
+GAP_METHODS = ("aware", "aware-single", "listwise", "mean", "em", "direct-ml", "spatial")
+
+FIT = ("fit",)
+MODELLING = ("fit", "compare")
+WITH_RECORDS = ("inspect", *MODELLING)
+PREDICT = ("predict",)
+EVERY = (*WITH_RECORDS, *PREDICT)
+
+
+def _setting(
+    default: Any, metavar: str, help: str, group: str, commands: tuple[str, ...], **rules: Any
+) -> Any:
+    """`rules` may give `choices`, `least`, `above` and `most`. In Python a FILE may be data."""
+    about = {"metavar": metavar, "help": help, "group": group, "commands": commands}
+    return field(default=default, metadata=about | rules)
+
+
+def _records(default: Any, metavar: str, help: str, **rules: Any) -> Any:
+    return _setting(default, metavar, help, "records", WITH_RECORDS, **rules)
+
+
+def _layers(default: Any, metavar: str, help: str, commands: tuple[str, ...] = EVERY) -> Any:
+    return _setting(default, metavar, help, "layers and study area", commands)
+
+
+def _model(default: Any, metavar: str, help: str, commands: Any = MODELLING, **rules: Any) -> Any:
+    return _setting(default, metavar, help, "model", commands, **rules)
+
+
+def _bias(help: str) -> Any:
+    return _setting(None, "FILE", help, "sampling bias", MODELLING)
+
+
+def _projection(default: Any, metavar: str, help: str) -> Any:
+    return _setting(default, metavar, help, "projection", PREDICT)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A field `map_only` is `--map-only` on the command line and `map_only` everywhere else."""
+
+    species: tuple[str, ...] = _records((), "NAME", "model only this species (default: all)")
+    species_column: str | None = _records(None, "NAME", "the column of species names")
+    x_column: str | None = _records(None, "NAME", "the column of longitudes or eastings")
+    y_column: str | None = _records(None, "NAME", "the column of latitudes or northings")
+    occurrence_crs: Any = _records(None, "CRS", "the CRS of records that carry none")
+    max_uncertainty: float | None = _records(
+        None, "METRES", "drop records whose coordinates are less certain than this", least=0
+    )
+    snap: float = _records(
+        0.0, "METRES", "move records this near the study area to its nearest cell", least=0
+    )
+    thin: float = _records(0.0, "METRES", "keep records at least this far apart", least=0)
+    min_records: int = _records(3, "N", "the fewest records that a species needs", least=2)
+
+    categorical: tuple[str, ...] = _layers((), "NAME", "this layer holds classes", WITH_RECORDS)
+    continuous: tuple[str, ...] = _layers((), "NAME", "this layer holds measurements", WITH_RECORDS)
+    layer_crs: Any = _layers(None, "CRS", "the CRS of layers that carry none")
+    grid: Any = _layers(None, "FILE", "map on the grid of this raster")
+    area: Any = _layers(
+        None,
+        "FILE",
+        "the study area: polygons, a raster's valid cells, a layer's name, or 'all' "
+        "(default: every cell with at least one layer)",
+    )
+    buffer: float | None = _setting(
+        None,
+        "KM",
+        "limit the study area to this distance from the species' records",
+        "layers and study area",
+        MODELLING,
+        above=0,
+    )
+
+    missing: str = _model("aware", "METHOD", "how gaps are handled", FIT, choices=GAP_METHODS)
+    features: str = _model(
+        "auto", "lqpht", "feature classes: linear, quadratic, product, hinge, threshold"
+    )
+    regularization: float = _model(1.0, "X", "a multiplier on every beta", above=0)
+    background: int = _model(10000, "N", "background cells", WITH_RECORDS, least=2, most=10**7)
+    clamp: bool = _model(True, "", "hold values beyond the training range at its edge", FIT)
+    fill_radius: int = _model(
+        10, "CELLS", "how far the 'spatial' method looks for neighbours", least=1, most=500
+    )
+    seed: int = _model(0, "N", "governs every random choice", WITH_RECORDS, least=0)
+
+    bias: Any = _bias("a raster of relative sampling effort")
+    target_group: Any = _bias("records of species collected the same way, as the background")
+    background_points: Any = _bias("your own background points")
+
+    without: tuple[str, ...] = _projection((), "NAME", "refit the model without this layer")
+    trust_units: bool = _projection(False, "", "go on even if a layer seems to be in other units")
+
+    map_only: bool = _setting(
+        False, "", "skip evaluation, figures and report", "output", (*FIT, *PREDICT)
+    )
+    overwrite: bool = _setting(
+        False, "", "replace an earlier result", "output", (*EVERY, "run", "qgis-plugin")
+    )
+    threads: int | None = _setting(
+        None, "N", "threads to use (default: one a core)", "output", EVERY, least=1, most=1024
+    )
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            object.__setattr__(self, setting.name, _checked(setting, getattr(self, setting.name)))
+        if self.features.lower() != "auto" and not set() < set(self.features.lower()) <= {*"lqpht"}:
+            raise InputError(
+                f"features must be 'auto' or letters of 'lqpht', not {self.features!r}."
+            )
+        ways = ("bias", "target_group", "background_points")
+        if len(given := [name for name in ways if getattr(self, name) is not None]) > 1:
+            raise InputError(f"Give only one of {' and '.join(map(option, given))}.")
+
+    @classmethod
+    def of(cls, command: str) -> list[Field[Any]]:
+        """The settings that a command takes."""
+        return [setting for setting in fields(cls) if command in setting.metadata["commands"]]
+
+    @classmethod
+    def files(cls) -> list[str]:
+        """The names of the settings that may be paths."""
+        return [setting.name for setting in fields(cls) if setting.metadata["metavar"] == "FILE"]
+
+    def updated(self, changes: Mapping[str, Any], *commands: str) -> Self:
+        """With these changes, which must be settings of the commands."""
+        known = {setting.name for command in commands for setting in self.of(command)}
+        for name in changes:
+            if name not in known:
+                raise unknown_name("setting", name, known)
+        return replace(self, **changes)
+
+    def described(self, command: str) -> dict[str, Any]:
+        """A command's settings as plain JSON values."""
+        return {setting.name: _plain(getattr(self, setting.name)) for setting in self.of(command)}
+
+
+def option(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _checked(setting: Field[Any], value: Any) -> Any:
+    kind, rules = setting.type, setting.metadata
+
+    def refuse(wanted: str) -> InputError:
+        return InputError(f"{setting.name} must be {wanted}, not {value!r}.")
+
+    if kind is Any or (value is None and setting.default is None):
+        return value
+    if kind == tuple[str, ...]:
+        several = isinstance(value, Iterable) and not isinstance(value, str)
+        names = tuple(value) if several else () if value is None else (value,)
+        if not all(isinstance(name, str) for name in names):
+            raise refuse("a name or a list of names")
+        return names
+    if kind is bool:
+        if value not in (True, False):
+            raise refuse("true or false")
+        return bool(value)
+    if kind in (str, str | None):
+        if not isinstance(value, str):
+            raise refuse("text")
+        if value not in rules.get("choices", (value,)):
+            raise unknown_name(f"choice for {setting.name}", value, rules["choices"])
+        return value
+    whole = kind in (int, int | None)
+    number: Any = value
+    if isinstance(value, bool) or not isinstance(value, Integral if whole else Real):
+        raise refuse("a whole number" if whole else "a number")
+    if not math.isfinite(number):
+        raise refuse("a finite number")
+    if number < rules.get("least", number):
+        raise refuse(f"at least {rules['least']}")
+    if number <= rules.get("above", -math.inf):
+        raise refuse(f"above {rules['above']}")
+    if number > rules.get("most", number):
+        raise refuse(f"at most {rules['most']:,}")
+    return int(number) if whole else float(number)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, os.PathLike) or type(value).__name__ == "CRS":
+        return str(value)
+    return f"({type(value).__name__})"

@@ -1,0 +1,130 @@
+"""One species' records and background in a region, ready to fit."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import geopandas as gpd
+import numpy as np
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.geo.fates import Fate
+from sdm_maxent.geo.placement import explain_no_records, snap_suggestion, thin
+from sdm_maxent.geo.units import landmarks
+from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.models.sample import Sample
+from sdm_maxent.study.region import Region
+from sdm_maxent.study.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The points of the sample are the background, then the presences in the order of `used`."""
+
+    region: Region
+    species: str
+    settings: Settings
+    records: gpd.GeoDataFrame  # the species' rows of the region's records, under the same index
+    used: np.ndarray  # that index for each presence, by ascending cell
+
+    @classmethod
+    def of(cls, region: Region, species: str, settings: Settings) -> Self:
+        if settings.buffer:
+            region = region.around(species, settings.buffer)
+        region.require_clear_area()
+        records = thin(region.records.iloc[region.rows_of[species]], settings.thin, settings.seed)
+        used = records[records["fate"] == Fate.USED].sort_values("cell").index.to_numpy()
+        if len(used) < settings.min_records:
+            with region.layers:
+                why = explain_no_records(records, region.layers)
+            raise TooFewRecords(
+                f"{species} has {len(used)} usable records, and a model needs at least "
+                f"{settings.min_records}. {why}",
+                records,
+            )
+        return cls(region, species, settings, records, used)
+
+    @property
+    def cells(self) -> np.ndarray:
+        return np.concatenate([self.region.background.cells, self.records["cell"][self.used]])
+
+    @property
+    def gappy(self) -> np.ndarray:
+        """For each point, whether its cell lacks a layer before any filling."""
+        return np.isnan(self.sample("aware").values).any(axis=0)
+
+    def sample(self, missing: str) -> Sample:
+        """The training table as this gap method takes it."""
+        radius = self._fill_radius(missing)
+        region = self.region.filled(radius) if radius else self.region
+        layers, background, cells = region.layers, region.background, self.cells
+        return Sample(
+            layers.names,
+            np.isin(layers.names, layers.categorical),
+            np.ascontiguousarray(np.hstack([background.values, region.values[:, self.used]])),
+            np.arange(len(cells)) >= len(background.cells),
+            layers.grid.cell_areas(cells) if background.by_area else np.ones(len(cells)),
+            np.concatenate([background.effort, region.effort[self.used]]),
+        )
+
+    def fit(self, missing: str | None = None) -> Maxent:
+        settings, layers, background = self.settings, self.region.layers, self.region.background
+        missing = missing or settings.missing
+        model = Maxent(
+            missing,
+            settings.features,
+            settings.regularization,
+            list(layers.categorical),
+            settings.clamp,
+            settings.seed,
+        ).fit_sample(self.sample(missing))
+        recorded = ("background", "thin", "snap", "max_uncertainty", "buffer")
+        model.about_ = {
+            "species": self.species,
+            "settings": {name: getattr(settings, name) for name in recorded},
+            "fill_radius": self._fill_radius(missing),
+            "area_layer": layers.area_layer,
+            "landmarks": landmarks(layers.grid, layers.names, background.cells, background.values),
+        }
+        return model
+
+    def fates(self, model: Maxent) -> gpd.GeoDataFrame:
+        """The species' records once the model is fitted, with its suitability at each used one."""
+        assert model.sample_ is not None
+        suitability = model.predict_values(model.sample_.presences)
+        records = self.records.assign(suitability=np.nan)
+        records.loc[self.used, "suitability"] = suitability
+        records.loc[self.used[np.isnan(suitability)], "fate"] = Fate.INCOMPLETE.value
+        return records.drop(columns="cell")
+
+    def notes(self, model: Maxent) -> list[str]:
+        """What the user should know about the data and the fit."""
+        layers = self.region.layers
+        notes = list(layers.notes)
+        for names, effect in model.gap_terms_.items():
+            if abs(effect) >= 0.05:
+                more, verb = ("more", "multiplied") if effect > 0 else ("fewer", "divided")
+                notes.append(
+                    f"The gap in {', '.join(names)} holds {more} records than the other layers "
+                    f"explain, so the density there is {verb} by {np.exp(abs(effect)):.3g}."
+                )
+        held = (~np.isnan(self.region.values[:, self.used])).sum(axis=1)
+        if unseen := [name for name, count in zip(layers.names, held, strict=True) if count < 2]:
+            notes.append(f"Fewer than two records have {', '.join(unseen)}.")
+        if not self.settings.snap:
+            with layers:
+                if suggestion := snap_suggestion(self.records, layers):
+                    count, metres = suggestion
+                    notes.append(
+                        f"--snap {metres:.10g} would rescue {count:,} of the records that lie just "
+                        "off the study area."
+                    )
+        return notes
+
+    def _fill_radius(self, missing: str) -> int:
+        return self.settings.fill_radius if missing == "spatial" else 0
+
+
+class TooFewRecords(InputError):
+    def __init__(self, message: str, records: gpd.GeoDataFrame | None = None) -> None:
+        super().__init__(message)
+        self.records = records
