@@ -8,6 +8,7 @@ from typing import Protocol
 from sdm_maxent.geo.layers import Layers
 from sdm_maxent.geo.maps import Map, Totals, write_maps
 from sdm_maxent.geo.tiles import Spread
+from sdm_maxent.report.qgis import add_qgis_files
 from sdm_maxent.study.folders import staged
 from sdm_maxent.study.summaries import Summary, to_json
 from sdm_maxent.threads import in_order
@@ -42,6 +43,7 @@ def run_jobs(
         for job, draft, stage in zip(jobs, drafts, stages, strict=True):
             own = {path.stem: counts for path, counts in totals.items() if path.parent == draft}
             summary = job.finish(draft, own)
+            add_qgis_files(draft, summary.get("species") or job.folder.name)
             (draft / "summary.json").write_text(to_json(summary), encoding="utf-8")
             stage.close()
             summaries.append(summary)
