@@ -1,6 +1,6 @@
 """The training table: presences and background, with their gaps."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -21,6 +21,8 @@ class Sample:
     presence: np.ndarray  # for each point; the others are background
     area: np.ndarray  # of its cell, in any unit
     effort: np.ndarray  # relative sampling effort there
+    # A row of longitudes and a row of latitudes, for spatial folds; empty if they are not known.
+    coordinates: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
 
     @property
     def presences(self) -> np.ndarray:
@@ -38,6 +40,7 @@ class Sample:
             presence=self.presence[points],
             area=self.area[points],
             effort=self.effort[points],
+            coordinates=self.coordinates[:, points] if self.coordinates.size else self.coordinates,
         )
 
     def select(self, layers: np.ndarray) -> Self:

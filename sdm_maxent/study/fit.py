@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.geo.derived_maps import MeasuredSuitability, split_totals
 from sdm_maxent.geo.fates import Fate
-from sdm_maxent.geo.maps import CoverageMap, Map, SuitabilityMap, Totals
+from sdm_maxent.geo.maps import CoverageMap, Map, Totals
 from sdm_maxent.geo.placement import explain_no_records, write_records
 from sdm_maxent.progress import track
 from sdm_maxent.study.folders import check_free, safe_names
@@ -34,7 +35,9 @@ class SpeciesFit:
 
     def maps(self, draft: Path) -> list[Map]:
         return [
-            SuitabilityMap(draft / "suitability.tif", self.model),
+            MeasuredSuitability(
+                draft / "suitability.tif", self.model, threshold=self.model.about_["threshold"]
+            ),
             CoverageMap(draft / "coverage.tif", len(self.model.layers_)),
         ]
 
@@ -45,6 +48,7 @@ class SpeciesFit:
         model.save(draft / "model.sdm")
         used = records["fate"] == Fate.USED
         census, gaps = region.census, np.isnan(region.values[:, training.used])
+        cells, areas = split_totals(totals["suitability"])
         return {
             "species": training.species,
             "folder": self.folder.name,
@@ -54,7 +58,10 @@ class SpeciesFit:
                 "partial": (used & (records["missing_layers"] != "")).sum(),
                 "fates": records["fate"].value_counts().to_dict(),
             },
-            "cells": totals["suitability"] | {"study_area": census.cells},
+            "cells": cells | {"study_area": census.cells},
+            "threshold": model.about_["threshold"],
+            "threshold_rule": model.about_["threshold_rule"],
+            **areas,
             "background": {
                 "cells": len(region.background.cells),
                 "description": region.background.description,

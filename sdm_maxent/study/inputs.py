@@ -23,7 +23,7 @@ def read_records(source: Any, settings: Settings, keep: Iterable[str] = ()) -> g
         species_column=settings.species_column,
         x_column=settings.x_column,
         y_column=settings.y_column,
-        keep=keep,
+        keep=[*keep, *filter(None, [settings.fold_column])],
     )
 
 

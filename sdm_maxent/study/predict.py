@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.evaluation.thresholding import threshold
+from sdm_maxent.geo.derived_maps import MeasuredSuitability, split_totals
 from sdm_maxent.geo.grid import LONLAT
 from sdm_maxent.geo.layers import Layers, open_layers
-from sdm_maxent.geo.maps import CoverageMap, Map, SuitabilityMap, Totals
+from sdm_maxent.geo.maps import CoverageMap, Map, Totals
 from sdm_maxent.geo.units import check_units
 from sdm_maxent.models.maxent import Maxent, load_model
 from sdm_maxent.study.folders import check_free
@@ -31,10 +33,11 @@ class Projection:
         self.model, self.layers, self.folder = model, layers, folder
         self.settings, self.inputs = settings, inputs
         self.owner: str | None = None
+        self.threshold = None if model.sample_ is None else threshold(model, settings.threshold)
 
     def maps(self, draft: Path) -> list[Map]:
         return [
-            SuitabilityMap(draft / "suitability.tif", self.model),
+            MeasuredSuitability(draft / "suitability.tif", self.model, threshold=self.threshold),
             CoverageMap(draft / "coverage.tif", len(self.model.layers_)),
         ]
 
@@ -44,9 +47,12 @@ class Projection:
         notes = list(self.layers.notes)
         if self.settings.without:
             notes.append(f"The model was refitted without {', '.join(self.settings.without)}.")
+        cells, areas = split_totals(totals["suitability"])
         return {
             "species": self.model.about_.get("species"),
-            "cells": totals["suitability"] | {"study_area": totals["coverage"]["cells"]},
+            "cells": cells | {"study_area": totals["coverage"]["cells"]},
+            "threshold": self.threshold,
+            **areas,
             "layers": {
                 name: {"type": "categorical" if name in self.layers.categorical else "continuous"}
                 for name in self.layers.names

@@ -10,6 +10,14 @@ from typing import Any, Self
 from sdm_maxent.errors import InputError, unknown_name
 
 GAP_METHODS = ("aware", "aware-single", "listwise", "mean", "em", "direct-ml", "spatial")
+FOLD_METHODS = ("auto", "block", "checkerboard", "random", "leave-one-out")
+THRESHOLD_RULES = (
+    *("max-sss", "equal-ss", "min-presence", "10-percentile"),
+    *("cumulative-1", "cumulative-5", "cumulative-10", "balance", "entropy"),
+)
+# Settings whose results only a full run writes.
+EXTRAS = ("jackknife", "bootstrap", "null_models", "survey", "present")
+FOLDS = ("folds", "fold_count", "fold_column")
 
 FIT = ("fit",)
 MODELLING = ("fit", "compare")
@@ -40,6 +48,10 @@ def _model(default: Any, metavar: str, help: str, commands: Any = MODELLING, **r
 
 def _bias(help: str) -> Any:
     return _setting(None, "FILE", help, "sampling bias", MODELLING)
+
+
+def _evaluation(default: Any, metavar: str, help: str, commands: Any = FIT, **rules: Any) -> Any:
+    return _setting(default, metavar, help, "evaluation", commands, **rules)
 
 
 def _projection(default: Any, metavar: str, help: str) -> Any:
@@ -99,6 +111,33 @@ class Settings:
     target_group: Any = _bias("records of species collected the same way, as the background")
     background_points: Any = _bias("your own background points")
 
+    folds: str = _evaluation(
+        "auto", "METHOD", "how records are held out", MODELLING, choices=FOLD_METHODS
+    )
+    fold_count: int = _evaluation(4, "N", "how many folds", MODELLING, least=2, most=200)
+    fold_column: str | None = _evaluation(
+        None, "NAME", "the column of the records that holds your own folds", MODELLING
+    )
+    threshold: Any = _evaluation(
+        None,
+        "RULE",
+        f"from where a cell is suitable: a number from 0 to 1, or {', '.join(THRESHOLD_RULES)} "
+        "(default: max-sss; in predict, the model's)",
+        (*FIT, *PREDICT),
+    )
+    tune: bool = _evaluation(False, "", "choose features and regularization by cross-validation")
+    jackknife: bool = _evaluation(False, "", "refit without each layer, and with it alone")
+    bootstrap: int = _evaluation(0, "N", "refit on N resamples of the records", least=0, most=1000)
+    null_models: int = _evaluation(
+        0, "N", "test against N models of random records", least=0, most=10000
+    )
+    survey: Any = _evaluation(
+        None, "FILE", "independent presences and absences to score the map on"
+    )
+
+    present: Any = _projection(
+        None, "FILE", "map range change from this: fit's suitability.tif, or a folder of layers"
+    )
     without: tuple[str, ...] = _projection((), "NAME", "refit the model without this layer")
     trust_units: bool = _projection(False, "", "go on even if a layer seems to be in other units")
 
@@ -122,6 +161,25 @@ class Settings:
         ways = ("bias", "target_group", "background_points")
         if len(given := [name for name in ways if getattr(self, name) is not None]) > 1:
             raise InputError(f"Give only one of {' and '.join(map(option, given))}.")
+        object.__setattr__(self, "threshold", _checked_threshold(self.threshold))
+        self._check_evaluation()
+
+    def _check_evaluation(self) -> None:
+        if self.bootstrap == 1:
+            raise InputError("bootstrap must be at least 2: one replicate has no spread.")
+        if self.fold_column is not None and (others := self.changed("folds", "fold_count")):
+            raise InputError(f"Give only one of --fold-column and {option(others[0])}.")
+        if self.folds == "leave-one-out" and self.changed("fold_count"):
+            raise InputError("Leave-one-out makes a fold of each record, so drop --fold-count.")
+        if self.map_only and (skipped := self.changed(*EXTRAS, *(() if self.tune else FOLDS))):
+            raise InputError(
+                f"--map-only skips the evaluation that {option(skipped[0])} is for. Drop one of them."
+            )
+
+    def changed(self, *names: str) -> list[str]:
+        """Those of these settings that are not at their defaults."""
+        defaults = {setting.name: setting.default for setting in fields(self)}
+        return [name for name in names if _plain(getattr(self, name)) != defaults[name]]
 
     @classmethod
     def of(cls, command: str) -> list[Field[Any]]:
@@ -187,6 +245,18 @@ def _checked(setting: Field[Any], value: Any) -> Any:
     if number > rules.get("most", number):
         raise refuse(f"at most {rules['most']:,}")
     return int(number) if whole else float(number)
+
+
+def _checked_threshold(value: Any) -> str | float | None:
+    if value is None or value in THRESHOLD_RULES:
+        return value
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        raise unknown_name("threshold rule", str(value), THRESHOLD_RULES) from None
+    if not 0 < number < 1:
+        raise InputError(f"threshold must be a rule or a number between 0 and 1, not {value!r}.")
+    return number
 
 
 def _plain(value: Any) -> Any:

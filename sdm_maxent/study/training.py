@@ -7,6 +7,7 @@ import geopandas as gpd
 import numpy as np
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.evaluation.thresholding import DEFAULT_RULE, threshold
 from sdm_maxent.geo.fates import Fate
 from sdm_maxent.geo.placement import explain_no_records, snap_suggestion, thin
 from sdm_maxent.geo.units import landmarks
@@ -64,6 +65,7 @@ class Training:
             np.arange(len(cells)) >= len(background.cells),
             layers.grid.cell_areas(cells) if background.by_area else np.ones(len(cells)),
             np.concatenate([background.effort, region.effort[self.used]]),
+            np.array(layers.grid.lonlat(cells)),
         )
 
     def fit(self, missing: str | None = None) -> Maxent:
@@ -84,7 +86,9 @@ class Training:
             "fill_radius": self._fill_radius(missing),
             "area_layer": layers.area_layer,
             "landmarks": landmarks(layers.grid, layers.names, background.cells, background.values),
+            "threshold_rule": settings.threshold or DEFAULT_RULE,
         }
+        model.about_["threshold"] = threshold(model)
         return model
 
     def fates(self, model: Maxent) -> gpd.GeoDataFrame:

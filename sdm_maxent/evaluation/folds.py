@@ -1,0 +1,159 @@
+"""Dividing a training table into folds for cross-validation."""
+
+from dataclasses import dataclass
+from math import isqrt
+from typing import Any
+
+import numpy as np
+
+from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.models.sample import Sample
+
+METHODS = ("auto", "block", "checkerboard", "random", "leave-one-out")
+FEW_RECORDS = 20  # with fewer, "auto" leaves one out at a time
+MAX_FOLDS = 200
+FEWEST_BACKGROUND = 20  # points that a fold needs of its own to be scored against them
+SQUARES_ACROSS = 8  # of a checkerboard, over the records' extent
+SHARED = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Every fold holds records. Spatial folds hold their part of the background too."""
+
+    method: str
+    fold: np.ndarray  # for each point of the sample, from 0; SHARED for background in no fold
+    presence: np.ndarray
+    names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def is_spatial(self) -> bool:
+        return self.method in ("block", "checkerboard")
+
+    def train(self, fold: int) -> np.ndarray:
+        """The points that this fold's model may learn from, as a mask."""
+        return self.fold != fold
+
+    def test(self, fold: int) -> np.ndarray:
+        """The fold's records, and its background: all of it, if it has too little of its own."""
+        own = self.fold == fold
+        return own if (own & ~self.presence).sum() >= FEWEST_BACKGROUND else own | ~self.presence
+
+    @property
+    def description(self) -> str:
+        return {
+            "block": f"{len(self)} spatial blocks",
+            "checkerboard": f"{len(self)} folds laid out as a checkerboard",
+            "random": f"{len(self)} random folds",
+            "leave-one-out": "one record left out at a time",
+            "given": f"{len(self)} predefined folds",
+        }[self.method]
+
+
+def make_folds(
+    sample: Sample, method: str = "auto", count: int = 4, seed: int = 0, labels: Any = None
+) -> Folds:
+    """Folds for a model's `sample_`. There are fewer than `count` if the records cannot fill them.
+
+    "auto" leaves one out for few records, and otherwise makes blocks, or random folds if the
+    sample has no coordinates. `labels` are your own folds instead: one for each record, or one for
+    each point to hold background out too.
+    """
+    if method not in METHODS:
+        raise unknown_name("way to make folds", method, METHODS)
+    if labels is not None:
+        return _given(sample, np.asarray(labels))
+    presence, records = sample.presence, int(sample.presence.sum())
+    if method == "auto":
+        spatial = "block" if sample.coordinates.size else "random"
+        method = "leave-one-out" if records < FEW_RECORDS else spatial
+    count = records if method == "leave-one-out" else min(count, records)
+    _check_count(count, method)
+
+    fold = np.full(len(presence), SHARED)
+    if method == "leave-one-out":
+        fold[presence] = np.arange(records)
+    elif method == "random":
+        fold[presence] = np.random.default_rng(seed).permutation(records) % count
+    else:
+        divide = _blocks if method == "block" else _checkerboard
+        fold = divide(*_on_a_plane(sample), presence, count)
+    # A part with no record is no fold, and its background is never held out.
+    held = np.unique(fold[presence])
+    fold = np.where(np.isin(fold, held), held.searchsorted(fold), SHARED)
+    return Folds(method, fold, presence, tuple(str(n + 1) for n in range(len(held))))
+
+
+def _check_count(count: int, method: str) -> None:
+    if not 2 <= count <= MAX_FOLDS:
+        raise InputError(
+            f"Cross-validation takes 2 to {MAX_FOLDS} folds, and {method} would make {count:,}. "
+            "Choose other folds."
+        )
+
+
+def _given(sample: Sample, labels: np.ndarray) -> Folds:
+    presence = sample.presence
+    if labels.shape not in (presence.shape, (presence.sum(),)):
+        raise InputError(
+            f"Give a fold for each of the {presence.sum():,} records, or for each of the "
+            f"{len(presence):,} points, not {labels.size:,} labels."
+        )
+    labelled = np.ones_like(presence) if labels.shape == presence.shape else presence
+    held = np.unique(labels[presence[labelled]])
+    _check_count(len(held), "your labels")
+    fold = np.full(len(presence), SHARED)
+    fold[labelled] = np.where(np.isin(labels, held), held.searchsorted(labels), SHARED)
+    return Folds("given", fold, presence, tuple(map(str, held)))
+
+
+def _on_a_plane(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """Eastings and northings, with the seam in the widest span of longitude that has no point."""
+    if not sample.coordinates.size:
+        raise InputError(
+            "Spatial folds need coordinates, and this model was fitted on a table without them. "
+            "Pass coordinates=(longitudes, latitudes), or use random folds."
+        )
+    lon, lat = np.nan_to_num(sample.coordinates)
+    # Where the study area rings the globe, only the records can say where the seam should be.
+    for points in (lon, lon[sample.presence]):
+        around = np.sort(points % 360)
+        spans = np.diff(around, append=around[0] + 360)
+        if spans.max() > 10:
+            break
+    seam = around[spans.argmax()] + spans.max() / 2
+    return (lon - seam) % 360 * np.cos(np.radians(lat[sample.presence].mean())), lat
+
+
+def _blocks(x: np.ndarray, y: np.ndarray, presence: np.ndarray, count: int) -> np.ndarray:
+    """Bands of latitude, each cut by longitude, so that all blocks hold about as many records."""
+    blocks = np.array_split(np.arange(count), max(2, isqrt(count)))
+    # The tilt orders records of one row or column of cells, and keeps each place in one block.
+    band = _cut(y + 1e-8 * x, presence, [len(each) for each in blocks])
+    fold = np.empty(len(x), int)
+    for number, each in enumerate(blocks):
+        here = band == number
+        fold[here] = each[0] + _cut((x + 1e-8 * y)[here], presence[here], [1] * len(each))
+    return fold
+
+
+def _cut(position: np.ndarray, presence: np.ndarray, shares: list[int]) -> np.ndarray:
+    """Each point's part, of parts that hold these shares of the records, cut midway between two."""
+    records = np.sort(position[presence])
+    firsts = -(-np.cumsum(shares[:-1], dtype=int) * len(records) // sum(shares))
+    firsts = firsts[(firsts > 0) & (firsts < len(records))]
+    return ((records[firsts - 1] + records[firsts]) / 2).searchsorted(position)
+
+
+def _checkerboard(x: np.ndarray, y: np.ndarray, presence: np.ndarray, count: int) -> np.ndarray:
+    """Squares that take turns among the folds. They shrink until every fold holds a record."""
+    side = max(np.ptp(x[presence]), np.ptp(y[presence]), 1e-9) / max(SQUARES_ACROSS, count)
+    for shrunk in side * 0.8 ** np.arange(20):
+        across, up = (np.floor((v - v[presence].min()) / shrunk + 0.5).astype(int) for v in (x, y))
+        fold = (across + isqrt(count) * up) % count
+        if len(np.unique(fold[presence])) == count:
+            break
+    return fold
