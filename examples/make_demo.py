@@ -66,7 +66,7 @@ def gaps(land: np.ndarray, layers: dict[str, np.ndarray]) -> dict[str, np.ndarra
         "greenness": cloudiness > np.quantile(cloudiness[land], 0.84),  # clouds
         "temperature": ~coarse_land,  # the climate grid's coastline is coarser
         "rainfall": ~coarse_land,
-        "soil_ph": (south < -0.12 + 0.1 * east) & (east > 0.05 + 0.2 * south),  # never surveyed
+        "soil_ph": (south < -0.2 + 0.1 * east) & (east > 0.12 + 0.2 * south),  # never surveyed
     }
 
 

@@ -18,6 +18,7 @@ _HOMES = {
     "predict_map": "study.api",
     "read_occurrences": "geo.occurrences",
     "solve": "core.solver",
+    "write_lambdas": "models.lambdas",
     "write_map": "study.api",
 }
 __all__ = list(_HOMES)

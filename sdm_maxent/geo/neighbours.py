@@ -1,10 +1,14 @@
 """The `spatial` baseline: gaps filled from the cells around them, as a GIS does it."""
 
+import threading
+
 import numpy as np
 from rasterio.fill import fillnodata
 from rasterio.windows import Window
 
 from sdm_maxent.geo.layers import Layers
+
+_one_at_a_time = threading.Lock()  # rasterio swaps the process's warning filters while it fills
 
 
 def fill_from_neighbours(layers: Layers, window: Window, radius: int) -> np.ndarray:
@@ -18,6 +22,7 @@ def fill_from_neighbours(layers: Layers, window: Window, radius: int) -> np.ndar
         gaps = np.isnan(layer)
         if gaps.any() and not gaps.all():
             method = "NEAREST" if name in layers.categorical else "INV_DIST"
-            filled = fillnodata(layer.copy(), ~gaps, radius, interpolation=method)
+            with _one_at_a_time:
+                filled = fillnodata(layer.copy(), ~gaps, radius, interpolation=method)
             layer[gaps] = filled[gaps]
     return block[:, halo:-halo, halo:-halo]

@@ -97,7 +97,8 @@ def _nearest(old: np.ndarray, new: np.ndarray, conversions: list[Any]) -> tuple[
 
 
 def _paired_verdict(old: np.ndarray, new: np.ndarray) -> str | None:
-    conversions = _CONVERSIONS + _FAHRENHEIT
+    could_be_air = max(np.abs(old).max(), np.abs(new).max()) < 150
+    conversions = _CONVERSIONS + (_FAHRENHEIT if could_be_air else [])
     if new.any() and old.any():
         ratio = np.abs(new).mean() / np.abs(old).mean()
         if not 1 / 3 < ratio < 3 and np.abs(new / ratio - old).mean() < 0.1 * old.std():

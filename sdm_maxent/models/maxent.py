@@ -234,7 +234,11 @@ class Maxent:
 
 
 def load_model(path: str | PathLike[str]) -> Maxent:
-    """Read a model file. It holds data only, so opening one cannot run code."""
+    """Read a model.sdm, or Maxent's .lambdas. Both are data: opening one cannot run code."""
+    if Path(path).suffix.lower() == ".lambdas":
+        from sdm_maxent.models.lambdas import read_lambdas
+
+        return read_lambdas(path)
     return model_file.read(Path(path), Maxent)
 
 

@@ -15,12 +15,11 @@ import numpy as np
 
 from sdm_maxent.core.outputs import OutputScale
 from sdm_maxent.errors import InputError
-from sdm_maxent.limits import MAX_MODEL_BYTES
+from sdm_maxent.limits import MAX_MODEL_BYTES, MAX_MODEL_TEXT_BYTES
 from sdm_maxent.models.methods import METHODS
 from sdm_maxent.models.sample import Sample
 
 FORMAT, VERSION = "sdm-maxent model", 1
-MAX_DOCUMENT_BYTES = 2**25
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
@@ -88,10 +87,10 @@ def read(path: Path, estimator: Callable[..., Model]) -> Model:
 
 def _open(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
     size = sum(member.file_size for member in archive.infolist())
-    if size > MAX_MODEL_BYTES or archive.getinfo("model.json").file_size > MAX_DOCUMENT_BYTES:
+    if size > MAX_MODEL_BYTES or archive.getinfo("model.json").file_size > MAX_MODEL_TEXT_BYTES:
         raise InputError(
             f"{path} is too large for a model file: the limit is {MAX_MODEL_BYTES >> 30} GB "
-            f"unpacked, of which {MAX_DOCUMENT_BYTES >> 20} MB may be text."
+            f"unpacked, of which {MAX_MODEL_TEXT_BYTES >> 20} MB may be text."
         )
     document = json.loads(archive.read("model.json"))
     if document["format"] != FORMAT:

@@ -7,7 +7,8 @@ import numpy as np
 
 from sdm_maxent.core.features import Features, Kind
 
-RIDGE = 0.02  # of each feature's variance
+RIDGE = 0.02
+FLOOR = 3e-5
 SMALLEST_CLASS = 0.01  # share of the records in a class that may stand in
 FLOATS_AT_ONCE = 2**20
 
@@ -24,6 +25,7 @@ class StandIns:
     hessian: np.ndarray
     m: np.ndarray
     index: np.ndarray  # the features that may stand in
+    normal: np.ndarray  # their part of the Hessian, with a ridge
     gain: float
 
     @staticmethod
@@ -40,7 +42,13 @@ class StandIns:
             weighted = (F - m[:, None]) * O * np.sqrt(p[first : first + step])
             hessian += weighted @ weighted.T
         rare = (features.kind == Kind.CLASS) & (m < SMALLEST_CLASS)
-        return cls(hessian, m, np.flatnonzero(cls.may_use(features) & ~rare), gain)
+        index = np.flatnonzero(cls.may_use(features) & ~rare)
+        # By layer: a ridge on each feature alone would flatten a square that is nearly linear.
+        same_layer = features.layer[index, None] == features.layer[index]
+        normal = hessian[np.ix_(index, index)] * (1 + RIDGE * same_layer) + FLOOR * np.eye(
+            len(index)
+        )
+        return cls(hessian, m, index, normal, gain)
 
     def replace(self, coefficients: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's coefficients on its known features only, and the change of its intercept."""
@@ -48,8 +56,7 @@ class StandIns:
         lost = np.ascontiguousarray(np.where(known, 0, coefficients))
         has = known[:, self.index]
         pull = (lost[:, None] @ self.hessian[:, self.index])[:, 0] * has
-        normal = self.hessian[np.ix_(self.index, self.index)]
-        normal += np.diag(RIDGE * normal.diagonal() + 1e-6)
+        normal = self.normal
         step = np.zeros_like(lost)
         batch = max(1, FLOATS_AT_ONCE // max(1, normal.size))
         for first in range(0, len(lost), batch):

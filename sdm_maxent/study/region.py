@@ -89,7 +89,7 @@ class Region:
 
     def doubtful_gap(self) -> str | None:
         """The largest gap that the records cannot tell from sea, in words, if there is one."""
-        if not self._usable.any():
+        if self._usable.sum() < self.settings.min_records:
             return None
         cells = 1 - self.census.known / self.census.cells
         held = np.isnan(self.values[:, self._usable]).sum(axis=1)

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from virtual import landscape
+
+import sdm_maxent as sdm
+from sdm_maxent.core.features import Kind
+from sdm_maxent.core.patterns import find_patterns
+from sdm_maxent.core.problem import Recipe
+
+
+def sample_of(X, y):
+    return sdm.Maxent("aware-single", "l", categorical=["cover"]).fit(X, y).sample_
+
+
+@given(st.integers(0, 999))
+def test_structured_sums_equal_those_of_the_matrices(seed):
+    X, y, _ = landscape(seed, cells=300, records=40)
+    X = X.assign(rain=X["rain"].round(0) * 1e4 + 3e5, soil=X["soil"] * 1e-5)
+    sample = sample_of(X, y)
+    problem = sample.problem(Recipe("lqpht"))
+    assert set(problem.features.kind) == set(Kind)
+    weights = np.random.default_rng(seed).dirichlet(np.ones(len(problem.q)))
+    total, known = problem.design.sums(weights)
+    assert total == pytest.approx(weights @ problem.F, abs=1e-9)
+    assert known == pytest.approx(weights @ problem.O, abs=1e-9)
+    F, O = problem.features.evaluate(sample.presences)
+    assert problem.m == pytest.approx(F.sum(axis=1) / O.sum(axis=1), abs=1e-9)
+
+
+@pytest.mark.parametrize("features", ["l", "lqp", "auto", "lqpht"])
+def test_the_structured_solution_is_the_dense_one(features):
+    problem = sample_of(*landscape(1, cells=600)[:2]).problem(Recipe(features))
+    dense = sdm.solve(problem.F, problem.O, problem.m, problem.beta, problem.q)
+    assert np.abs(problem.solve().p - dense.p).sum() < 1e-4
+
+
+def test_each_layer_earns_its_classes_and_widths_by_its_own_records():
+    X, y, _ = landscape(0, records=100, gaps=False)
+    X.loc[3:99, "soil"], X.loc[12:99, "rain"], X.loc[1:99, "slope"] = np.nan, np.nan, np.nan
+    sample = sample_of(X, y)
+    problem = sample.problem(Recipe(regularization=2))
+    features, names = problem.features, problem.feature_names
+
+    def kinds(layer):
+        number = sample.names.index(layer)
+        return set(features.kind[(features.layer == number) | (features.other == number)])
+
+    assert kinds("slope") == set()
+    assert kinds("soil") == {Kind.LINEAR}
+    assert kinds("rain") == {Kind.LINEAR, Kind.QUADRATIC}
+    assert kinds("heat") == {Kind.LINEAR, Kind.QUADRATIC, Kind.PRODUCT, Kind.HINGE}
+
+    def beta(layer, r):
+        x = X[layer][y == 1].dropna()
+        return 2 * r * x.std() / (X[layer].max() - X[layer].min()) / np.sqrt(len(x))
+
+    assert problem.beta[names.index("soil")] == pytest.approx(beta("soil", 1.0))
+    assert problem.beta[names.index("rain")] == pytest.approx(beta("rain", 0.8 - 0.3 * 2 / 7))
+
+
+def test_presences_join_the_background_once_and_carry_at_most_a_twentieth():
+    X, y, _ = landscape(0, cells=500, records=400)
+    assert len(sample_of(X, y).pool) == 500  # all of them are background cells already
+    X.loc[:199, "slope"] += 1e-3
+    X.loc[:199, "height"] += 1e-3
+    q = sample_of(X, y).problem(Recipe()).q
+    assert len(q) == 700
+    assert q[500:].sum() == pytest.approx(0.05)
+
+
+@given(st.integers(0, 999), st.integers(1, 70), st.integers(0, 300))
+def test_patterns_rebuild_the_mask(seed, layers, cells):
+    mask = np.random.default_rng(seed).random((layers, cells)) < 0.1
+    patterns, pattern = find_patterns(mask)
+    assert (patterns[pattern].T == mask).all()
+    assert len(np.unique(patterns, axis=0)) == len(patterns)
