@@ -8,22 +8,14 @@ from xml.etree.ElementTree import Element, SubElement
 
 from sdm_maxent.geo.fates import Fate
 
-# All are safe for colour-blind readers: viridis, ColorBrewer, and Okabe and Ito's set.
-VIRIDIS = [
-    "#440154",
-    "#472d7b",
-    "#3b528b",
-    "#2c728e",
-    "#21918c",
-    "#28ae80",
-    "#5ec962",
-    "#addc30",
-    "#fde725",
-]
-RED_TO_BLUE = ["#b2182b", "#ef8a62", "#f7f7f7", "#67a9cf", "#2166ac"]
-PURPLES = ["#fcfbfd", "#dadaeb", "#9e9ac8", "#6a51a3", "#3f007d"]
-ORANGES = ["#fdae6b", "#f16913", "#a63603"]
-DISTINCT = ["#e69f00", "#56b4e9", "#009e73", "#f0e442", "#0072b2", "#d55e00", "#cc79a7", "#000000"]
+# The colours of drawing.py, which is too slow to import. All suit colour-blind readers.
+VIRIDIS = "#440154 #472d7b #3b528b #2c728e #21918c #28ae80 #5ec962 #addc30 #fde725"
+RED_TO_BLUE = (
+    "#67001f #b2182b #d6604d #f4a582 #fddbc7 #f7f7f7 #d1e5f0 #92c5de #4393c3 #2166ac #053061"
+)
+PURPLES = "#fcfbfd #dadaeb #9e9ac8 #6950a3 #3f007d"
+ORANGES = ("#fdae6b", "#f16913", "#a63603")
+DISTINCT = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
 GREY = "#e0e0e0"
 
 Entry = tuple[float, str, str]  # a value, its colour and its label
@@ -109,7 +101,7 @@ def _fewer_layers(count: int) -> list[Entry]:
     ]
 
 
-def _ramp(colours: Sequence[str], low: float, high: float) -> Element:
+def _ramp(ramp: str, low: float, high: float) -> Element:
     """Fixed limits, so that maps can be compared. Values beyond them get the end colours."""
     pipe = Element("pipe")
     limits = {"classificationMin": low, "classificationMax": high}
@@ -124,8 +116,9 @@ def _ramp(colours: Sequence[str], low: float, high: float) -> Element:
         maximumValue=high,
         clip=0,
     )
+    colours = ramp.split()
     for i, colour in enumerate(colours):
-        value = low + (high - low) * i / (len(colours) - 1)
+        value = round(low + (high - low) * i / (len(colours) - 1), 9)
         add(shader, "item", value=value, color=colour, alpha=255, label=f"{value:g}")
     return pipe
 

@@ -1,0 +1,9 @@
+"""The QGIS Processing plugin. It runs in QGIS's own Python and only calls the command line."""
+
+from typing import Any
+
+
+def classFactory(iface: Any) -> Any:
+    from .provider import Plugin
+
+    return Plugin()

@@ -1,0 +1,116 @@
+"""One Processing algorithm for each command."""
+
+from __future__ import annotations
+
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from qgis import core
+
+from . import program, results
+from .parameters import TABLES, Values, define
+
+MOST_RESULTS_LOADED = 10
+
+_ABOUT_LAYERS = (
+    "A layer is known by the name of its file, or of its band or variable in a file of several. "
+    "Layers may have gaps, and may differ in grid and CRS."
+)
+
+
+class Command(core.QgsProcessingAlgorithm):
+    purpose: str
+    # Files of a result that the next step of a model can take, by the name of the output.
+    files: tuple[tuple[str, str, Any], ...] = (
+        ("report", "report.html", core.QgsProcessingOutputHtml),
+    )
+
+    def name(self) -> str:
+        return self.displayName().lower()
+
+    def displayName(self) -> str:
+        return type(self).__name__
+
+    def shortHelpString(self) -> str:
+        return f"{self.purpose}\n{_ABOUT_LAYERS}"
+
+    def createInstance(self) -> Command:
+        return type(self)()
+
+    def initAlgorithm(self, config: Any = None) -> None:
+        rasters = core.QgsProcessing.SourceType.TypeRaster
+        for parameter in (
+            self.first_parameter(),
+            core.QgsProcessingParameterMultipleLayers("layers", "Environmental layers", rasters),
+            *map(define, program.ABOUT["settings"][self.name()]),
+            core.QgsProcessingParameterBoolean("load", "Add the results to the map", True),
+            core.QgsProcessingParameterFolderDestination("out", "Folder for the results"),
+        ):
+            self.addParameter(parameter)
+        for name, _, output in self.files:
+            self.addOutput(output(name, name.capitalize()))
+
+    def first_parameter(self) -> core.QgsProcessingParameterDefinition:
+        return core.QgsProcessingParameterFeatureSource("occurrences", "Species records", TABLES)
+
+    def first_argument(self, values: Values) -> Path:
+        return values.features("occurrences")
+
+    def processAlgorithm(
+        self, parameters: dict[str, Any], context: Any, feedback: Any
+    ) -> dict[str, Any]:
+        command = [program.find_program(), self.name(), "--json"]
+        with ExitStack() as stack:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sdm-maxent-")))
+            values = Values(self, parameters, context, scratch)
+            out = Path(values.get("FileOutput", "out")).absolute()
+            command += map(str, [self.first_argument(values), *values.rasters(), f"--out={out}"])
+            command += values.options(program.ABOUT["settings"][self.name()])
+            if "--overwrite" in command and context.project() is not None:
+                stack.enter_context(results.released(out, context.project()))
+            summaries = program.run(command, scratch, feedback)
+
+        folders = [out / summary.get("folder", "") for summary in summaries]
+        if values.get("Boolean", "load"):
+            for folder in folders[:MOST_RESULTS_LOADED]:
+                results.load_on_completion(folder, context, is_shown=folder == folders[0])
+            if len(folders) > MOST_RESULTS_LOADED:
+                feedback.pushInfo(f"The first {MOST_RESULTS_LOADED} are loaded. All are in {out}")
+        # With several species there is no one map or model that a next step could mean.
+        paths = {name: folders[0] / file for name, file, _ in self.files if len(folders) == 1}
+        return {"out": str(out)} | {
+            name: str(path) for name, path in paths.items() if path.exists()
+        }
+
+
+class Inspect(Command):
+    purpose = "Shows which layers have gaps, and how many cells and records they would cost."
+
+
+class Compare(Command):
+    purpose = "Fits one species with each method for gaps, and scores them on the same records."
+
+
+class Fit(Command):
+    purpose = (
+        "Fits a Maxent model to each species, maps its habitat suitability and evaluates it. "
+        "Records and cells that lack some of the layers are kept."
+    )
+    files = (
+        *Command.files,
+        ("suitability", "suitability.tif", core.QgsProcessingOutputRasterLayer),
+        ("model", "model.sdm", core.QgsProcessingOutputFile),
+    )
+
+
+class Predict(Command):
+    purpose = "Maps a fitted model in another place or time, from layers of the same names."
+    files = Fit.files[:2]
+
+    def first_parameter(self) -> core.QgsProcessingParameterDefinition:
+        return core.QgsProcessingParameterFile("model", "Model, from Fit", extension="sdm")
+
+    def first_argument(self, values: Values) -> Path:
+        return Path(values.get("File", "model")).absolute()

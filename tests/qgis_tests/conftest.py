@@ -1,0 +1,36 @@
+import json
+import os
+import subprocess
+import textwrap
+from pathlib import Path
+
+import pytest
+
+QGIS_PYTHON = "/usr/bin/python3"
+
+
+@pytest.fixture(scope="session")
+def qgis(require, tmp_path_factory):
+    """Run the body of a function in one headless QGIS, with the helpers of in_qgis.py at hand."""
+    require(Path(QGIS_PYTHON).exists() and Path("/usr/share/qgis/python").is_dir(), "QGIS")
+    home = tmp_path_factory.mktemp("qgis-home")
+    environment = {"HOME": home, "XDG_RUNTIME_DIR": home, "QGIS_CUSTOM_CONFIG_PATH": home}
+    environment |= {"PATH": os.defpath, "LANG": "C.UTF-8", "QT_QPA_PLATFORM": "offscreen"}
+    with subprocess.Popen(
+        [QGIS_PYTHON, "-B", Path(__file__).with_name("in_qgis.py")],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=environment,
+        encoding="utf-8",
+    ) as process:
+
+        def call(body, **arguments):
+            code = f"def call({', '.join(arguments)}):\n"
+            code += textwrap.indent(textwrap.dedent(body), "    ")
+            print(json.dumps([code, arguments], default=str), file=process.stdin, flush=True)
+            answer = json.loads(process.stdout.readline())
+            if "traceback" in answer:
+                pytest.fail(answer["traceback"])
+            return answer["value"]
+
+        yield call

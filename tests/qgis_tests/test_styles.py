@@ -1,0 +1,155 @@
+"""Styles and projects, judged by what QGIS draws."""
+
+import math
+import shutil
+
+import geopandas as gpd
+import numpy as np
+import pytest
+import shapely
+from matplotlib import colormaps
+from matplotlib.colors import to_hex, to_rgb
+from rasterio import Affine
+from rasterio.crs import CRS
+from rasterio.windows import Window
+
+from sdm_maxent.geo.fates import Fate
+from sdm_maxent.geo.geotiff import CogWriter, RasterFormat
+from sdm_maxent.geo.grid import Grid
+from sdm_maxent.geo.placement import write_records
+from sdm_maxent.report import drawing
+from sdm_maxent.report.qgis import MAX_PROJECT_LAYERS, add_qgis_files, write_project
+
+GREY, NAN = "#e0e0e0", math.nan
+SUITABILITY = RasterFormat("suitability", ("suitability",))
+COVERAGE = RasterFormat("coverage", ("layers",), "uint8", 0, tags={"layer_count": "3"})
+
+
+def write_row(path, form, *bands, crs="EPSG:32629"):
+    """A raster of one row, with cell i centred on (i + 0.5, 9.5)."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    crs = crs and CRS.from_user_input(crs)
+    writer = CogWriter(path, Grid(crs, Affine(1, 0, 0, 0, -1, 10), len(bands[0]), 1), form)
+    writer.write(Window(0, 0, len(bands[0]), 1), np.array(bands, form.dtype)[:, None])
+    writer.finish()
+
+
+def centres(count):
+    return [(i + 0.5, 9.5) for i in range(count)]
+
+
+def ramp(name, *places):
+    return [to_hex(colormaps[name](float(place))) for place in places]
+
+
+def assert_alike(drawn, expected):
+    assert [each is None for each in drawn] == [each is None for each in expected]
+    rgb = [[to_rgb(each) for each in colours if each] for colours in (drawn, expected)]
+    np.testing.assert_allclose(*rgb, atol=0.04)
+
+
+@pytest.mark.parametrize(
+    ("form", "values", "expected"),
+    [
+        (SUITABILITY, [0.1, 0.5, 0.8], ramp(drawing.SUITABILITY, 0.1, 0.5, 0.8)),
+        (COVERAGE, [3, 2, 1], [GREY, "#fdae6b", "#f16913"]),
+        (RasterFormat("binary", ("b",), "uint8", 255), [0, 1], [GREY, drawing.GREEN]),
+        (
+            RasterFormat("change", ("c",), "uint8", 255),
+            [0, 1, 2, 3],
+            [GREY, drawing.RED, drawing.GREEN, drawing.BLUE],
+        ),
+        (RasterFormat("uncertainty", ("u",)), [0, 0.125, 0.4], ramp("Purples", 0, 0.5, 1)),
+        (RasterFormat("difference", ("d",)), [-0.9, 0, 0.2], ramp(drawing.DIVERGING, 0, 0.5, 0.7)),
+        (RasterFormat("novelty", ("n",)), [-900, 0, 20], ramp(drawing.DIVERGING, 0, 0.5, 0.7)),
+        (
+            RasterFormat("richness", ("r",), tags={"maximum": "4"}),
+            [0, 1, 4],
+            ramp(drawing.SUITABILITY, 0, 0.25, 1),
+        ),
+    ],
+    ids=lambda each: getattr(each, "kind", ""),
+)
+def test_a_raster_opens_styled_with_clear_nodata(qgis, tmp_path, form, values, expected):
+    write_row(tmp_path / "map.tif", form, [*values, form.nodata])
+    add_qgis_files(tmp_path, "Title")
+    drawn = qgis(
+        "return colours([core.QgsRasterLayer(path)], points, 0.2)",
+        path=tmp_path / "map.tif",
+        points=centres(len(values) + 1),
+    )
+    assert_alike(drawn, [*expected, None])
+
+
+def test_every_fate_is_drawn_in_its_own_way_and_used_records_lie_on_top(qgis, tmp_path):
+    points = centres(len(Fate))
+    records = gpd.GeoDataFrame(
+        {"fate": [*map(str, Fate), "duplicate"]},
+        geometry=shapely.points([*points, points[0]]),
+        crs=32629,
+    )
+    write_records(records, tmp_path / "records.gpkg")
+    add_qgis_files(tmp_path, "Title")
+    drawn, labels, shapes = qgis(
+        """
+        layer = core.QgsVectorLayer(path)
+        kinds = layer.renderer().categories()
+        shapes = [kind.symbol().symbolLayer(0).properties()["name"] for kind in kinds]
+        return colours([layer], points, 0.2), [kind.label() for kind in kinds], shapes
+        """,
+        path=tmp_path / "records.gpkg",
+        points=points,
+    )
+    assert labels == list(Fate)
+    assert drawn[0] == "#ffffff" and None not in drawn
+    assert len(set(zip(drawn, shapes, strict=True))) == len(Fate)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:32629", "+proj=laea +lat_0=12 +lon_0=34 +R=6371000", None])
+def test_a_moved_project_has_its_crs_overlay_and_names(qgis, tmp_path, crs):
+    folder, name = tmp_path / "first", '<b>Açaí & "co" [% 1+1 %]\x07'
+    novelty = RasterFormat("novelty", ("MESS", "limiting"), classes={1: "rain", 2: name})
+    write_row(folder / "suitability.tif", SUITABILITY, [1, 1, NAN], crs=crs)
+    write_row(folder / "coverage.tif", COVERAGE, [3, 2, 0], crs=crs)
+    write_row(folder / "novelty.tif", novelty, [5, -5, NAN], [0, 2, NAN], crs=crs)
+    add_qgis_files(folder, name)
+    moved = folder.rename(tmp_path / "moved ü #1")
+    seen = qgis(
+        """
+        assert project.read(path)
+        (gaps,), (limiting,) = map(project.mapLayersByName, names)
+        return {
+            "legend": legend(),
+            "crs": [project.crs().toWkt(), gaps.crs().toWkt()],
+            "map": colours(shown(), points, 0.2),
+            "overlaid": colours([gaps, *shown()], points, 0.2),
+            "limiting": colours([limiting], points, 0.2),
+            "labels": [each.label for each in limiting.renderer().classes()],
+        }
+        """,
+        path=moved / "project.qgs",
+        names=["cells with fewer layers", "limiting layer"],
+        points=centres(3),
+    )
+    name = name.replace("\x07", " ")
+    layers = ["cells with fewer layers", "suitability*", "novelty", "limiting layer"]
+    assert seen["legend"] == [[f"{name}*", layers]]
+    for wkt in seen["crs"]:
+        assert CRS.from_wkt(wkt) == CRS.from_user_input(crs) if crs else not wkt
+    assert seen["map"] == ["#fde725", "#fde725", None]
+    assert seen["overlaid"][::2] == ["#fde725", None] and seen["overlaid"][1] != "#fde725"
+    assert seen["limiting"] == [GREY, drawing.ORANGE, None]
+    assert seen["labels"] == ["nothing novel", "rain", name]
+
+
+def test_a_project_of_hundreds_of_species_opens(qgis, tmp_path):
+    write_row(tmp_path / "0" / "suitability.tif", SUITABILITY, [1])
+    write_row(tmp_path / "0" / "coverage.tif", COVERAGE, [3])
+    for i in range(1, 230):
+        shutil.copytree(tmp_path / "0", tmp_path / str(i))
+    groups = {f"Species {i}": [tmp_path / str(i)] for i in range(230)}
+    write_project(tmp_path / "study.qgs", "Study", groups)
+    legend = qgis("project.read(path); return legend()", path=tmp_path / "study.qgs")
+    assert legend[:2] == [["Species 0*", ["suitability*"]], ["Species 1", ["suitability*"]]]
+    assert len(legend) == MAX_PROJECT_LAYERS + 1 and "BROKEN" not in str(legend)
+    assert legend[-1][0].startswith("Not every map is listed")
