@@ -1,0 +1,147 @@
+"""Jobs that share a pass over the layers, as they are sent to a worker and run there."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.geo.layers import Layers
+from sdm_maxent.geo.tiles import Spread
+from sdm_maxent.models.maxent import load_model
+from sdm_maxent.study.batch.stamps import Stamp, Stamped
+from sdm_maxent.study.fit import SpeciesFit
+from sdm_maxent.study.inputs import checksums
+from sdm_maxent.study.jobs import Job, run_jobs
+from sdm_maxent.study.predict import Projection, layers_for
+from sdm_maxent.study.region import Region
+from sdm_maxent.study.settings import Settings
+from sdm_maxent.study.training import TooFewRecords, Training
+from sdm_maxent.threads import in_order
+
+
+class Status(StrEnum):
+    TO_DO = "to do"
+    DONE = "done"
+    UP_TO_DATE = "up to date"
+    TOO_FEW = "too few records"
+    FAILED = "failed"
+    NO_MODEL = "no model"
+
+    @property
+    def has_result(self) -> bool:
+        return self in (Status.DONE, Status.UP_TO_DATE)
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    species: str
+    region: str
+    scenario: str
+    settings: Settings
+    stamp: Stamp
+    inputs: dict[str, str]
+    model_file: Path | None = None  # for a projection
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: Path
+    status: Status
+    message: str = ""
+
+    @classmethod
+    def of_error(cls, task: Task, error: Exception) -> Self:
+        status = Status.TOO_FEW if isinstance(error, TooFewRecords) else Status.FAILED
+        is_expected = isinstance(error, InputError | OSError)
+        message = str(error) if is_expected else f"Unexpected {type(error).__name__}: {error}"
+        return cls(task.stamp.folder, status, message)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch(ABC):
+    tasks: tuple[Task, ...]
+
+    def __call__(self, spread: Spread = in_order) -> list[Outcome]:
+        """Safe to repeat, as when a worker was lost part-way. A failure stays with its own job."""
+        outcomes: list[Outcome] = []
+        passes: dict[Any, tuple[Layers, list[tuple[Task, Job]]]] = {}
+        for task in self.tasks:
+            try:
+                if task.stamp.is_current():
+                    outcomes.append(Outcome(task.stamp.folder, Status.DONE))
+                    continue
+                task.stamp.check_replaceable(task.settings.overwrite)
+                job, layers, sharing = self._job(task)
+            except Exception as error:
+                outcomes.append(Outcome.of_error(task, error))
+                continue
+            stamped = Stamped(job, task.stamp, {"region": task.region, "scenario": task.scenario})
+            passes.setdefault(sharing, (layers, []))[1].append((task, stamped))
+        for layers, jobs in passes.values():
+            outcomes += _write(jobs, layers, spread)
+        return outcomes
+
+    def one_by_one(self) -> list[Self]:
+        return [replace(self, tasks=(task,)) for task in self.tasks]
+
+    @abstractmethod
+    def _job(self, task: Task) -> tuple[Job, Layers, Any]:
+        """The job, its layers, and a key that is equal for layers that read alike."""
+
+
+def _write(jobs: Sequence[tuple[Task, Job]], layers: Layers, spread: Spread) -> list[Outcome]:
+    try:
+        run_jobs([job for _, job in jobs], layers, True, spread)
+    except Exception as error:
+        if len(jobs) == 1:
+            return [Outcome.of_error(jobs[0][0], error)]
+    else:
+        return [Outcome(task.stamp.folder, Status.DONE) for task, _ in jobs]
+    outcomes = []  # the pass is lost, so find out whose fault it was
+    for task, job in jobs:
+        done = [Outcome(task.stamp.folder, Status.DONE)]
+        outcomes += done if task.stamp.is_current() else _write([(task, job)], layers, spread)
+    return outcomes
+
+
+class Share(Region):
+    """A sampled region with the records of only a few species."""
+
+    @classmethod
+    def of(cls, region: Region, rows: np.ndarray) -> Self:
+        parts = {each.name: getattr(region, each.name) for each in fields(Region)}
+        parts["records"] = region.records.iloc[rows].reset_index(drop=True)
+        return cls(**parts | {"values": region.values[:, rows], "effort": region.effort[rows]})
+
+    def doubtful_gap(self) -> None:
+        """The plan has judged that by all the records. These few would judge otherwise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fits(Batch):
+    region: Share
+
+    def _job(self, task: Task) -> tuple[Job, Layers, Any]:
+        training = Training.of(self.region, task.species, task.settings)
+        layers = training.region.layers
+        return SpeciesFit(training, task.stamp.folder, task.inputs), layers, layers
+
+
+@dataclass(frozen=True, eq=False)
+class Projections(Batch):
+    layers: Layers  # already on their grid and in their region
+
+    def _job(self, task: Task) -> tuple[Job, Layers, Any]:
+        assert task.model_file
+        model = load_model(task.model_file)
+        without = tuple(name for name in task.settings.without if name in model.layers_)
+        model, settings = model.without(*without), replace(task.settings, without=without)
+        layers = layers_for(model, self.layers, replace(settings, grid=None, area=None))
+        inputs = checksums([task.model_file]) | task.inputs
+        job = Projection(model, layers, task.stamp.folder, settings, inputs)
+        return job, layers, (layers.names, layers.categorical, layers.grid, layers.area_layer)

@@ -1,0 +1,192 @@
+"""A study's data, each part opened, checked and checksummed once however many jobs use it."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.geo.area import read_regions
+from sdm_maxent.geo.fates import Fate
+from sdm_maxent.geo.layers import Layers
+from sdm_maxent.geo.placement import check_axes, explain_no_records, settle_crs
+from sdm_maxent.geo.points import coordinates_of
+from sdm_maxent.study.background import effort_at, given_cells
+from sdm_maxent.study.batch.stamps import fingerprint
+from sdm_maxent.study.batch.study import OF_THE_RUN, Study, concerning
+from sdm_maxent.study.inputs import checksums, input_files, read_layers, read_records
+from sdm_maxent.study.region import Region
+from sdm_maxent.study.settings import Settings
+
+WHOLE = ""  # the one region of a study that names none
+
+_OF_READING = ("species_column", "x_column", "y_column", "occurrence_crs", "fold_column")
+_OF_OPENING = ("categorical", "continuous", "layer_crs", "grid", "area")
+# Species that differ only in these share a sample. Any other setting may change it.
+_AFTER_SAMPLING = (
+    *OF_THE_RUN,
+    *("thin", "min_records", "buffer", "missing", "features", "regularization", "clamp"),
+    *("fill_radius", "folds", "fold_count", "threshold", "tune", "jackknife", "bootstrap"),
+    *("null_models", "survey", "map_only"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Ground:
+    """Records and layers in one region, with the settings by which they are sampled."""
+
+    records: gpd.GeoDataFrame
+    layers: Layers
+    settings: Settings
+
+    def sample(self, rows: np.ndarray) -> Region:
+        """The region with only these of the records."""
+        return Region.sample(self.records.iloc[rows], self.layers, self.settings)
+
+    def check_area(self) -> None:
+        """As `fit` does, judge by all the records whether a large gap may be sea."""
+        if not self.layers.area_given and (doubt := self._doubt):
+            raise InputError(doubt)
+
+    @cached_property
+    def _doubt(self) -> str | None:
+        region = Region.sample(self.records, self.layers, self.settings)
+        if not (region.records["fate"] == Fate.USED).any():
+            with region.layers:
+                return explain_no_records(region.records, region.layers)
+        return region.doubtful_gap()
+
+
+class Grounds:
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.regions = _regions(study)
+        self._made: dict[tuple[Any, ...], Any] = {}
+        self._checksums: dict[str, str] = {}
+        self.records = self._records(study.settings)
+        groups = self.records.groupby("species").indices
+        # As in `fit`, nameless rows go with the species if there is only one.
+        everything = np.arange(len(self.records))
+        self.rows_of = groups if len(groups) > 1 else dict.fromkeys(groups, everything)
+
+    def ground(self, sources: tuple[Path, ...], settings: Settings, region: str) -> Ground:
+        records = self._records(settings)
+
+        def checked() -> Layers:
+            # On all the regions at once, since one may lie where another's swapped records would.
+            with settle_crs(self._opened(sources, settings), records) as layers:
+                check_axes(records, layers)
+                if not self.rows_of:
+                    raise InputError(explain_no_records(records, layers))
+                given_cells(layers, settings)
+                effort_at(layers, np.empty(0, np.int64), settings)
+            return layers
+
+        def made() -> Ground:
+            whole = self._once(("checked", sources, key), checked)
+            return Ground(records, self._in_region(whole, settings, region), settings)
+
+        described = settings.described("fit")
+        key = _key(settings, (name for name in described if name not in _AFTER_SAMPLING))
+        return self._once(("ground", sources, key, region), made)
+
+    def scenario(self, sources: tuple[Path, ...], settings: Settings, region: str) -> Layers:
+        return self._once(
+            ("scenario", sources, _key(settings, _OF_OPENING), region),
+            lambda: self._in_region(self._opened(sources, settings), settings, region),
+        )
+
+    def inputs(self, source: Any, layers: Layers, settings: Settings) -> dict[str, str]:
+        """The checksums for a summary."""
+        regions = [self.study.regions.file] if self.study.regions else []
+        files = self._once(
+            ("files", str(source), layers, _key(settings, Settings.files())),
+            lambda: input_files(source, layers, settings),
+        )
+        return self._checksums_of([*files, *filter(Path.is_file, regions)])
+
+    def fingerprint(self, layers: Layers, settings: Settings, command: str, region: str) -> str:
+        """Of the layers, region and settings, wherever their files lie."""
+
+        def digest() -> str:
+            files = input_files(None, layers, settings)
+            if settings.bias is not None:  # a raster's values may lie in other files
+                files += layers.beside(settings.bias).files
+            for name in Settings.files():
+                if isinstance(path := getattr(settings, name), Path) and path.is_dir():
+                    files += filter(Path.is_file, path.iterdir())
+            content = {(Path(file).name, sha) for file, sha in self._checksums_of(files).items()}
+            shapes = self.regions[region]
+            outline = None if shapes is None else [str(shapes.crs), *shapes.to_wkb(hex=True)]
+            return fingerprint(sorted(content), layers.names, outline, described)
+
+        described = {
+            name: value.name if isinstance(value := getattr(settings, name), Path) else plain
+            for name, plain in settings.described(command).items()
+            if name not in OF_THE_RUN
+        }
+        return self._once(("fingerprint", layers, _key(settings, described), region), digest)
+
+    def rows_fingerprint(self, rows: np.ndarray, settings: Settings) -> str:
+        """Of some of the records, wherever in the file they stand."""
+
+        def row_hashes() -> np.ndarray:
+            x, y = coordinates_of(records)
+            table = pd.DataFrame(records.drop(columns=["row", records.geometry.name]))
+            columns = [*(column for _, column in table.items()), pd.Series(x), pd.Series(y)]
+            return np.column_stack([pd.util.hash_pandas_object(c, index=False) for c in columns])
+
+        records = self._records(settings)
+        hashes = self._once(("hashes", id(records)), row_hashes)[rows]
+        return fingerprint(str(records.crs), hashlib.sha256(hashes).hexdigest())
+
+    def _records(self, settings: Settings) -> gpd.GeoDataFrame:
+        key = "records", _key(settings, _OF_READING)
+        return self._once(key, lambda: read_records(self.study.records, settings))
+
+    def _opened(self, sources: tuple[Path, ...], settings: Settings) -> Layers:
+        def opened() -> Layers:
+            if self.study.regions and settings.area in (None, "all"):
+                union = pd.concat(self.regions.values())
+                return read_layers(sources, replace(settings, area=union))
+            return read_layers(sources, settings)
+
+        return self._once(("layers", sources, _key(settings, _OF_OPENING)), opened)
+
+    def _in_region(self, layers: Layers, settings: Settings, region: str) -> Layers:
+        if (shapes := self.regions[region]) is None:
+            return layers
+        with concerning(f"The region {region}"):
+            is_masked = settings.area not in (None, "all")
+            return layers.narrowed(shapes) if is_masked else layers.within(shapes)
+
+    def _checksums_of(self, files: list[Path]) -> dict[str, str]:
+        if new := [file for file in dict.fromkeys(files) if str(file) not in self._checksums]:
+            self._checksums |= checksums(new)
+        return {str(file): self._checksums[str(file)] for file in files}
+
+    def _once(self, key: tuple[Any, ...], make: Any) -> Any:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+
+def _key(settings: Settings, names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(repr(getattr(settings, name)) for name in names)
+
+
+def _regions(study: Study) -> dict[str, gpd.GeoSeries | None]:
+    if study.regions is None:
+        return {WHOLE: None}
+    with concerning("[regions]"):
+        regions = read_regions(study.regions.file, study.regions.name_column)
+        for name in study.regions.names:
+            if name not in regions:
+                raise unknown_name("region", name, regions)
+    return {name: regions[name] for name in study.regions.names or regions}

@@ -1,0 +1,142 @@
+"""Running a study: fits, then projections, then what the study adds."""
+
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.progress import track
+from sdm_maxent.study.batch import overview
+from sdm_maxent.study.batch.batches import Outcome, Status
+from sdm_maxent.study.batch.engines import Engine, Local, work_through
+from sdm_maxent.study.batch.plan import Plan, Planned
+from sdm_maxent.study.batch.richness import map_richness
+from sdm_maxent.study.batch.study import Study, concerning, load_study
+from sdm_maxent.threads import using_threads
+
+MAX_WORKERS = 1024
+
+log = logging.getLogger("sdm_maxent")
+
+
+@dataclass(frozen=True, eq=False)
+class StudyResults:
+    out: Path
+    table: pd.DataFrame  # a row for each species, region and scenario
+    notes: list[str]
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """The rows of the jobs that were tried and have no result."""
+        fine = Status.DONE, Status.UP_TO_DATE, Status.TO_DO
+        return self.table[~self.table["status"].isin(fine)]
+
+
+def run(
+    study: str | os.PathLike[str] | Mapping[str, Any],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    dry_run: bool = False,
+    overwrite: bool = False,
+) -> StudyResults:
+    """Map many species over regions and scenarios, redoing only what has changed.
+
+    Parameters
+    ----------
+    study
+        A study file, or a dict with the same keys, whose paths start from the working directory.
+    out
+        The folder for results, in place of the study's.
+    workers
+        Processes on this machine; by default one a core.
+    scheduler
+        The address of a Dask scheduler, whose workers then do the work.
+    dry_run
+        Only check the study and list its jobs.
+    overwrite
+        Also replace results that this study did not write.
+
+    Returns
+    -------
+    `.table` has a row for each job, and `.failures` the rows of those that gave no result.
+    """
+    results = run_study(study, out, workers, scheduler, dry_run, overwrite)
+    if failed := len(results.failures):
+        log.warning("%s of %s jobs gave no result; see `.failures`.", failed, len(results.table))
+    return results
+
+
+def run_study(
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    out: str | os.PathLike[str] | None,
+    workers: int | None,
+    scheduler: str | None,
+    dry_run: bool,
+    overwrite: bool,
+) -> StudyResults:
+    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MAX_WORKERS):
+        raise InputError(f"--workers must be from 1 to {MAX_WORKERS}, not {workers!r}.")
+    if workers and scheduler:
+        raise InputError("A cluster has its own workers. Give --workers or --scheduler, not both.")
+    study = load_study(source)
+    study = replace(
+        study,
+        out=study.out if out is None else Path(out).expanduser().absolute(),
+        settings=replace(study.settings, overwrite=overwrite or study.settings.overwrite),
+    )
+    with using_threads(study.settings.threads):
+        with concerning(study.file and source):
+            plan = Plan(study)
+        outcomes = {
+            (folder := job.task.stamp.folder): Outcome(
+                folder, Status.UP_TO_DATE if job.is_done else Status.TO_DO
+            )
+            for job in plan.jobs
+        }
+        if dry_run:
+            return StudyResults(study.out, overview.job_table(plan, outcomes), [])
+        with closing(_engine(study, plan, workers, scheduler)) as engine:
+            _work(plan, outcomes, engine)
+        table = overview.job_table(plan, outcomes)
+        notes = overview.write_overview(plan, outcomes, table)
+    return StudyResults(study.out, table, notes)
+
+
+def _engine(study: Study, plan: Plan, workers: int | None, scheduler: str | None) -> Engine:
+    if scheduler is None:
+        return Local(workers)
+    from sdm_maxent.study.batch.cluster import Cluster
+
+    files = {file for view in plan.views for file in view.layers.files}
+    results = next(path for path in (study.out, *study.out.parents) if path.exists())
+    return Cluster(scheduler, [results, *sorted(files)])
+
+
+def _work(plan: Plan, outcomes: dict[Path, Outcome], engine: Engine) -> None:
+    def do(label: str, jobs: list[Planned]) -> None:
+        if jobs:
+            coming = work_through(jobs, plan.grounds.rows_of, engine)
+            outcomes.update((each.folder, each) for each in track(coming, label, len(jobs)))
+
+    plan.study.out.mkdir(parents=True, exist_ok=True)
+    do("Fitting", [job for job in plan.jobs if not job.is_done and not job.task.model_file])
+    projections = []
+    for job in plan.jobs:
+        model, folder = job.task.model_file, job.task.stamp.folder
+        if model and not outcomes[model.parent].status.has_result:
+            why = "The species has no model in this region."
+            outcomes[folder] = Outcome(folder, Status.NO_MODEL, why)
+        elif model and not job.is_done:
+            projections.append(job)
+    do("Projecting", projections)
+    for view in track(plan.views, "Counting species", len(plan.views)):
+        if tasks := overview.finished(view, outcomes):
+            map_richness(view, tasks, engine.spread)

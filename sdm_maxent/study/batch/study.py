@@ -1,0 +1,187 @@
+"""What a study asks for, checked as far as can be without opening its data."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.study.batch.study_file import read_study_file
+from sdm_maxent.study.settings import Settings
+
+CURRENT = "current"  # stands for the layers that the models are fitted on
+RICHNESS = "richness"  # the folder beside the scenarios' folders
+
+OF_THE_RUN = ("species", "overwrite", "threads")  # these change no result
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How one species or scenario differs from the rest of the study."""
+
+    layers: tuple[Path, ...]
+    changes: Mapping[str, Any]
+    regions: tuple[str, ...] = ()  # a species' only ones, if any
+
+
+@dataclass(frozen=True)
+class Regions:
+    file: Path
+    name_column: str
+    names: tuple[str, ...]  # the only ones wanted, if any
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Its paths are absolute, so they hold in any worker's directory."""
+
+    file: Path | None
+    title: str
+    records: Any  # a path, or in Python a data frame
+    layers: tuple[Path, ...]
+    out: Path
+    settings: Settings
+    regions: Regions | None
+    scenarios: dict[str, Variation]
+    overrides: dict[str, Variation]
+
+
+@contextmanager
+def concerning(part: object) -> Iterator[None]:
+    """Say which part of the study an error is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{part}: {error}" if part else str(error)) from error
+
+
+def load_study(source: str | os.PathLike[str] | Mapping[str, Any]) -> Study:
+    if isinstance(source, Mapping):
+        return _study(source, None, Path.cwd())
+    file = Path(source).expanduser().absolute()
+    with concerning(source):
+        return _study(read_study_file(file), file, file.parent)
+
+
+def _study(table: Mapping[str, Any], file: Path | None, base: Path) -> Study:
+    own = ("title", "records", "layers", "out", "regions", "scenarios", "overrides")
+    changes = _changes(table, own, _names("fit") | _names("predict"), base)
+    settings = Settings(**changes)
+    scenarios, overrides = (_sections(table, key) for key in ("scenarios", "overrides"))
+    regions = None
+    if "regions" in table:
+        with concerning("[regions]"):
+            regions = _regions(table["regions"], base)
+    records = _required(table, "records", '"records.csv"')
+    if not hasattr(records, "columns"):
+        records = _path("records", records, base)
+    layers = _paths("layers", _required(table, "layers", '"layers"'), base)
+
+    name = file.stem if file else "study"
+    out = _path("out", table.get("out", f"{name}-results"), base, must_exist=False)
+    title = str(table.get("title", name))
+    study = Study(file, title, records, layers, out, settings, regions, {}, {})
+    for name, section in scenarios.items():
+        with concerning(f"[scenarios.{name}]"):
+            study.scenarios[name] = _scenario(name, section, study, base)
+    for name, section in overrides.items():
+        with concerning(f'[overrides."{name}"]'):
+            study.overrides[name] = _override(section, study, base)
+    return study
+
+
+def _regions(section: Any, base: Path) -> Regions:
+    if not isinstance(section, Mapping):
+        raise InputError('Write a line [regions], and under it file = "..." and name_column.')
+    _changes(section, ("file", "name_column", "names"), (), base)
+    file = _path("file", _required(section, "file", '"regions.gpkg"'), base)
+    return Regions(file, str(section.get("name_column", "name")), _texts(section.get("names", ())))
+
+
+def _scenario(name: str, section: Mapping[str, Any], study: Study, base: Path) -> Variation:
+    if name.strip().casefold() in (CURRENT, RICHNESS, ""):
+        raise InputError(f"The study has its own use for the name {name!r}. Choose another.")
+    changes = _changes(section, ("layers",), _names("predict") - {*OF_THE_RUN}, base)
+    Settings(**changes)
+    return Variation(_paths("layers", _required(section, "layers", '"future"'), base), changes)
+
+
+def _override(section: Mapping[str, Any], study: Study, base: Path) -> Variation:
+    allowed = _names("fit") - {*OF_THE_RUN, "species_column"}
+    changes = _changes(section, ("layers", "regions"), allowed, base)
+    study.settings.updated(changes, "fit")
+    layers = _paths("layers", section["layers"], base) if "layers" in section else study.layers
+    return Variation(layers, changes, _texts(section.get("regions", ())))
+
+
+def _sections(table: Mapping[str, Any], key: str) -> Mapping[str, Mapping[str, Any]]:
+    sections = table.get(key, {})
+    if not isinstance(sections, Mapping) or not all(
+        isinstance(name, str) and isinstance(each, Mapping) for name, each in sections.items()
+    ):
+        raise InputError(f'Give each of the {key} its own section, headed [{key}."its name"].')
+    return sections
+
+
+def _names(command: str) -> set[str]:
+    return {setting.name for setting in Settings.of(command)}
+
+
+def _changes(
+    table: Mapping[str, Any], own: Iterable[str], allowed: Iterable[str], base: Path
+) -> dict[str, Any]:
+    """The settings in a table. Its other keys must be among its `own`."""
+    known = {*own, *allowed}
+    for key in table:
+        if key in known:
+            continue
+        if key in _names("fit") | _names("predict") | {"records", "layers", "out", "title"}:
+            raise InputError(f"{key} cannot be set here. Move it above the first [section].")
+        if isinstance(table[key], Mapping) and "records" not in known:
+            raise InputError(f'Put a name that has a dot in quotes, as in "ssp2.{key}".')
+        raise unknown_name("key", str(key), known)
+    return {key: _value(key, value, base) for key, value in table.items() if key not in own}
+
+
+def _value(key: str, value: Any, base: Path) -> Any:
+    if getattr(Settings, key) is None and (value is None or value is False):
+        return None  # TOML has no other way to take back a setting for one species
+    if key == "area" and isinstance(value, str) and not Path(value).is_file():
+        path = _path(key, value, base, must_exist=False)
+        return path if value != "all" and path.exists() else value  # or else a layer's name
+    return _path(key, value, base) if key in Settings.files() else value
+
+
+def _required(table: Mapping[str, Any], key: str, example: str) -> Any:
+    if key not in table:
+        raise InputError(f"{key} is missing. Add a line such as {key} = {example}.")
+    return table[key]
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    return tuple(map(str, _listed(value)))
+
+
+def _paths(key: str, value: Any, base: Path) -> tuple[Path, ...]:
+    return tuple(_path(key, each, base) for each in _listed(value) or [value])
+
+
+def _path(key: str, value: Any, base: Path, must_exist: bool = True) -> Path:
+    if not isinstance(value, str | os.PathLike) or not (text := os.fspath(value).strip()):
+        raise InputError(f"{key} must be a path in quotes, not {value!r:.60}.")
+    if min(text) < " ":
+        raise InputError(
+            f"In {key} = {text!r}, a backslash between double quotes became a tab or the like. "
+            "Write paths with / or put them in 'single quotes'."
+        )
+    # A study written on Windows must run on a Linux cluster.
+    path = base / Path(text.replace("\\", "/")).expanduser()
+    if must_exist and not path.exists():
+        raise InputError(f"{key}: {path} does not exist. Paths start from {base}.")
+    return path
