@@ -30,7 +30,16 @@ def fit_lines(summary: dict[str, Any], out: Path) -> list[str]:
             f"records ({_share(records['partial'], records['used'])}) and {cells['partial']:,} of "
             f"these cells ({_share(cells['partial'], cells['mapped'])})."
         )
-    lines += [*summary["notes"], f"Results are in {out / summary['folder']}"]
+    lines += [*summary["notes"], _suitable(summary)]
+    if summary["model"]["tuning"]:
+        model = summary["model"]
+        lines.append(
+            f"Tuning chose --features {model['features']} --regularization "
+            f"{model['regularization']:g}."
+        )
+    if verdict := summary.get("verdict"):
+        lines.append(f"Verdict: {verdict['grade']}. {verdict['text']}")
+    lines.append(f"Results are in {out / summary['folder']}{'; open report.html' * bool(verdict)}")
     return [summary["species"], *(f"  {line}" for line in lines)]
 
 
@@ -42,7 +51,31 @@ def predict_lines(summary: dict[str, Any], out: Path) -> list[str]:
             f"{cells['partial']:,} of them ({_share(cells['partial'], cells['mapped'])}) lack a "
             "layer; a tool that needs complete data would have left holes there."
         )
+    if summary["threshold"] is not None:
+        lines.append(_suitable(summary))
+    if novel := summary.get("novel_km2"):
+        share, (layer, *_) = _share(novel, summary["mapped_km2"]), summary["novel_km2_by_layer"]
+        lines.append(
+            f"Conditions are new to the model in {share} of the area, most often in {layer}; see "
+            "novelty.tif."
+        )
+    if change := summary.get("change"):
+        parts = (f"{_km2(change[f'{name}_km2'])} {name}" for name in ("lost", "kept", "gained"))
+        lines.append(f"Range change: {', '.join(parts)}.")
+        lines.append(f"That is within the {_km2(change['compared_km2'])} that both maps cover.")
     return [*lines, *summary["notes"], f"Results are in {out}"]
+
+
+def _suitable(summary: dict[str, Any]) -> str:
+    area = summary["suitable_km2"]
+    return (
+        f"Suitable area: {_km2(area)}, or {_share(area, summary['mapped_km2'])} of the map, at a "
+        f"suitability of {summary['threshold']:.3g} or more."
+    )
+
+
+def _km2(area: float) -> str:
+    return f"{area:,.0f} km2" if area >= 100 else f"{area:.3g} km2"
 
 
 def _mapped(cells: dict[str, int]) -> str:
@@ -51,5 +84,5 @@ def _mapped(cells: dict[str, int]) -> str:
     return f"Mapped {cells['mapped']:,} cells{left}."
 
 
-def _share(part: int, whole: int) -> str:
-    return "under 1%" if 0 < part < 0.005 * whole else f"{part / max(whole, 1):.0%}"
+def _share(part: float, whole: float) -> str:
+    return "under 1%" if 0 < part < 0.005 * whole else f"{part / (whole or 1):.0%}"

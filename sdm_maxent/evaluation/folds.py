@@ -1,12 +1,14 @@
 """Dividing a training table into folds for cross-validation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isqrt
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.evaluation.thresholding import training_sample
+from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.sample import Sample
 
 METHODS = ("auto", "block", "checkerboard", "random", "leave-one-out")
@@ -25,6 +27,7 @@ class Folds:
     fold: np.ndarray  # for each point of the sample, from 0; SHARED for background in no fold
     presence: np.ndarray
     names: tuple[str, ...]
+    coordinates: np.ndarray  # the sample's
 
     def __len__(self) -> int:
         return len(self.names)
@@ -41,6 +44,23 @@ class Folds:
         """The fold's records, and its background: all of it, if it has too little of its own."""
         own = self.fold == fold
         return own if (own & ~self.presence).sum() >= FEWEST_BACKGROUND else own | ~self.presence
+
+    def within(self, points: np.ndarray, most: int) -> Self:
+        """Folds of a part of the sample: those that are left, merged until there are `most`."""
+        fold, presence = self.fold[points], self.presence[points]
+        held = np.unique(fold[presence])
+        if len(held) > 1:
+            count = min(len(held), most)
+            fold = np.where(np.isin(fold, held), held.searchsorted(fold) % count, SHARED)
+        else:  # one fold cannot be tested against itself, so its records take turns
+            count = min(int(presence.sum()), most)
+            fold = np.where(presence, presence.cumsum() % max(count, 1), SHARED)
+        return replace(self, fold=fold, presence=presence, names=_numbered(count))
+
+    def like(self, sample: Sample, seed: int) -> "Folds":
+        """Folds of the same kind for other records. Random ones stand in for the user's."""
+        method = "random" if self.method == "given" else self.method
+        return make_folds(sample, method, max(len(self), 2), seed)
 
     @property
     def description(self) -> str:
@@ -84,7 +104,35 @@ def make_folds(
     # A part with no record is no fold, and its background is never held out.
     held = np.unique(fold[presence])
     fold = np.where(np.isin(fold, held), held.searchsorted(fold), SHARED)
-    return Folds(method, fold, presence, tuple(str(n + 1) for n in range(len(held))))
+    return Folds(method, fold, presence, _numbered(len(held)), sample.coordinates)
+
+
+def folds_for(
+    model: Maxent, folds: Any = None, count: int | None = None, coordinates: Any = None
+) -> Folds:
+    """A model's folds: by default those that it was fitted with, or "auto".
+
+    `folds` may be a method's name, or labels as in `make_folds`. `coordinates` are the longitudes
+    and the latitudes of the rows of a model that was fitted on a table.
+    """
+    if isinstance(folds, Folds):
+        return folds
+    sample = training_sample(model)
+    if coordinates is not None:
+        places = np.asarray(coordinates, float)
+        if places.shape != (2, len(sample.presence)) or not (np.abs(places.T) <= (360, 90)).all():
+            raise InputError(
+                "coordinates must be (longitudes, latitudes), in degrees, of every row."
+            )
+        sample = replace(sample, coordinates=places)
+    how = dict(model.about_.get("folds", {}))
+    if folds is not None:
+        how |= {"method": folds, "labels": None} if isinstance(folds, str) else {"labels": folds}
+    return make_folds(sample, seed=model.seed, **how | ({} if count is None else {"count": count}))
+
+
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(str(number + 1) for number in range(count))
 
 
 def _check_count(count: int, method: str) -> None:
@@ -107,7 +155,7 @@ def _given(sample: Sample, labels: np.ndarray) -> Folds:
     _check_count(len(held), "your labels")
     fold = np.full(len(presence), SHARED)
     fold[labelled] = np.where(np.isin(labels, held), held.searchsorted(labels), SHARED)
-    return Folds("given", fold, presence, tuple(map(str, held)))
+    return Folds("given", fold, presence, tuple(map(str, held)), sample.coordinates)
 
 
 def _on_a_plane(sample: Sample) -> tuple[np.ndarray, np.ndarray]:

@@ -89,7 +89,7 @@ class Reference:
         return cls(sample.names, tuple(layers))
 
     def mess(self, values: Sequence[np.ndarray]) -> np.ndarray:
-        """Two rows: MESS over the layers that each cell has, and the limiting layer from 1, or 0."""
+        """Two rows: MESS over the layers that a cell has, and the limiting layer from 1, or 0."""
         result = np.zeros((2, len(values[0])), np.float32)
         least, limiting = result
         least[:] = 100

@@ -107,7 +107,7 @@ def known_mean(values: np.ndarray) -> float:
 def cumulative_shares(
     values: ArrayLike, weights: ArrayLike | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The known values in ascending order, and the share of weight in the first 0, 1, 2... of them."""
+    """The known values, ascending, and the share of weight in the first 0, 1, 2... of them."""
     values = np.asarray(values, float)
     order = values.argsort()[: np.count_nonzero(~np.isnan(values))]
     sums = (np.ones(len(values)) if weights is None else np.asarray(weights, float))[order].cumsum()

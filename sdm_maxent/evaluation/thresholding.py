@@ -88,7 +88,7 @@ def threshold(model: Maxent, rule: str | float | None = None) -> float:
 
 
 def thresholds(model: Maxent) -> "pd.DataFrame":
-    """For each rule: its threshold, and the shares of records left out and of background taken in."""
+    """Each rule's threshold, with the shares of records left out and of background taken in."""
     import pandas as pd
 
     presence, scores, area, _ = _predictions(model)

@@ -1,6 +1,7 @@
 """The maps that follow from suitability: suitable area, and where to distrust it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,10 @@ class MeasuredSuitability(SuitabilityMap):
     def format(self) -> RasterFormat:
         form = super().format
         known = {} if self.threshold is None else {"threshold": str(self.threshold)}
-        return replace(form, tags=form.tags | known)
+        # The entropy tells this model's map from that of another with the same settings.
+        return replace(
+            form, tags=form.tags | known | {"entropy": f"{self.model.scale_.entropy:.9g}"}
+        )
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
         areas = {"mapped_km2": area_of(tile, values == values)}
@@ -99,6 +103,12 @@ class NoveltyMap(Map):
 def area_of(tile: Tile, cells: np.ndarray) -> float:
     """The km2 of the tile's cells in a mask."""
     return float(np.einsum("i,i", tile.areas, cells))
+
+
+def novel_areas(totals: Totals) -> dict[str, Any]:
+    """The totals of a `NoveltyMap`, for a summary."""
+    by_layer = dict(sorted(totals.items(), key=lambda entry: -entry[1]))
+    return {"novel_km2": sum(totals.values()), "novel_km2_by_layer": by_layer}
 
 
 def split_totals(totals: Totals) -> tuple[Totals, dict[str, float | None]]:

@@ -51,7 +51,7 @@ def map_shape(grid: Grid) -> float:
 def map_panel(
     axes: Axes, values: np.ndarray, grid: Grid, label: str | None = None, **colours: Any
 ) -> AxesImage:
-    """Draw a band of `read_preview`, with a colour bar if it has a label. `colours` go to imshow."""
+    """Draw a band of `read_preview`, with a colour bar if labelled. `colours` go to imshow."""
     left, bottom, right, top = grid.bounds
     image = axes.imshow(
         values,

@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import geopandas as gpd
 import numpy as np
 
 from sdm_maxent.errors import InputError
@@ -32,6 +33,11 @@ class SpeciesFit:
         self.training, self.folder, self.inputs = training, folder, inputs
         self.owner: str | None = training.species
         self.model = training.fit()
+        self.assessment = None
+        if not training.settings.map_only:
+            from sdm_maxent.study.assessment import Assessment  # with matplotlib and jinja2
+
+            self.assessment = Assessment(training, self.model)
 
     def maps(self, draft: Path) -> list[Map]:
         return [
@@ -39,13 +45,20 @@ class SpeciesFit:
                 draft / "suitability.tif", self.model, threshold=self.model.about_["threshold"]
             ),
             CoverageMap(draft / "coverage.tif", len(self.model.layers_)),
+            *(self.assessment.maps(draft) if self.assessment else ()),
         ]
 
     def finish(self, draft: Path, totals: dict[str, Totals]) -> Summary:
-        training, model = self.training, self.model
-        region, records = training.region, training.fates(model)
+        records = self.training.fates(self.model)
+        if self.assessment:
+            records["held_out_in"] = self.assessment.record_folds()
         write_records(records, draft / "records.gpkg")
-        model.save(draft / "model.sdm")
+        self.model.save(draft / "model.sdm")
+        summary = self._summary(records, totals)
+        return self.assessment.finish(draft, totals, summary) if self.assessment else summary
+
+    def _summary(self, records: gpd.GeoDataFrame, totals: dict[str, Totals]) -> Summary:
+        training, model, region = self.training, self.model, self.training.region
         used = records["fate"] == Fate.USED
         census, gaps = region.census, np.isnan(region.values[:, training.used])
         cells, areas = split_totals(totals["suitability"])
@@ -80,6 +93,7 @@ class SpeciesFit:
                 "entropy": model.scale_.entropy,
                 "coefficients": model.coefficients_,
                 "gap_terms": {", ".join(names): term for names, term in model.gap_terms_.items()},
+                "tuning": model.about_.get("tuning"),
             },
             "scores": {"regularized_gain": model.gain_},
             "notes": training.notes(model),
@@ -104,6 +118,10 @@ def fit_species(occurrences: Any, sources: Any, out: Path, settings: Settings) -
     folders = {name: out / folder for name, folder in safe_names(names, out).items()}
     for name, folder in folders.items():
         check_free(folder, settings.overwrite, name)
+    if settings.survey is not None:
+        from sdm_maxent.study.survey import Survey
+
+        Survey(settings, layers, names).require_any(names)
     region = Region.sample(records, layers, settings)
     if not (region.records["fate"] == Fate.USED).any():
         with region.layers:

@@ -5,8 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.evaluation.novelty import Reference
 from sdm_maxent.evaluation.thresholding import threshold
-from sdm_maxent.geo.derived_maps import MeasuredSuitability, split_totals
+from sdm_maxent.geo.change import ChangeMap, Present
+from sdm_maxent.geo.derived_maps import (
+    BinaryMap,
+    MeasuredSuitability,
+    NoveltyMap,
+    novel_areas,
+    split_totals,
+)
 from sdm_maxent.geo.grid import LONLAT
 from sdm_maxent.geo.layers import Layers, open_layers
 from sdm_maxent.geo.maps import CoverageMap, Map, Totals
@@ -15,6 +23,7 @@ from sdm_maxent.models.maxent import Maxent, load_model
 from sdm_maxent.study.folders import check_free
 from sdm_maxent.study.inputs import checksums, input_files, read_layers
 from sdm_maxent.study.jobs import run_jobs
+from sdm_maxent.study.present import open_present
 from sdm_maxent.study.settings import Settings
 from sdm_maxent.study.summaries import Summary, versions
 
@@ -33,26 +42,63 @@ class Projection:
         self.model, self.layers, self.folder = model, layers, folder
         self.settings, self.inputs = settings, inputs
         self.owner: str | None = None
-        self.threshold = None if model.sample_ is None else threshold(model, settings.threshold)
+        self.threshold = _threshold_of(model, settings)
+        self.present = None if settings.present is None else self._open_present()
+
+    def _open_present(self) -> Present:
+        if self.threshold is None:
+            raise InputError(
+                "Range change needs a threshold, and this model came without one. Give it as a "
+                "number, such as --threshold 0.3."
+            )
+        return open_present(
+            self.settings.present,
+            MeasuredSuitability(Path(), self.model).format.tags,
+            self.layers.grid,
+            lambda path: layers_for(self.model, path, self.settings),
+        )
 
     def maps(self, draft: Path) -> list[Map]:
-        return [
-            MeasuredSuitability(draft / "suitability.tif", self.model, threshold=self.threshold),
-            CoverageMap(draft / "coverage.tif", len(self.model.layers_)),
+        model, cut = self.model, self.threshold
+        maps = [
+            MeasuredSuitability(draft / "suitability.tif", model, threshold=cut),
+            CoverageMap(draft / "coverage.tif", len(model.layers_)),
         ]
+        if self.settings.map_only:
+            return maps
+        if model.sample_ is not None:
+            maps.append(NoveltyMap(draft / "novelty.tif", Reference.of(model)))
+        if cut is not None:
+            maps.append(BinaryMap(draft / "binary.tif", model, cut, {}))
+            if self.present:
+                maps.append(ChangeMap(draft / "change.tif", model, cut, self.present))
+        return maps
 
     def finish(self, draft: Path, totals: dict[str, Totals]) -> Summary:
+        if self.present:
+            self.present.source.close()
         if not totals["coverage"]["cells"]:
             raise InputError("No layer has a value in the study area. Check the layers and --area.")
         notes = list(self.layers.notes)
         if self.settings.without:
             notes.append(f"The model was refitted without {', '.join(self.settings.without)}.")
+        if self.model.sample_ is None:
+            lacks = "novelty map" if self.threshold else "novelty map and no threshold"
+            notes.append(f"The model came without its training table, so there is no {lacks}.")
+        findings = novel_areas(totals["novelty"]) if "novelty" in totals else {}
+        if change := totals.get("change"):
+            if not change["compared_km2"]:
+                raise InputError(
+                    f"--present {self.settings.present} shares no cell with the layers."
+                )
+            findings["change"] = change
         cells, areas = split_totals(totals["suitability"])
         return {
             "species": self.model.about_.get("species"),
             "cells": cells | {"study_area": totals["coverage"]["cells"]},
             "threshold": self.threshold,
             **areas,
+            **findings,
             "layers": {
                 name: {"type": "categorical" if name in self.layers.categorical else "continuous"}
                 for name in self.layers.names
@@ -66,14 +112,29 @@ class Projection:
 
 
 def project(model_file: Path, sources: Any, out: Path, settings: Settings) -> Summary:
-    check_free(out, settings.overwrite, files=("suitability.tif", "coverage.tif", "summary.json"))
+    check_free(out, settings.overwrite)
     model = load_model(model_file).without(*settings.without)
     layers = layers_for(model, sources, settings)
-    inputs = checksums(input_files(model_file, layers, settings))
-    (summary,) = run_jobs(
-        [Projection(model, layers, out, settings, inputs)], layers, settings.overwrite
+    job = Projection(model, layers, out, settings, {})
+    check_free(
+        out, settings.overwrite, files=["summary.json", *(m.path.name for m in job.maps(out))]
     )
+    present = job.present.source.files if job.present else ()
+    job.inputs = checksums([*dict.fromkeys([*input_files(model_file, layers, settings), *present])])
+    (summary,) = run_jobs([job], layers, settings.overwrite)
     return summary
+
+
+def _threshold_of(model: Maxent, settings: Settings) -> float | None:
+    """Worked out afresh, since a model refitted without a layer is on another scale."""
+    if model.sample_ is None and not isinstance(settings.threshold, float):
+        if settings.threshold is None:
+            return None
+        raise InputError(
+            f"The rule {settings.threshold} needs the training table, which this model came "
+            "without. Give --threshold as a number."
+        )
+    return threshold(model, settings.threshold)
 
 
 def layers_for(model: Maxent, sources: Any, settings: Settings) -> Layers:

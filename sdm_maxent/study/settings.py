@@ -171,9 +171,13 @@ class Settings:
             raise InputError(f"Give only one of --fold-column and {option(others[0])}.")
         if self.folds == "leave-one-out" and self.changed("fold_count"):
             raise InputError("Leave-one-out makes a fold of each record, so drop --fold-count.")
+        if self.tune and len(self.changed("features", "regularization")) == 2:
+            raise InputError(
+                "With --features and --regularization both given, --tune has no choice."
+            )
         if self.map_only and (skipped := self.changed(*EXTRAS, *(() if self.tune else FOLDS))):
             raise InputError(
-                f"--map-only skips the evaluation that {option(skipped[0])} is for. Drop one of them."
+                f"--map-only skips the evaluation that {option(skipped[0])} is for. Drop one."
             )
 
     def changed(self, *names: str) -> list[str]:

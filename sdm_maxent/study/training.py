@@ -1,13 +1,15 @@
 """One species' records and background in a region, ready to fit."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import geopandas as gpd
 import numpy as np
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.evaluation.folds import MAX_FOLDS
 from sdm_maxent.evaluation.thresholding import DEFAULT_RULE, threshold
+from sdm_maxent.geo.coordinates import to_text
 from sdm_maxent.geo.fates import Fate
 from sdm_maxent.geo.placement import explain_no_records, snap_suggestion, thin
 from sdm_maxent.geo.units import landmarks
@@ -70,7 +72,7 @@ class Training:
 
     def fit(self, missing: str | None = None) -> Maxent:
         settings, layers, background = self.settings, self.region.layers, self.region.background
-        missing = missing or settings.missing
+        missing, labels = missing or settings.missing, self.fold_labels
         model = Maxent(
             missing,
             settings.features,
@@ -87,9 +89,34 @@ class Training:
             "area_layer": layers.area_layer,
             "landmarks": landmarks(layers.grid, layers.names, background.cells, background.values),
             "threshold_rule": settings.threshold or DEFAULT_RULE,
+            "folds": {"method": settings.folds, "count": settings.fold_count, "labels": labels},
         }
+        if settings.tune:
+            from sdm_maxent.evaluation.tuning import tune
+
+            given = settings.changed("features", "regularization")  # and so not to be tuned
+            fixed: dict[str, Any] = {name: [getattr(settings, name)] for name in given}
+            return tune(model, **fixed)
         model.about_["threshold"] = threshold(model)
         return model
+
+    @property
+    def fold_labels(self) -> list[str] | None:
+        """The user's own fold for each presence."""
+        if (name := self.settings.fold_column) is None:
+            return None
+        # A column whose name the records already use was read under another.
+        labels = self.records.get(f"{name}_in_file", self.records[name])[self.used]
+        source = self.records.attrs.get("source", "The records")
+        if labels.isna().any():
+            row = self.records["row"][labels.index[labels.isna()]].min()
+            raise InputError(f"{source}: row {row} has nothing under {name}. Give it a fold.")
+        if not 2 <= labels.nunique() <= MAX_FOLDS:
+            raise InputError(
+                f"{source}: {name} puts the records of {self.species} in {labels.nunique():,} "
+                f"folds, and cross-validation takes 2 to {MAX_FOLDS}. Check --fold-column."
+            )
+        return [to_text(label) or "" for label in labels]
 
     def fates(self, model: Maxent) -> gpd.GeoDataFrame:
         """The species' records once the model is fitted, with its suitability at each used one."""

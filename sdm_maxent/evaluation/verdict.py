@@ -1,0 +1,43 @@
+"""What held-out scores come to, in plain words."""
+
+from collections.abc import Mapping
+from math import isnan
+
+from sdm_maxent.evaluation.folds import FEW_RECORDS
+
+FEWEST_TO_JUDGE = 10  # held-out records
+GOOD_AUC, FAIR_AUC, GOOD_BOYCE = 0.8, 0.7, 0.5
+
+
+def verdict(scores: Mapping[str, float], spatial: bool, flat: bool) -> dict[str, str]:
+    """A `grade` of one or two words, and the `text` that says why, from pooled scores."""
+    records, auc, boyce = int(scores["records"]), scores["auc"], scores["boyce"]
+    if flat:
+        why = "No layer sets the records apart from the background, so the map says little."
+        return {"grade": "no pattern", "text": why}
+    if not records:
+        why = "No fold left enough data to fit on, so nothing is known of the map's accuracy."
+        return {"grade": "untested", "text": why}
+    if records < FEWEST_TO_JUDGE:
+        why = (
+            f"With only {records} record{'s' * (records > 1)} to test on, scores are mostly chance. "
+            "Take the map as a hint of where to search, not as the species' range."
+        )
+        return {"grade": "too few records", "text": why}
+
+    if auc - 2 * scores["auc_se"] <= 0.5:
+        grade, finding = "unproven", "is not clearly better than chance at finding"
+    elif records < FEW_RECORDS:
+        grade, finding = (
+            "tentative",
+            f"does better than chance, though on only {records}, at finding",
+        )
+    elif auc >= GOOD_AUC and boyce >= GOOD_BOYCE:
+        grade, finding = "good", "does well at finding"
+    elif auc >= FAIR_AUC and not boyce <= 0:
+        grade, finding = "fair", "does fairly well at finding"
+    else:
+        grade, finding = "weak", "does better than chance, but is an unreliable guide to"
+    where = "in areas that it was not fitted on" if spatial else "that it was not fitted on"
+    figures = f"AUC {auc:.2f}" + ("" if isnan(boyce) else f", Boyce index {boyce:z.2f}")
+    return {"grade": grade, "text": f"The model {finding} records {where} ({figures})."}

@@ -1,0 +1,134 @@
+"""All that `fit` finds out about a model besides its map: scores, tables and further rasters."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sdm_maxent.evaluation import drivers, validation
+from sdm_maxent.evaluation.folds import folds_for
+from sdm_maxent.evaluation.information import fit_statistics
+from sdm_maxent.evaluation.novelty import Reference
+from sdm_maxent.evaluation.thresholding import thresholds
+from sdm_maxent.evaluation.trials import pooled_predictions
+from sdm_maxent.evaluation.tuning import tuning_table
+from sdm_maxent.evaluation.verdict import verdict
+from sdm_maxent.geo.derived_maps import BinaryMap, NoveltyMap, UncertaintyMap, novel_areas
+from sdm_maxent.geo.maps import Map, Totals
+from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.report.fit_report import write_fit_report
+from sdm_maxent.study.folders import write_csv
+from sdm_maxent.study.inputs import chosen_species
+from sdm_maxent.study.summaries import Summary
+from sdm_maxent.study.survey import Survey
+from sdm_maxent.study.training import Training
+
+
+class Assessment:
+    """Each table is written as a CSV file of its name."""
+
+    def __init__(self, training: Training, model: Maxent) -> None:
+        self.training, self.model, settings = training, model, training.settings
+        self.notes: list[str] = []
+        self.tables: dict[str, pd.DataFrame] = {}
+        self.scores: dict[str, float] = fit_statistics(model).to_dict()
+        if settings.survey is not None:
+            self._score_survey()
+        self._cross_validate()
+        self.tables |= {
+            "thresholds": thresholds(model),
+            "importance": drivers.permutation_importance(model),
+            "response-curves": drivers.response_curves(model),
+        }
+        if settings.tune:
+            self.tables["tuning"] = tuning_table(model)
+        if settings.jackknife:
+            self.tables["jackknife"] = drivers.jackknife(model, self.folds)
+        self.replicates: list[Maxent] = []
+        if settings.bootstrap:
+            trials = validation.resample(model, settings.bootstrap)
+            self.replicates = [trial.model for trial in trials]
+            self.tables["bootstrap"] = validation.bootstrap_table(trials)
+        if settings.null_models:
+            null = validation.null_models(model, settings.null_models, self.folds)
+            self.tables["null-models"] = pd.DataFrame({"auc": null})
+            self.scores["null_p_value"] = validation.p_value(self.scores["auc"], null)
+
+    def _cross_validate(self) -> None:
+        self.folds = folds = folds_for(self.model)
+        trials = validation.hold_out(self.model, folds)
+        self.fold_models, self.held_out = [t.model for t in trials], pooled_predictions(trials)
+        self.tables["scores"] = table = validation.score_table(trials, self.training.gappy)
+        pooled = table.drop(columns="held_out").iloc[0].to_dict()
+        self.verdict = verdict(pooled, folds.is_spatial, flat=not self.model.coefficients_)
+        self.tested = int(pooled.pop("records"))
+        self.scores = pooled | self.scores
+        if failed := len(folds) - len(trials):
+            self.notes.append(
+                f"{failed} of the {len(folds)} folds left too little to fit on, and went untested."
+            )
+
+    def _score_survey(self) -> None:
+        region, settings = self.training.region, self.training.settings
+        survey = Survey(settings, region.layers, chosen_species(region.records, settings))
+        found = survey.scores(self.model)
+        self.tables["survey"] = pd.DataFrame([found])
+        self.scores |= {f"survey_{name}": found[name] for name in ("auc", "correlation", "tss")}
+        if np.isnan(found["auc"]):
+            self.notes.append(
+                f"The survey has {found['presences']:,} presences and {found['absences']:,} "
+                "absences of this species on the map, and scoring it takes both."
+            )
+
+    def maps(self, draft: Path) -> list[Map]:
+        model, table = self.model, self.tables["thresholds"]
+        rules = dict(zip(table["rule"], table["threshold"], strict=True))
+        spreads = {
+            "uncertainty": (self.fold_models, "folds"),
+            "uncertainty-bootstrap": (self.replicates, "bootstrap replicates"),
+        }
+        return [
+            BinaryMap(draft / "binary.tif", model, model.about_["threshold"], rules),
+            NoveltyMap(draft / "novelty.tif", Reference.of(model)),
+            *(
+                UncertaintyMap(draft / f"{name}.tif", models, across)
+                for name, (models, across) in spreads.items()
+                if len(models) > 1
+            ),
+        ]
+
+    def record_folds(self) -> pd.Series:
+        """The fold of each record that was offered to the model, under the records' index."""
+        folds = self.folds
+        return pd.Series(np.array(folds.names)[folds.fold[folds.presence]], self.training.used)
+
+    def finish(self, draft: Path, totals: dict[str, Totals], summary: Summary) -> Summary:
+        """Write the tables and the report, and return the summary with the findings added."""
+        by_rule = self.tables["thresholds"]
+        by_rule["suitable_km2"] = by_rule["rule"].map(totals["binary"])
+        summary = summary | {
+            "verdict": self.verdict,
+            "scores": self.scores | summary["scores"],
+            "validation": {
+                "method": self.folds.method,
+                "description": self.folds.description,
+                "folds": len(self.folds),
+                "records_tested": self.tested,
+            },
+            **novel_areas(totals["novelty"]),
+            "notes": summary["notes"] + self.notes,
+        }
+        for name, table in self.tables.items():
+            write_csv(draft / f"{name}.csv", table)
+        layers, cells = self.training.region.layers, self.training.cells[self.folds.presence]
+        write_fit_report(
+            draft,
+            summary,
+            self.model,
+            self.tables,
+            self.held_out,
+            layers.grid,
+            cells,
+            layers.class_names,
+        )
+        return summary
