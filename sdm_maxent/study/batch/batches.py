@@ -114,9 +114,10 @@ class Share(Region):
 
     @classmethod
     def of(cls, region: Region, rows: np.ndarray) -> Self:
-        parts = {each.name: getattr(region, each.name) for each in fields(Region)}
+        parts: dict[str, Any] = {each.name: getattr(region, each.name) for each in fields(Region)}
         parts["records"] = region.records.iloc[rows].reset_index(drop=True)
-        return cls(**parts | {"values": region.values[:, rows], "effort": region.effort[rows]})
+        parts["values"], parts["effort"] = region.values[:, rows], region.effort[rows]
+        return cls(**parts)
 
     def doubtful_gap(self) -> None:
         """The plan has judged that by all the records. These few would judge otherwise."""
@@ -142,6 +143,9 @@ class Projections(Batch):
         without = tuple(name for name in task.settings.without if name in model.layers_)
         model, settings = model.without(*without), replace(task.settings, without=without)
         layers = layers_for(model, self.layers, replace(settings, grid=None, area=None))
-        inputs = checksums([task.model_file]) | task.inputs
-        job = Projection(model, layers, task.stamp.folder, settings, inputs)
+        job = Projection(model, layers, task.stamp.folder, settings, task.inputs)
+        used = [task.model_file, *(job.present.source.files if job.present else ())]
+        job.inputs = (
+            checksums([file for file in used if str(file) not in task.inputs]) | task.inputs
+        )
         return job, layers, (layers.names, layers.categorical, layers.grid, layers.area_layer)

@@ -11,8 +11,7 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.geo.layers import Layers
 from sdm_maxent.geo.tiles import Spread
 from sdm_maxent.study.batch.batches import Batch, Fits, Outcome, Projections, Share, Status, Task
-from sdm_maxent.study.batch.grounds import Ground
-from sdm_maxent.study.batch.plan import Planned
+from sdm_maxent.study.batch.plan import Planned, by_source, rows_of_tasks
 from sdm_maxent.study.batch.pool import Pool, WorkerDied
 from sdm_maxent.threads import in_order, thread_count
 
@@ -84,9 +83,6 @@ def _batches(
     jobs: list[Planned], rows_of: dict[str, np.ndarray], engine: Engine
 ) -> Iterator[Batch | Outcome]:
     """Batches, which get smaller towards the end so that the workers finish together."""
-    groups: dict[Ground | Layers, list[Task]] = {}
-    for job in jobs:
-        groups.setdefault(job.source, []).append(job.task)
     left = len(jobs)
 
     def portions(tasks: list[Task]) -> Iterator[tuple[Task, ...]]:
@@ -97,16 +93,15 @@ def _batches(
             portion, tasks, left = tasks[:size], tasks[size:], left - size
             yield tuple(portion)
 
-    for source, tasks in groups.items():
+    for source, tasks in by_source(jobs).items():
         if isinstance(source, Layers):
             yield from (Projections(portion, source) for portion in portions(tasks))
             continue
         try:
-            region = source.sample(np.concatenate([rows_of[task.species] for task in tasks]))
+            region = source.sample(rows_of_tasks(tasks, rows_of))
         except InputError as error:
             yield from (Outcome.of_error(task, error) for task in tasks)
             left -= len(tasks)
             continue
         for portion in portions(tasks):
-            rows = np.concatenate([region.rows_of[task.species] for task in portion])
-            yield Fits(portion, Share.of(region, rows))
+            yield Fits(portion, Share.of(region, rows_of_tasks(portion, region.rows_of)))

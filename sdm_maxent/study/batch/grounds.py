@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from sdm_maxent.geo.layers import Layers
 from sdm_maxent.geo.placement import check_axes, explain_no_records, settle_crs
 from sdm_maxent.geo.points import coordinates_of
 from sdm_maxent.study.background import effort_at, given_cells
+from sdm_maxent.study.batch.batches import Share
 from sdm_maxent.study.batch.stamps import fingerprint
 from sdm_maxent.study.batch.study import OF_THE_RUN, Study, concerning
 from sdm_maxent.study.inputs import checksums, input_files, read_layers, read_records
@@ -37,30 +37,30 @@ _AFTER_SAMPLING = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Ground:
     """Records and layers in one region, with the settings by which they are sampled."""
 
     records: gpd.GeoDataFrame
     layers: Layers
     settings: Settings
+    _checked: Region | None = None
 
-    def sample(self, rows: np.ndarray) -> Region:
-        """The region with only these of the records."""
-        return Region.sample(self.records.iloc[rows], self.layers, self.settings)
+    def check_area(self, rows: np.ndarray) -> None:
+        """As `fit` does, judge by all the records whether a large gap may be sea.
 
-    def check_area(self) -> None:
-        """As `fit` does, judge by all the records whether a large gap may be sea."""
-        if not self.layers.area_given and (doubt := self._doubt):
-            raise InputError(doubt)
-
-    @cached_property
-    def _doubt(self) -> str | None:
+        That takes a sample, which is kept for `sample` with the same rows.
+        """
         region = Region.sample(self.records, self.layers, self.settings)
         if not (region.records["fate"] == Fate.USED).any():
             with region.layers:
-                return explain_no_records(region.records, region.layers)
-        return region.doubtful_gap()
+                raise InputError(explain_no_records(region.records, region.layers))
+        region.require_clear_area()
+        self._checked = Share.of(region, rows)
+
+    def sample(self, rows: np.ndarray) -> Region:
+        """The region with only these of the records."""
+        return self._checked or Region.sample(self.records.iloc[rows], self.layers, self.settings)
 
 
 class Grounds:
@@ -101,6 +101,18 @@ class Grounds:
             ("scenario", sources, _key(settings, _OF_OPENING), region),
             lambda: self._in_region(self._opened(sources, settings), settings, region),
         )
+
+    def surveyed(self, species: list[str], settings: Settings) -> set[str]:
+        """Those of the species that their survey tells of."""
+
+        def found() -> set[str]:
+            from sdm_maxent.study.survey import Survey
+
+            survey = Survey(settings, self._opened(self.study.layers, self.study.settings), species)
+            survey.require_any(species)
+            return {name for name in species if not np.isnan(survey.answers(name)).all()}
+
+        return self._once(("survey", settings.survey, *species), found)
 
     def inputs(self, source: Any, layers: Layers, settings: Settings) -> dict[str, str]:
         """The checksums for a summary."""

@@ -1,9 +1,11 @@
 """A study's jobs, with everything checked that can be before work starts."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import numpy as np
 
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.geo.grid import LONLAT
@@ -62,10 +64,11 @@ class Plan:
         self.views = [
             view for region in regions for view in self._views(region, study.out / folders[region])
         ]
-
-    @property
-    def jobs(self) -> list[Planned]:
-        return [job for view in self.views for job in view.jobs]
+        self.jobs = [job for view in self.views for job in view.jobs]
+        for ground, tasks in by_source(job for job in self.jobs if not job.is_done).items():
+            is_bounded = all(task.settings.buffer for task in tasks)
+            if isinstance(ground, Ground) and not (is_bounded or ground.layers.area_given):
+                ground.check_area(rows_of_tasks(tasks, self.grounds.rows_of))
 
     def _overrides(self) -> dict[str, Variation]:
         """By the names that the species have in the records."""
@@ -122,8 +125,11 @@ class Plan:
         study, grounds = self.study, self.grounds
         variation = self._variations.get(species, Variation(study.layers, {}))
         with concerning(f'[overrides."{species}"]' if species in self._variations else None):
-            settings = study.settings.updated(variation.changes, "fit")
+            settings = study.settings.updated({**variation.changes, "species": species}, "fit")
             ground = grounds.ground(variation.layers, settings, region)
+            sharing = [species] if "survey" in variation.changes else self.species
+            if settings.survey and species not in grounds.surveyed(sharing, settings):
+                settings = replace(settings, survey=None)
         mark = fingerprint(
             species,
             grounds.rows_fingerprint(grounds.rows_of[species], settings),
@@ -131,10 +137,7 @@ class Plan:
         )
         inputs = grounds.inputs(_file(study.records), ground.layers, settings)
         stamp = Stamp(folder, species, self._identity, mark)
-        planned = self._planned(Task(species, region, CURRENT, settings, stamp, inputs), ground)
-        if not planned.is_done and not settings.buffer:
-            ground.check_area()
-        return planned
+        return self._planned(Task(species, region, CURRENT, settings, stamp, inputs), ground)
 
     def _projection(self, fit: Planned, scenario: str, folder: Path) -> Planned:
         assert isinstance(fit.source, Ground)
@@ -164,6 +167,17 @@ class Plan:
         if not (is_done := task.stamp.is_current()):
             task.stamp.check_replaceable(self.study.settings.overwrite, ("suitability.tif",))
         return Planned(task, source, is_done)
+
+
+def by_source(jobs: Iterable[Planned]) -> dict[Ground | Layers, list[Task]]:
+    groups: dict[Ground | Layers, list[Task]] = {}
+    for job in jobs:
+        groups.setdefault(job.source, []).append(job.task)
+    return groups
+
+
+def rows_of_tasks(tasks: Iterable[Task], rows_of: dict[str, np.ndarray]) -> np.ndarray:
+    return np.concatenate([rows_of[task.species] for task in tasks])
 
 
 def _for_predict(settings: Settings) -> Settings:
