@@ -58,6 +58,10 @@ class Command(core.QgsProcessingAlgorithm):
     def first_argument(self, values: Values) -> Path:
         return values.features("occurrences")
 
+    def folder(self, out: Path, summary: dict[str, Any]) -> Path:
+        """Where the result is, if there is only one."""
+        return out
+
     def processAlgorithm(
         self, parameters: dict[str, Any], context: Any, feedback: Any
     ) -> dict[str, Any]:
@@ -70,16 +74,17 @@ class Command(core.QgsProcessingAlgorithm):
             command += values.options(program.ABOUT["settings"][self.name()])
             if "--overwrite" in command and context.project() is not None:
                 stack.enter_context(results.released(out, context.project()))
-            summaries = program.run(command, scratch, feedback)
+            printed = program.run(command, scratch, feedback)
 
-        folders = [out / summary.get("folder", "") for summary in summaries]
+        is_one = not isinstance(printed, list)
+        folders = [self.folder(out, printed)] if is_one else [out / s["folder"] for s in printed]
         if values.get("Boolean", "load"):
             for folder in folders[:MOST_RESULTS_LOADED]:
                 results.load_on_completion(folder, context, is_shown=folder == folders[0])
             if len(folders) > MOST_RESULTS_LOADED:
                 feedback.pushInfo(f"The first {MOST_RESULTS_LOADED} are loaded. All are in {out}")
         # With several species there is no one map or model that a next step could mean.
-        paths = {name: folders[0] / file for name, file, _ in self.files if len(folders) == 1}
+        paths = {name: folders[0] / file for name, file, _ in self.files if is_one}
         return {"out": str(out)} | {
             name: str(path) for name, path in paths.items() if path.exists()
         }
@@ -90,7 +95,7 @@ class Inspect(Command):
 
 
 class Compare(Command):
-    purpose = "Fits one species with each method for gaps, and scores them on the same records."
+    purpose = "Fits each method for gaps, scores them on the same records, and says which to use."
 
 
 class Fit(Command):
@@ -103,6 +108,9 @@ class Fit(Command):
         ("suitability", "suitability.tif", core.QgsProcessingOutputRasterLayer),
         ("model", "model.sdm", core.QgsProcessingOutputFile),
     )
+
+    def folder(self, out: Path, summary: dict[str, Any]) -> Path:
+        return out / summary["folder"]
 
 
 class Predict(Command):

@@ -26,7 +26,9 @@ def wkt(crs: QgsCoordinateReferenceSystem) -> str:
 
 def source_path(layer: QgsRasterLayer) -> Path:
     parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
-    return Path(parts.get("path") or "")
+    path = parts.get("path") or ""
+    variable = re.fullmatch(r'\w{3,}:"?(.+?)"?:[^:]+', path)  # which older versions leave whole
+    return Path(variable[1] if variable else path)
 
 
 def assigned_crs(layers: list[QgsRasterLayer]) -> QgsCoordinateReferenceSystem:

@@ -60,7 +60,8 @@ class Values:
 
     def options(self, settings: list[dict[str, Any]]) -> list[str]:
         """Each is written --name=value, so that a value may start with a dash."""
-        options, labels = [], {}
+        options: list[str] = []
+        labels: dict[str, str] = {}
         for setting in settings:
             option, value = setting["option"], self._value(setting)
             if value in (None, "", setting["default"]):

@@ -44,8 +44,8 @@ def find_program() -> str:
     raise QgsProcessingException(_NOT_FOUND)
 
 
-def run(command: list[str], scratch: Path, feedback: QgsProcessingFeedback) -> list[dict[str, Any]]:
-    """Run a command to its end, passing on what it says, and return its summaries."""
+def run(command: list[str], scratch: Path, feedback: QgsProcessingFeedback) -> Any:
+    """Run a command to its end, passing on what it says, and return the JSON it prints."""
     printed, said = scratch / "summary.json", scratch / "messages.txt"
     with printed.open("wb") as stdout, said.open("wb") as stderr:
         process = _start(command, stdout, stderr)
@@ -62,8 +62,7 @@ def run(command: list[str], scratch: Path, feedback: QgsProcessingFeedback) -> l
         )
     if process.returncode:
         feedback.reportError("A part of the work failed. The log above says which, and why.")
-    summaries = json.loads(printed.read_text(encoding="utf-8"))
-    return summaries if isinstance(summaries, list) else [summaries]
+    return json.loads(printed.read_text(encoding="utf-8"))
 
 
 def _start(command: list[str], stdout: Any, stderr: Any) -> subprocess.Popen[bytes]:
@@ -90,14 +89,16 @@ def _follow(
     process: subprocess.Popen[bytes], messages: Any, feedback: QgsProcessingFeedback
 ) -> str:
     """Show progress and messages until the process ends or is cancelled. Returns its error."""
-    error, unfinished = "", b""
+    error, stage, unfinished = "", "", b""
     while process.returncode is None and not feedback.isCanceled():
         with suppress(subprocess.TimeoutExpired):
             process.wait(0.1)
         *lines, unfinished = (unfinished + messages.read()).split(b"\n")
         for line in (line.decode(errors="replace").rstrip() for line in lines):
             if progress := re.fullmatch(r"(\S.*): (\d+)%", line):
-                feedback.setProgressText(line)
+                if progress[1] != stage:
+                    stage = progress[1]
+                    feedback.setProgressText(stage)
                 feedback.setProgress(int(progress[2]))
             elif error or line.startswith("Error: "):
                 error = f"{error}\n{line.removeprefix('Error: ')}".strip()

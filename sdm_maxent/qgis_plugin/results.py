@@ -70,8 +70,10 @@ class _Placer(core.QgsProcessingLayerPostProcessorInterface):
                 project.removeMapLayer(key)
 
         loaded, rank = root.findLayer(layer.id()), layer.customProperty(_RANK)
-        above = [node for node in group.children() if node.customProperty(_RANK, rank) < rank]
-        node = group.insertLayer(len(above), layer)
+        below = (
+            i for i, node in enumerate(group.children()) if node.customProperty(_RANK, 0) > rank
+        )
+        node = group.insertLayer(next(below, -1), layer)
         node.setCustomProperty(_RANK, rank)
         node.setItemVisibilityChecked(self.place["is_on"])
         node.setExpanded(self.place["is_on"])
@@ -106,9 +108,10 @@ class _OpenResults(QObject):
     @pyqtSlot()
     def close(self) -> None:
         for key, layer in self.project.mapLayers().items():
+            if layer.providerType() not in ("gdal", "ogr") or layer.isEditable():
+                continue
             home = source_path(layer).resolve().parent
-            is_result = self.folder in (home, home.parent) and (home / "summary.json").exists()
-            if is_result and layer.providerType() in ("gdal", "ogr") and not layer.isEditable():
+            if self.folder in (home, home.parent) and (home / "summary.json").exists():
                 self.sources[key] = layer.source()
                 self._point(layer, "")
 

@@ -15,14 +15,14 @@ QGIS_VERSION = "3.22.0"
 # QGIS opens every layer of a project at once, and macOS lets a program open 256 files.
 MAX_PROJECT_LAYERS = 200
 
-Legends = dict[tuple[str, ...], list[Layer]]  # by the names of the groups that hold them
-
 
 def add_qgis_files(folder: Path, title: str) -> None:
     """Write a style beside each raster and vector file of a result, and a project of them all."""
     for path in result_files(folder):
         write_styles(path)
-    _write_project(folder / PROJECT, title, {(title,): legend_of(folder)})
+    project = _Project(folder / PROJECT, title)
+    project.add_layers(_group(project.legend, title, is_on=True), legend_of(folder))
+    project.save()
 
 
 def write_styles(path: Path) -> None:
@@ -33,66 +33,71 @@ def write_styles(path: Path) -> None:
 
 
 def write_project(path: Path, title: str, groups: Mapping[str, Sequence[Path]]) -> None:
-    """Write one project of many results, each a folder or a file. The first is switched on."""
-    legends: Legends = {}
-    for group, results in groups.items():
-        folders = [result for result in results if result.is_dir()]
-        shared = os.path.commonpath(folders) if folders else ""
-        for result in results:
-            inner = result.relative_to(shared).parts if result in folders else ()
-            legends.setdefault((group, *inner), []).extend(legend_of(result))
-    _write_project(path, title, _within_limit(legends))
+    """Write one project of many results, each a folder or a file. The first is switched on.
+
+    If there are too many layers, each group gets the main maps of as many results as fit.
+    """
+    listed = {name: results for name, results in groups.items() if results}
+    share = max(1, MAX_PROJECT_LAYERS // max(1, len(listed)))
+    legends = {
+        name: {result: legend_of(result) for result in listed[name][:share]}
+        for name in list(listed)[:MAX_PROJECT_LAYERS]
+    }
+    sizes = [len(layers) for results in legends.values() for layers in results.values()]
+    is_cut = sum(sizes) > MAX_PROJECT_LAYERS or len(sizes) < sum(map(len, listed.values()))
+
+    project = _Project(path, title)
+    for name, results in legends.items():
+        group = _group(project.legend, name, is_on=not len(project.legend))
+        # One map would hide the next, so ticking a result unticks the others in its group.
+        group.attrib |= {"mutually-exclusive": "1", "mutually-exclusive-child": "0"}
+        for result, layers in results.items():
+            species = next((layer.species for layer in layers if layer.species), result.stem)
+            shown = _main_map(layers) if is_cut else layers
+            project.add_layers(_group(group, species, is_on=not len(group)), shown)
+    if is_cut:
+        _group(project.legend, "Not every map is listed: each folder has its own project", False)
+    project.save()
 
 
-def _within_limit(legends: Legends) -> Legends:
-    """All layers if they are few enough, or else each result's main map for as many as fit."""
-    if sum(map(len, legends.values())) <= MAX_PROJECT_LAYERS:
-        return legends
-    mains = [(names, _maps(layers)[:1]) for names, layers in legends.items()]
-    more = "Not every map is listed: each result's folder has a project of its own"
-    return dict(mains[:MAX_PROJECT_LAYERS]) | {(more,): []}
+class _Project:
+    def __init__(self, path: Path, title: str) -> None:
+        self.path, self.document = path, Element("qgis", version=QGIS_VERSION)
+        add(self.document, "title", title)
+        self.legend = add(self.document, "layer-tree-group")
+        self.definitions = add(self.document, "projectlayers")
+        self.maps: list[Layer] = []
 
-
-def _maps(layers: Sequence[Layer]) -> list[Layer]:
-    return [layer for layer in layers if layer.kind in MAPS]
-
-
-def _write_project(path: Path, title: str, legends: Legends) -> None:
-    project = Element("qgis", version=QGIS_VERSION)
-    add(project, "title", title)
-    groups: dict[tuple[str, ...], Element] = {(): add(project, "layer-tree-group")}
-    definitions = add(project, "projectlayers")
-    first = next((names for names, layers in legends.items() if _maps(layers)), ())
-
-    def group(names: tuple[str, ...]) -> Element:
-        if names not in groups:
-            # Other groups are off, but what is inside them is ready: one tick shows their map.
-            is_first = names == first[: len(names)]
-            parent = group(names[:-1])
-            is_on = is_first or (len(parent) == 0 and len(names) > 1)
-            state = _state(is_on, expanded=is_first)
-            groups[names] = add(parent, "layer-tree-group", name=names[-1], **state)
-        return groups[names]
-
-    for names, layers in legends.items():
-        parent = group(names)
+    def add_layers(self, group: Element, layers: Sequence[Layer]) -> None:
+        """The records and the main map are ticked, so that one tick on the group shows them."""
+        main = _main_map(layers)
+        self.maps += main
         for layer in layers:
-            key = f"sdm_maxent_layer_{len(definitions)}"
-            _define(definitions, layer, key, path.parent)
-            is_on = layer.kind == "records" or layer in _maps(layers)[:1]
-            add(parent, "layer-tree-layer", id=key, name=layer.name, **_state(is_on, is_on))
+            key = f"sdm_maxent_layer_{len(self.definitions)}"
+            _define(self.definitions, layer, key, self.path.parent)
+            is_on = layer.kind == "records" or layer in main
+            add(group, "layer-tree-layer", id=key, name=layer.name, **_state(is_on))
 
-    if first:
-        _look_at(project, _maps(legends[first])[0])
-    properties = add(project, "properties")
-    add(add(properties, "Paths"), "Absolute", "false", type="bool")
-    # Without this, QGIS ignores the project's CRS.
-    add(add(properties, "SpatialRefSys"), "ProjectionsEnabled", 1, type="int")
-    _save(project, path)
+    def save(self) -> None:
+        if self.maps:
+            _look_at(self.document, self.maps[0])
+        properties = add(self.document, "properties")
+        add(add(properties, "Paths"), "Absolute", "false", type="bool")
+        # Without this, QGIS ignores the project's CRS.
+        add(add(properties, "SpatialRefSys"), "ProjectionsEnabled", 1, type="int")
+        _save(self.document, self.path)
 
 
-def _state(is_on: bool, expanded: bool) -> dict[str, object]:
-    return {"checked": "Qt::Checked" if is_on else "Qt::Unchecked", "expanded": int(expanded)}
+def _main_map(layers: Sequence[Layer]) -> list[Layer]:
+    return [layer for layer in layers[-1:] if layer.kind in MAPS]
+
+
+def _group(parent: Element, name: str, is_on: bool) -> Element:
+    return add(parent, "layer-tree-group", name=name, **_state(is_on))
+
+
+def _state(is_on: bool) -> dict[str, object]:
+    return {"checked": "Qt::Checked" if is_on else "Qt::Unchecked", "expanded": int(is_on)}
 
 
 def _define(definitions: Element, layer: Layer, key: str, home: Path) -> None:

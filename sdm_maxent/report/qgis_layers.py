@@ -9,7 +9,7 @@ from rasterio.crs import CRS
 
 from sdm_maxent.report import qgis_styles as styles
 
-# From the top of the legend down. The first map that a result has is the one that is shown.
+# From the top of the legend down. The first map that a result has is its main one.
 OVERLAYS = ("records", "gaps")
 MAPS = (
     "suitability",
@@ -34,6 +34,7 @@ class Layer:
     style: Element
     crs: CRS | None
     bounds: tuple[float, ...] = ()
+    species: str = ""
     style_suffix: str = ".qml"  # QGIS applies x.qml to x.tif unasked
 
 
@@ -50,14 +51,14 @@ def layers_of(path: Path) -> list[Layer]:
 
 
 def legend_of(result: Path) -> list[Layer]:
-    """A result's layers from the top down, with coverage as an overlay if there is a map."""
+    """A result's layers from the top down. The main map is last, so that it hides no other."""
     layers = [layer for path in result_files(result) for layer in layers_of(path)]
     has_map = any(layer.kind not in (*OVERLAYS, "coverage") for layer in layers)
     layers = [layer for layer in layers if layer.kind != ("coverage" if has_map else "gaps")]
     order = (*OVERLAYS, *MAPS)
-    return sorted(
-        layers, key=lambda layer: (order.index(layer.kind), layer.path.stem not in _FIRST_STEMS)
-    )
+    layers.sort(key=lambda layer: (order.index(layer.kind), layer.path.stem not in _FIRST_STEMS))
+    main = next((layer for layer in layers if layer.kind in MAPS), None)
+    return sorted(layers, key=lambda layer: layer is main)
 
 
 def _raster(path: Path) -> list[Layer]:
@@ -65,7 +66,9 @@ def _raster(path: Path) -> list[Layer]:
         tags, crs, bounds = raster.tags(), raster.crs, tuple(raster.bounds)
     if (kind := tags.get("kind")) not in MAPS:
         return []
-    layer = Layer(path, path.stem, kind, styles.raster_style(tags), crs, bounds)
+    layer = Layer(
+        path, path.stem, kind, styles.raster_style(tags), crs, bounds, tags.get("species", "")
+    )
 
     def also(kind: str, name: str, style: Element) -> list[Layer]:
         suffix = f"-{kind.replace(' ', '-')}.qml"

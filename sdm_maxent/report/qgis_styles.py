@@ -3,13 +3,16 @@
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from itertools import cycle
+from itertools import cycle, product
 from xml.etree.ElementTree import Element, SubElement
 
 from sdm_maxent.geo.fates import Fate
 
 # The colours of drawing.py, which is too slow to import. All suit colour-blind readers.
-VIRIDIS = "#440154 #472d7b #3b528b #2c728e #21918c #28ae80 #5ec962 #addc30 #fde725"
+VIRIDIS = (
+    "#440154 #471365 #482475 #463480 #414487 #3b528b #355f8d #2f6c8e #2a788e #25848e #21918c "
+    "#1e9c89 #22a884 #2fb47c #44bf70 #5ec962 #7ad151 #9bd93c #bddf26 #dfe318 #fde725"
+)
 RED_TO_BLUE = (
     "#67001f #b2182b #d6604d #f4a582 #fddbc7 #f7f7f7 #d1e5f0 #92c5de #4393c3 #2166ac #053061"
 )
@@ -75,9 +78,8 @@ def limiting_layer_style(tags: Mapping[str, str]) -> Element:
 
 def records_style(present: Collection[str]) -> Element:
     """White dots for the records that were used, and a coloured shape for each other fate."""
-    markers = {Fate.USED: ("circle", "#ffffff")}
-    for i, fate in enumerate(fate for fate in Fate if fate != Fate.USED):
-        markers[fate] = (("triangle", "diamond")[i // 7], DISTINCT[i % 7])
+    looks = [("circle", "#ffffff"), *product(("triangle", "diamond", "square"), DISTINCT[:-1])]
+    markers = dict(zip(Fate, looks, strict=False))
     renderer = Element("renderer-v2", type="categorizedSymbol", attr="fate", symbollevels="1")
     categories, symbols = add(renderer, "categories"), add(renderer, "symbols")
     for i, fate in enumerate(fate for fate in Fate if fate in present):

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -13,7 +14,7 @@ import pandas as pd
 import psutil
 import pytest
 import rasterio
-import rasterio.shutil
+import rioxarray
 import shapely
 
 from sdm_maxent.cli import main
@@ -31,8 +32,10 @@ def plugin(qgis, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def inputs(demo):
-    layers = [demo / "layers" / f"{name}.tif" for name in ("greenness", "landcover", "rainfall")]
+def inputs(demo, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo") / "layers"
+    shutil.copytree(demo / "layers", folder)  # QGIS writes statistics beside what it opens
+    layers = [folder / f"{name}.tif" for name in ("greenness", "landcover", "rainfall")]
     return {"occurrences": demo / "records.csv", "layers": layers}
 
 
@@ -104,7 +107,7 @@ def test_fit_gives_the_map_of_the_command_line(plugin, inputs, by_command):
     np.testing.assert_array_equal(
         cells(result["suitability"]), cells(by_command / "suitability.tif")
     )
-    assert "  Used 140 of 140 records." in result["log"] and "Mapping: 0%" in result["log"]
+    assert "  Used 140 of 140 records." in result["log"] and "Mapping" in result["log"]
 
 
 def test_selected_records_of_a_memory_layer_in_another_crs(plugin, inputs, by_command, tmp_path):
@@ -151,6 +154,28 @@ def test_filtered_text_records_within_a_filtered_polygon_layer(plugin, inputs, d
     assert (summary["settings"]["missing"], summary["settings"]["clamp"]) == ("mean", False)
 
 
+def test_records_with_no_crs_or_species_and_a_repeated_fid(plugin, inputs, by_command, tmp_path):
+    frogs = pd.read_csv(inputs["occurrences"]).query("species == 'Cloud frog'")
+    result = plugin(
+        """
+        records = add(core.QgsVectorLayer("Point?field=fid:integer", "Frogs 1/2", "memory"))
+        records.setCrs(core.QgsCoordinateReferenceSystem())
+        records.startEditing()
+        for point in points:
+            feature = core.QgsFeature(records.fields())
+            feature.setAttributes([7])
+            feature.setGeometry(core.QgsGeometry.fromPointXY(core.QgsPointXY(*point)))
+            records.addFeature(feature)
+        return run("fit", **parameters | {"occurrences": records})
+        """,
+        points=frogs[["longitude", "latitude"]].to_numpy().tolist(),
+        parameters=inputs | QUICK | {"species": "", "out": tmp_path},
+    )
+    assert summary_of(result)["species"] == "Frogs 1_2"
+    expected = cells(by_command / "suitability.tif")
+    np.testing.assert_allclose(cells(result["suitability"]), expected, atol=1e-3)
+
+
 def test_predict_from_a_netcdf_variable_and_crs_set_only_in_qgis(
     plugin, inputs, by_command, tmp_path
 ):
@@ -160,13 +185,14 @@ def test_predict_from_a_netcdf_variable_and_crs_set_only_in_qgis(
             profile, values = raster.profile | {"crs": crs}, raster.read()
         with rasterio.open(tmp_path / path.name, "w", **profile) as copy:
             copy.write(values)
+    with rioxarray.open_rasterio(rainfall, masked=True) as raster:
+        rain = (
+            raster.squeeze(drop=True).drop_attrs().rio.write_crs(4326).rio.write_coordinate_system()
+        )
+        climate = rain.to_dataset(name="rainfall").assign(greenness=rain)
+        climate.drop_encoding().to_netcdf(tmp_path / "climate.nc", engine="scipy")
     result = plugin(
         """
-        from osgeo import gdal
-        stack = gdal.BuildVRT("", [rainfall, rainfall], separate=True)
-        for band, name in enumerate(["rainfall", "greenness"], 1):
-            stack.GetRasterBand(band).SetMetadataItem("NETCDF_VARNAME", name)
-        gdal.GetDriverByName("netCDF").CreateCopy(f"{folder}/climate.nc", stack)
         layers = [add(core.QgsRasterLayer(f'NETCDF:"{folder}/climate.nc":rainfall', "climate"))]
         for name in ("greenness", "landcover"):
             layers.append(add(core.QgsRasterLayer(f"{folder}/{name}.tif", name)))
@@ -174,7 +200,6 @@ def test_predict_from_a_netcdf_variable_and_crs_set_only_in_qgis(
         return run("predict", model=model, layers=layers, out=f"{folder}/out", map_only=True)
         """,
         folder=tmp_path,
-        rainfall=rainfall,
         model=by_command / "model.sdm",
     )
     assert "WGS 84" in summary_of(result)["settings"]["layer_crs"]
@@ -210,6 +235,19 @@ def cell_with_a_gap(layers):
     with rasterio.open(layers[0]) as greenness, rasterio.open(layers[2]) as rainfall:
         rows, cols = np.nonzero(rainfall.read_masks(1) > greenness.read_masks(1))
         return [float(each) for each in greenness.xy(rows[0], cols[0])]
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"), [("inspect", ["coverage"]), ("compare", ["records", "aware"])]
+)
+def test_inspect_and_compare_give_a_report_and_layers(plugin, inputs, tmp_path, command, shown):
+    result, names = plugin(
+        "return run(command, load=True, **parameters), [layer.name() for layer in shown()]",
+        command=command,
+        parameters=inputs | QUICK | {"species": "Summit beetle", "fold_count": 2, "out": tmp_path},
+    )
+    assert result["report"] == str(tmp_path / "report.html") and names == shown
+    assert json.loads((tmp_path / "summary.json").read_bytes())["records"]["used"] == 5
 
 
 def test_a_model_passes_the_fit_to_predict(plugin, inputs, by_command, tmp_path):
@@ -271,9 +309,10 @@ def test_a_raster_that_is_no_file_is_refused(plugin, inputs, tmp_path):
     assert result["error"].startswith("Rain is not a raster file on this computer. Save it as")
 
 
-def test_cancelling_leaves_no_process_and_no_half_result(plugin, inputs, tmp_path):
-    parameters = QUICK | {"map_only": False, "bootstrap": 200, "out": tmp_path / "out"}
-    result = run(plugin, "fit", **inputs, **parameters, cancel_at="Fitting")
+@pytest.mark.parametrize("stage", ["Fitting", "Mapping"])
+def test_cancelling_leaves_no_process_and_no_half_result(plugin, inputs, tmp_path, stage):
+    parameters = QUICK | {"map_only": False, "fold_count": 2, "out": tmp_path / "out"}
+    result = run(plugin, "fit", **inputs, **parameters, cancel_at=stage)
     assert result["error"] == "Cancelled."
     assert not processes_naming(tmp_path) and not list(tmp_path.iterdir())
 
@@ -286,7 +325,7 @@ def test_cancelling_ends_a_deaf_program_and_its_child(plugin, inputs, stand_in, 
         "time.sleep(100)"
     )
     plugin("sys.modules['sdm_maxent_qgis.program'].SECONDS_TO_TIDY_UP = 0.3")
-    result = run(plugin, "fit", **inputs, out=tmp_path / "out", cancel_at="Mapping: 5%")
+    result = run(plugin, "fit", **inputs, out=tmp_path / "out", cancel_at="Mapping")
     plugin("sys.modules['sdm_maxent_qgis.program'].SECONDS_TO_TIDY_UP = 10")
     assert result["error"] == "Cancelled."
     assert not psutil.wait_procs(processes_naming(tmp_path), 5)[1]

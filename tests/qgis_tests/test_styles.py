@@ -132,7 +132,7 @@ def test_a_moved_project_has_its_crs_overlay_and_names(qgis, tmp_path, crs):
         points=centres(3),
     )
     name = name.replace("\x07", " ")
-    layers = ["cells with fewer layers", "suitability*", "novelty", "limiting layer"]
+    layers = ["cells with fewer layers", "novelty", "limiting layer", "suitability*"]
     assert seen["legend"] == [[f"{name}*", layers]]
     for wkt in seen["crs"]:
         assert CRS.from_wkt(wkt) == CRS.from_user_input(crs) if crs else not wkt
@@ -147,9 +147,9 @@ def test_a_project_of_hundreds_of_species_opens(qgis, tmp_path):
     write_row(tmp_path / "0" / "coverage.tif", COVERAGE, [3])
     for i in range(1, 230):
         shutil.copytree(tmp_path / "0", tmp_path / str(i))
-    groups = {f"Species {i}": [tmp_path / str(i)] for i in range(230)}
-    write_project(tmp_path / "study.qgs", "Study", groups)
+    folders = [tmp_path / str(i) for i in range(230)]
+    write_project(tmp_path / "study.qgs", "Study", {"Now": folders, "Later": folders})
     legend = qgis("project.read(path); return legend()", path=tmp_path / "study.qgs")
-    assert legend[:2] == [["Species 0*", ["suitability*"]], ["Species 1", ["suitability*"]]]
-    assert len(legend) == MAX_PROJECT_LAYERS + 1 and "BROKEN" not in str(legend)
+    results = [[f"{i}{'' if i else '*'}", ["suitability*"]] for i in range(MAX_PROJECT_LAYERS // 2)]
+    assert legend[:-1] == [["Now*", results], ["Later", results]]
     assert legend[-1][0].startswith("Not every map is listed")
