@@ -1,0 +1,39 @@
+"""The `compare` command."""
+
+from argparse import Namespace
+from typing import Any
+
+from sdm_maxent.cli.sections import paragraph, section_lines
+from sdm_maxent.cli.terminal import say, showing_progress
+from sdm_maxent.geo.fates import Fate
+from sdm_maxent.report.method_advice import DEFAULT, scoreboard
+from sdm_maxent.study.compare import compare
+from sdm_maxent.study.settings import Settings
+
+
+def run(options: Namespace, settings: Settings) -> tuple[Any, int]:
+    with showing_progress():
+        results = compare(options.occurrences, options.layers, options.out, settings)
+    summaries = results.summaries
+    is_one = len(summaries) + len(results.failures) == 1
+    for summary in summaries:
+        folder = options.out if is_one else options.out / summary["folder"]
+        say(*_lines(summary), f"  See {folder / 'report.html'}")
+    for name, why in results.failures.items():
+        say("", f"{name} was not compared. {why}")
+    say(*results.notes)
+    return summaries[0] if is_one else summaries, int(bool(results.failures))
+
+
+def _lines(summary: dict[str, Any]) -> list[str]:
+    records, verdict = summary["records"], summary["verdict"]
+    lines = section_lines(scoreboard(summary)) if summary["held_out"] else ["", summary["species"]]
+    lines.append(f"  Used {records['used']:,} of {records['read']:,} records.")
+    for fate, count in records["fates"].items():
+        if fate != Fate.USED:
+            lines.append(f"    {count:,} {fate}: {Fate(fate).explanation}")
+    for note in (*summary["notes"], *summary["not_fitted"].values()):
+        lines += paragraph(note)
+    how = "" if verdict["use"] == DEFAULT else f" Give 'fit' the option --missing {verdict['use']}"
+    lines += ["", f"  {verdict['headline']}{how}"]
+    return lines + [line for reason in verdict["reasons"] for line in paragraph(reason, "  - ")]
