@@ -1,11 +1,11 @@
 """What the solver needs of F and O, from dense matrices or from the layers alone."""
 
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from sdm_maxent.core.features import Features, Kind
+from sdm_maxent.core.sorted_layers import SortedLayers
 
 
 class Design(Protocol):
@@ -35,36 +35,6 @@ class DenseDesign:
         out[:] = scale * self.F[j] + shift * self.O[j]
 
 
-class SortedLayers:
-    """The background's values, each layer also in ascending order with its gaps last."""
-
-    def __init__(self, values: np.ndarray) -> None:
-        self.values = values
-        self.observed = ~np.isnan(values)
-        self.counts = self.observed.sum(axis=1)
-        self.complete = self.counts == values.shape[1]
-        self.order = np.empty(values.shape, np.intp)
-        self.ascending = np.empty(values.shape)
-        for layer, x in enumerate(values):
-            # NumPy's vectorised sort falls back to a slow one when it meets NaN.
-            keys = x if self.complete[layer] else np.where(self.observed[layer], x, np.inf)
-            self.order[layer] = keys.argsort()
-            x.take(self.order[layer], out=self.ascending[layer], mode="clip")
-        self.low = self.ascending[:, 0].copy()
-        self.high = self.ascending[np.arange(len(values)), self.counts - 1]
-
-    def known(self, layer: int) -> np.ndarray:
-        return self.ascending[layer, : self.counts[layer]]
-
-    @cached_property
-    def zero_filled(self) -> np.ndarray:
-        return self.values if self.complete.all() else np.where(self.observed, self.values, 0.0)
-
-    @cached_property
-    def mask(self) -> np.ndarray:
-        return self.observed.astype(float)
-
-
 class LayerDesign:
     """Maxent's features, without their matrix.
 
@@ -79,62 +49,61 @@ class LayerDesign:
         self.layers, self.features = layers, features
         self.width = features.one - features.zero
         self.pairs = np.flatnonzero(features.second_order)
-        self.products = np.flatnonzero(features.kind == Kind.PRODUCT)
+        self.has_products = bool((features.kind == Kind.PRODUCT).any())
         ramp = features.kind < Kind.THRESHOLD
-        # Every layer runs from 0 to 1 here, so a running sum over them all loses no digits.
-        extent = np.where(layers.high > layers.low, layers.high - layers.low, 1)
-        self.unit = layers.ascending - layers.low[:, None]
-        self.unit *= 1 / extent[:, None]
-        for layer in np.flatnonzero(~layers.complete):
-            self.unit[layer, layers.counts[layer] :] = 0
-        self.slope = np.where(ramp, extent[features.layer] / self.width, 0.0)
+        self.slope = np.where(ramp, layers.extent[features.layer] / self.width, 0.0)
         self.offset = np.where(ramp, (layers.low[features.layer] - features.zero) / self.width, 1.0)
         self.cuts, self.spans = self._spans()
         self._scratch = np.empty(layers.values.size)
 
     def _spans(self) -> tuple[np.ndarray, np.ndarray]:
         """Where the sorted cells are cut, and the cuts that bound each feature and its layer."""
-        features, size = self.features, self.layers.values.shape[1]
-        below, through = np.zeros((2, len(features)), np.intp)
-        for layer in range(len(self.layers.values)):
-            own, x = features.layer == layer, self.layers.known(layer)
-            below[own] = x.searchsorted(features.zero[own], "left")
-            through[own] = x.searchsorted(features.zero[own], "right")
-        count, reverse = self.layers.counts[features.layer], self.width < 0
-        begin = np.where(reverse, 0, below)
-        end = np.where(reverse | (features.kind == Kind.CLASS), through, count)
-        bounds = np.stack([begin, end, np.zeros_like(count), count]) + features.layer * size
-        cuts = np.unique(np.append(bounds, 0))
-        return cuts[cuts < self.layers.values.size], cuts.searchsorted(bounds)
+        features, layers = self.features, self.layers
+        is_class, reverse = features.kind == Kind.CLASS, self.width < 0
+        begin, end = np.zeros(len(features), np.intp), layers.counts[features.layer]
+        for layer in range(len(layers.values)):
+            own = (features.layer == layer).nonzero()[0]
+            begin[own] = layers.known(layer).searchsorted(features.zero[own])
+            if (classes := own[is_class[own]]).size:
+                end[classes] = layers.known(layer).searchsorted(features.zero[classes], "right")
+        spans = np.where(reverse, 0, begin), np.where(reverse, begin, end)
+        bounds = np.stack([*spans, np.zeros_like(end), layers.counts[features.layer]])
+        bounds += features.layer * layers.values.shape[1]
+        is_cut = np.zeros(layers.values.size + 1, bool)
+        is_cut[0] = is_cut[bounds] = True
+        cuts = is_cut[:-1].nonzero()[0]
+        return cuts, cuts.searchsorted(bounds)
 
     def _span_sums(self, weights: np.ndarray, powers: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """The sums of weight * x**k over each feature's span and over its layer, for k < powers."""
-        terms = weights.take(self.layers.order.ravel(), out=self._scratch, mode="clip")
+        terms = weights.take(self.layers.order.ravel(), out=self._scratch, mode="wrap")
         running, sums = np.zeros(len(self.cuts) + 1), []
         for power in range(powers):
             if power:
-                terms *= self.unit.ravel()
+                terms *= self.layers.unit.ravel()
             np.add.reduceat(terms, self.cuts).cumsum(out=running[1:])
-            begin, end, first, last = running[self.spans]
+            begin, end, first, last = running.take(self.spans, mode="wrap")
             sums.append((end - begin, last - first))
         return sums
 
     def _pair_sums(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The weighted sum of x[a] * x[b], for each square and product."""
-        a, b = self.features.layer[self.pairs], self.features.other[self.pairs]
-        if not len(self.products):
-            return (np.multiply(x, x, out=self._scratch.reshape(x.shape)) @ weights)[a]
         rooted = np.multiply(x, np.sqrt(weights), out=self._scratch.reshape(x.shape))
-        return (rooted @ rooted.T)[a, b]
+        return (rooted @ rooted.T)[self.features.layer[self.pairs], self.features.other[self.pairs]]
 
     def sums(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        layers, pairs = self.layers, self.pairs
         (mass, known), (moment, _) = self._span_sums(weights, 2)
         total = self.slope * moment + self.offset * mass
-        if len(pairs := self.pairs):
-            if len(self.products) and not self.layers.complete.all():
-                known[pairs] = self._pair_sums(self.layers.mask, weights)
-            raw = self._pair_sums(self.layers.zero_filled, weights)
-            total[pairs] = (raw - self.features.zero[pairs] * known[pairs]) / self.width[pairs]
+        if self.has_products:
+            raw = self._pair_sums(layers.zero_filled, weights)
+            if not layers.complete.all():
+                known[pairs] = self._pair_sums(layers.mask, weights)
+        elif len(pairs):
+            raw = (layers.squares @ weights)[self.features.layer[pairs]]
+        else:
+            return total, known
+        total[pairs] = (raw - self.features.zero[pairs] * known[pairs]) / self.width[pairs]
         return total, known
 
     def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -146,7 +115,7 @@ class LayerDesign:
         squares += self.offset**2 * mass
         if len(pairs := self.pairs):
             zero, width = self.features.zero[pairs], self.width[pairs]
-            raw = self._pair_sums(self.layers.zero_filled**2, ones)
+            raw = self._pair_sums(self.layers.squares, ones)
             squares[pairs] = (raw - 2 * zero * width * total[pairs] - zero**2 * n[pairs]) / width**2
         return n, total / n, np.sqrt(np.maximum(squares - total**2 / n, 0) / (n - 1))
 

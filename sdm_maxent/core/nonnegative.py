@@ -32,6 +32,7 @@ def minimise_quadratic(hessian: np.ndarray, gradient: np.ndarray, start: np.ndar
                 w[first], free[first] = 0, False
             trial = best_over(free)
         w, slope = trial, hessian @ trial - target
-        if not (slope[~free] < -1e-3 * np.abs(gradient).max()).any():
+        # The next Newton step will see to small slopes.
+        if not (slope[~free] < -0.1 * np.abs(gradient).max()).any():
             break
     return w

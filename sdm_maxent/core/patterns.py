@@ -6,15 +6,17 @@ import numpy as np
 def find_patterns(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct columns of a (layers, cells) mask, one a row, and each cell's row among them."""
     cells = mask.shape[1]
+    varying = [row for row in mask if 0 < np.count_nonzero(row) < cells]
     code: np.ndarray = np.zeros(cells, np.int32 if cells < 2**30 else np.int64)
     possible = 1
-    for row in mask:
-        if row.any() and not row.all():
-            code += code
-            code += row
-            possible *= 2
-            if possible > max(cells, 2**16):
-                code, possible = _renumber(code, possible)
+    if not varying:
+        return mask[:, :1].T, code
+    for row in varying:
+        code += code
+        code += row
+        possible *= 2
+        if possible > max(cells, 2**16):
+            code, possible = _renumber(code, possible)
     code, count = _renumber(code, possible)
     example = np.zeros(count, np.intp)
     example[code] = np.arange(cells)

@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from sdm_maxent.core.design import LayerDesign, SortedLayers
+from sdm_maxent.core.design import LayerDesign
 from sdm_maxent.core.features import Features, Kind
 from sdm_maxent.core.penalties import default_beta, gap_beta
 from sdm_maxent.core.scoring import Basis, LogLinear
 from sdm_maxent.core.selection import choose_features
 from sdm_maxent.core.solver import Solution, minimise
+from sdm_maxent.core.sorted_layers import SortedLayers
 
 
 @dataclass(frozen=True)

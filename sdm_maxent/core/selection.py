@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sdm_maxent.core.design import SortedLayers
 from sdm_maxent.core.features import Features, Kind
+from sdm_maxent.core.sorted_layers import SortedLayers
 from sdm_maxent.errors import InputError
 
 AUTOMATIC_FROM = {"l": 0, "q": 10, "h": 15, "p": 80, "t": np.inf}  # records, as in Maxent
@@ -36,7 +36,7 @@ def choose_features(
     for layer in np.flatnonzero(usable).tolist():
         x = layers.known(layer)
         if categorical[layer]:
-            codes = np.unique(x)
+            codes = x[np.append(True, x[1:] > x[:-1])]
             parts.append(Features.of(Kind.CLASS, layer, codes, codes + 1))
             continue
         if records[layer] >= needed["l"]:
@@ -44,7 +44,8 @@ def choose_features(
         if records[layer] >= min(needed["h"], needed["t"]):
             knots = _knots(x)
         if records[layer] >= needed["h"]:
-            parts += [Features.of(Kind.HINGE, layer, knots, end) for end in (x[-1], x[0])]
+            ends = x[[-1, 0]].repeat(len(knots))
+            parts.append(Features.of(Kind.HINGE, layer, np.concatenate([knots, knots]), ends))
         if records[layer] >= needed["t"]:
             inside = (knots > np.nanmin(presences[layer])) & (knots < np.nanmax(presences[layer]))
             parts.append(Features.of(Kind.THRESHOLD, layer, knots[inside], knots[inside] + 1))
@@ -58,8 +59,8 @@ def choose_features(
 def _knots(x: np.ndarray) -> np.ndarray:
     """Midpoints between neighbouring values, at quantiles, so a skewed layer loses no detail."""
     quantiles = x[(2 * np.arange(KNOTS) + 1) * len(x) // (2 * KNOTS)]
-    above = np.unique(x.searchsorted(quantiles, "right"))
-    above = above[above < len(x)]
+    above = x.searchsorted(quantiles, "right")
+    above = above[above < np.append(above[1:], len(x))]  # each once
     knots = (x[above - 1] + x[above]) / 2
     margin = 1e-6 * (x[-1] - x[0])  # a narrower hinge is lost in rounding
     return knots[(knots > x[0] + margin) & (knots < x[-1] - margin)]

@@ -18,7 +18,7 @@ from sdm_maxent.core.nonnegative import minimise_quadratic
 from sdm_maxent.errors import InputError
 
 MAX_STEPS = 500
-ENTRANTS = 24  # features that join the working set in a step, at the least
+ENTRANTS = 16  # features that join the working set in a step, at the least
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,8 @@ class _WorkingSet:
 
     def hessian(self, p: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """The covariance of A's rows under p, with a ridge just above its rounding error."""
-        rows, block = self.rows, 2048  # a weighted block stays in the processor's cache
+        rows = self.rows
+        block = max(512, 2**16 // len(rows))  # a weighted block stays in the processor's cache
         roots = np.sqrt(p + 1e-20).astype(rows.dtype)  # clear of slow subnormal numbers
         second = np.zeros((len(rows), len(rows)))
         for first in range(0, len(p), block):
@@ -175,12 +176,10 @@ class _WorkingSet:
 
 def _worst(violations: np.ndarray, beta: np.ndarray, tolerance: float, count: int) -> np.ndarray:
     """The worst violators. Of a run of neighbours, such as hinges, the peak speaks for the rest."""
-    score = np.where(violations > tolerance, violations / (beta + 1e-3), 0)
-    padded = np.concatenate([[0], score, [0]])
-    peak = (score >= padded[:-2]) & (score >= padded[2:])
-    violators = np.flatnonzero(score)
-    rank = np.lexsort([-score[violators], ~peak[violators]])
-    return violators[rank[:count]]
+    score = np.zeros(len(beta) + 2)
+    np.divide(violations, beta + 1e-3, out=score[1:-1], where=violations > tolerance)
+    peaks = ((score[1:-1] > score[:-2]) & (score[1:-1] >= score[2:])).nonzero()[0]
+    return peaks[np.argsort(-score[peaks + 1])[:count]]
 
 
 def _normalise(eta: np.ndarray) -> tuple[np.ndarray, float]:

@@ -5,10 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from sdm_maxent.core.design import LayerDesign, SortedLayers
+from sdm_maxent.core.design import LayerDesign
 from sdm_maxent.core.problem import Problem, Recipe
 from sdm_maxent.core.scoring import LogLinear
 from sdm_maxent.core.solver import minimise
+from sdm_maxent.core.sorted_layers import SortedLayers
 from sdm_maxent.models.baselines import Imputer
 from sdm_maxent.models.sample import Sample
 

@@ -74,5 +74,5 @@ def test_presences_join_the_background_once_and_carry_at_most_a_twentieth():
 def test_patterns_rebuild_the_mask(seed, layers, cells):
     mask = np.random.default_rng(seed).random((layers, cells)) < 0.1
     patterns, pattern = find_patterns(mask)
-    assert (patterns[pattern].T == mask).all()
+    assert (mask == patterns[pattern].T).all()
     assert len(np.unique(patterns, axis=0)) == len(patterns)

@@ -11,7 +11,6 @@ import pytest
 import rasterio
 from geo.rasters import write
 
-import sdm_maxent as sdm
 from sdm_maxent.geo.layers import Layers
 
 FROG = ("--species", "Cloud frog", "--map-only")
