@@ -8,7 +8,8 @@ from xml.etree.ElementTree import Element, SubElement
 
 from sdm_maxent.geo.fates import Fate
 
-# The colours of drawing.py, which is too slow to import. All suit colour-blind readers.
+# The colours of the reports, whose modules are too slow to import.
+# All suit colour-blind readers.
 VIRIDIS = (
     "#440154 #471365 #482475 #463480 #414487 #3b528b #355f8d #2f6c8e #2a788e #25848e #21918c "
     "#1e9c89 #22a884 #2fb47c #44bf70 #5ec962 #7ad151 #9bd93c #bddf26 #dfe318 #fde725"
@@ -16,18 +17,19 @@ VIRIDIS = (
 RED_TO_BLUE = (
     "#67001f #b2182b #d6604d #f4a582 #fddbc7 #f7f7f7 #d1e5f0 #92c5de #4393c3 #2166ac #053061"
 )
-PURPLES = "#fcfbfd #dadaeb #9e9ac8 #6950a3 #3f007d"
+NOVEL, FAMILIAR = "#8a0b25 #c43b3c #e58368", "#d1e5f0 #84bcd9 #3783bb #124984"
+MAGMA = "#fcfdbf #fec287 #fb8761 #e55064 #b5367a #812581 #4f127b #1c1044 #000004"
 ORANGES = ("#fdae6b", "#f16913", "#a63603")
 DISTINCT = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
-GREY = "#e0e0e0"
+GREY = "#dde2e7"
 
 Entry = tuple[float, str, str]  # a value, its colour and its label
-BINARY: list[Entry] = [(0, GREY, "unsuitable"), (1, "#009e73", "suitable")]
+BINARY: list[Entry] = [(0, GREY, "unsuitable"), (1, "#0072b2", "suitable")]
 CHANGE: list[Entry] = [
     (0, GREY, "unsuitable in both"),
     (1, "#d55e00", "lost"),
-    (2, "#009e73", "kept"),
-    (3, "#0072b2", "gained"),
+    (2, "#0072b2", "kept"),
+    (3, "#f0e442", "gained"),
 ]
 
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -44,15 +46,16 @@ def raster_style(tags: Mapping[str, str]) -> Element:
     """The style of a raster's first band."""
     match tags["kind"]:
         case "suitability":
-            return _ramp(VIRIDIS, 0, 1)
+            return _ramp(_stops(VIRIDIS, 0, 1))
         case "uncertainty":
-            return _ramp(PURPLES, 0, 0.25)
+            return _ramp(_stops(MAGMA, 0, 0.25))
         case "difference":
-            return _ramp(RED_TO_BLUE, -0.5, 0.5)
+            return _ramp(_stops(RED_TO_BLUE, -0.5, 0.5))
         case "novelty":
-            return _ramp(RED_TO_BLUE, -50, 50)
+            # No pale middle, so that slightly novel and barely familiar cells differ.
+            return _ramp(_stops(NOVEL, -100, -1e-6) | _stops(FAMILIAR, 0, 100))
         case "richness":
-            return _ramp(VIRIDIS, 0, max(1, float(tags["maximum"])))
+            return _ramp(_stops(VIRIDIS, 0, max(1, float(tags["maximum"]))))
         case "coverage":
             count = int(tags["layer_count"])
             return _palette([(count, GREY, f"all {count} layers"), *_fewer_layers(count)])
@@ -103,9 +106,15 @@ def _fewer_layers(count: int) -> list[Entry]:
     ]
 
 
-def _ramp(ramp: str, low: float, high: float) -> Element:
+def _stops(ramp: str, low: float, high: float) -> dict[float, str]:
+    colours = ramp.split()
+    step = (high - low) / (len(colours) - 1)
+    return {round(low + i * step, 9): colour for i, colour in enumerate(colours)}
+
+
+def _ramp(stops: Mapping[float, str]) -> Element:
     """Fixed limits, so that maps can be compared. Values beyond them get the end colours."""
-    pipe = Element("pipe")
+    pipe, low, high = Element("pipe"), min(stops), max(stops)
     limits = {"classificationMin": low, "classificationMax": high}
     renderer = add(
         pipe, "rasterrenderer", type="singlebandpseudocolor", band=1, opacity=1, **limits
@@ -118,9 +127,7 @@ def _ramp(ramp: str, low: float, high: float) -> Element:
         maximumValue=high,
         clip=0,
     )
-    colours = ramp.split()
-    for i, colour in enumerate(colours):
-        value = round(low + (high - low) * i / (len(colours) - 1), 9)
+    for value, colour in stops.items():
         add(shader, "item", value=value, color=colour, alpha=255, label=f"{value:g}")
     return pipe
 

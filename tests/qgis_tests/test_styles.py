@@ -18,9 +18,10 @@ from sdm_maxent.geo.geotiff import CogWriter, RasterFormat
 from sdm_maxent.geo.grid import Grid
 from sdm_maxent.geo.placement import write_records
 from sdm_maxent.report import drawing
+from sdm_maxent.report.figures import CLASS_COLOURS
 from sdm_maxent.report.qgis import MAX_PROJECT_LAYERS, add_qgis_files, write_project
 
-GREY, NAN = "#e0e0e0", math.nan
+GREY, NAN = drawing.PALE, math.nan
 SUITABILITY = RasterFormat("suitability", ("suitability",))
 COVERAGE = RasterFormat("coverage", ("layers",), "uint8", 0, tags={"layer_count": "3"})
 
@@ -53,15 +54,19 @@ def assert_alike(drawn, expected):
     [
         (SUITABILITY, [0.1, 0.5, 0.8], ramp(drawing.SUITABILITY, 0.1, 0.5, 0.8)),
         (COVERAGE, [3, 2, 1], [GREY, "#fdae6b", "#f16913"]),
-        (RasterFormat("binary", ("b",), "uint8", 255), [0, 1], [GREY, drawing.GREEN]),
+        (RasterFormat("binary", ("b",), "uint8", 255), [0, 1], CLASS_COLOURS["binary"]),
         (
             RasterFormat("change", ("c",), "uint8", 255),
             [0, 1, 2, 3],
-            [GREY, drawing.RED, drawing.GREEN, drawing.BLUE],
+            CLASS_COLOURS["change"],
         ),
-        (RasterFormat("uncertainty", ("u",)), [0, 0.125, 0.4], ramp("Purples", 0, 0.5, 1)),
+        (RasterFormat("uncertainty", ("u",)), [0, 0.125, 0.4], ramp("magma_r", 0, 0.5, 1)),
         (RasterFormat("difference", ("d",)), [-0.9, 0, 0.2], ramp(drawing.DIVERGING, 0, 0.5, 0.7)),
-        (RasterFormat("novelty", ("n",)), [-900, 0, 20], ramp(drawing.DIVERGING, 0, 0.5, 0.7)),
+        (
+            RasterFormat("novelty", ("n",)),
+            [-900, -0.01, 0, 100],
+            ramp(drawing.DIVERGING, 0.05, 0.25, 0.6, 0.95),
+        ),
         (
             RasterFormat("richness", ("r",), tags={"maximum": "4"}),
             [0, 1, 4],
