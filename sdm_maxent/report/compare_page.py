@@ -25,7 +25,7 @@ AUC_GROUPS = {
     "auc_complete": "Records in complete cells",
     "auc_gappy": "Records in gaps",
 }
-TEST_NAMES = {"auc_all": "test 1", "recovery_error": "test 2"}
+TEST_NUMBERS = {"auc_all": "1", "recovery_error": "2"}
 SUITABILITY = {"cmap": drawing.SUITABILITY, "vmin": 0, "vmax": 1}
 DIFFERENCE = {"cmap": drawing.DIVERGING, "vmin": -0.5, "vmax": 0.5}
 
@@ -49,7 +49,7 @@ def write_compare_page(folder: Path, summary: Summary, records: tuple[np.ndarray
         descriptions=DESCRIPTIONS,
         notable=NOTABLE,
         fates={fate: Fate(fate).explanation for fate in summary["records"]["fates"]},
-        worse={name: [TEST_NAMES[t] for t in worse_in(each)] for name, each in methods.items()},
+        worse={name: [TEST_NUMBERS[t] for t in worse_in(each)] for name, each in methods.items()},
         auc=_standings(methods, AUC_GROUPS, "Held-out AUC (higher is better)", 1),
         recovery=_standings(
             methods, {"recovery_error": ""}, "Recovery error (lower is better)", -1
@@ -75,6 +75,7 @@ def _standings(methods: Summary, tests: dict[str, str], label: str, better: int)
             axes.plot([score, score + better * reach], [row, row], color=colour, alpha=0.45, lw=3)
             axes.plot(score, row, "X" if result["clearly_worse"] else "o", color=colour)
         axes.set_yticks(range(len(methods)), list(methods), fontsize=FONT_SIZE)
+        axes.locator_params("x", nbins=5)
         axes.set(ylim=(len(methods) - 0.5, -0.5), xlabel=label)
         axes.set_title(title, fontsize=FONT_SIZE + 1, color=INK)
     return figure
