@@ -14,7 +14,7 @@ from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.progress import track
 from sdm_maxent.threads import in_order
 
-SHUFFLED_RECORDS, SHUFFLED_BACKGROUND = 2000, 5000  # at most; more only add time
+SHUFFLED_VALUES, SHUFFLED_POINTS = 150_000, (1000, 6000)
 CURVE_POINTS = 101
 
 
@@ -24,15 +24,12 @@ def permutation_importance(model: Maxent) -> pd.DataFrame:
     Each point that has the layer takes a random background point's value. Gaps stay gaps.
     """
     whole, rng = training_sample(model), np.random.default_rng(model.seed)
-    records, background = (
-        rng.permutation(np.flatnonzero(points))[:most]
-        for points, most in (
-            (whole.presence, SHUFFLED_RECORDS),
-            (~whole.presence, SHUFFLED_BACKGROUND),
-        )
-    )
+    # Work grows with layers times points, so many layers get fewer points.
+    most = int(np.clip(SHUFFLED_VALUES / len(whole.names), *SHUFFLED_POINTS))
     # Few records are repeated, so that each meets many values and chance has little say.
-    records = np.tile(records, max(1, SHUFFLED_RECORDS // 2 // len(records)))
+    records = rng.permutation(np.flatnonzero(whole.presence))[: most // 4]
+    records = np.tile(records, most // 4 // len(records))
+    background = rng.permutation(np.flatnonzero(~whole.presence))[: most * 3 // 4]
     sample = whole.take(np.append(records, background))
     weights = (sample.area * sample.effort)[len(records) :]
 
@@ -100,4 +97,4 @@ def jackknife(model: Maxent, folds: Any = None, **how: Any) -> pd.DataFrame:
             found[f"auc_{name}"] = held_out_auc(try_folds(model, part, folds))
         return found
 
-    return pd.DataFrame(track(in_order(row, layers), "Jackknife", len(layers)))
+    return pd.DataFrame(track(in_order(row, layers.tolist()), "Jackknife", len(layers)))

@@ -128,7 +128,9 @@ def folds_for(
     how = dict(model.about_.get("folds", {}))
     if folds is not None:
         how |= {"method": folds, "labels": None} if isinstance(folds, str) else {"labels": folds}
-    return make_folds(sample, seed=model.seed, **how | ({} if count is None else {"count": count}))
+    if count is not None:
+        how["count"] = count
+    return make_folds(sample, seed=model.seed, **how)
 
 
 def _numbered(count: int) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation import scores
-from sdm_maxent.evaluation.folds import FEWEST_BACKGROUND, Folds
+from sdm_maxent.evaluation.folds import Folds
 from sdm_maxent.evaluation.thresholding import rule_values, threshold
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.sample import Sample
@@ -55,10 +55,12 @@ class Trial:
         return scores.ranks(*self.split(self.log_score, points))
 
     def scored(self, among: np.ndarray | None = None) -> np.ndarray:
-        """The tested points of one kind, with all such background if the fold has too little."""
-        known = ~np.isnan(self.log_score) & (True if among is None else among)
-        points, background = self.tested & known, known & ~self.sample.presence
-        return points if (points & background).sum() >= FEWEST_BACKGROUND else points | background
+        """The held-out records and all the background, as in ENMeval, of one kind of cell.
+
+        A block's own background may be suitable throughout, and would make a true map look poor.
+        """
+        points = self.tested | ~self.sample.presence
+        return points if among is None else points & among
 
 
 def try_fold(
@@ -83,7 +85,7 @@ def held_out_auc(trials: Sequence[Trial]) -> float:
 
 
 def pooled_scores(trials: Sequence[Trial], among: np.ndarray | None = None) -> dict[str, float]:
-    """Means over the held-out records, each scored by its own fold's model and background."""
+    """Means over the held-out records, each scored by its own fold's model."""
     folds = [(trial, trial.scored(among)) for trial in trials]
     ranks = [trial.ranks(points) for trial, points in folds]
     records = int(np.isfinite(_joined(ranks)).sum())
@@ -97,14 +99,13 @@ def pooled_scores(trials: Sequence[Trial], among: np.ndarray | None = None) -> d
         columns["gain"].append(scores.gains(*trial.split(trial.log_score, points)))
         for name, value in trial.thresholds.items():
             columns[name].append(trial.split(trial.cloglog, points)[0] < value)
-        everywhere = ~trial.sample.presence & (True if among is None else among)
-        columns["auc_all_background"].append(trial.ranks(points | everywhere))
+        columns["auc_within_fold"].append(trial.ranks(points & trial.tested))
     return result | {name: scores.known_mean(_joined(parts)) for name, parts in columns.items()}
 
 
 _MEANS = (
     *("gain", "omission", "omission_min_presence", "omission_10_percentile"),
-    "auc_all_background",
+    "auc_within_fold",
 )
 
 

@@ -84,7 +84,7 @@ def bootstrap_table(trials: Sequence[Trial]) -> pd.DataFrame:
     )
 
 
-def null_models(model: Maxent, count: int = 99, folds: Any = None, **how: Any) -> np.ndarray:
+def null_models(model: Maxent, replicates: int = 99, folds: Any = None, **how: Any) -> np.ndarray:
     """The cross-validated AUC of models of as many records, drawn at random from the background.
 
     This is Raes and ter Steege's (2007) test, on held-out records. Draws follow area and effort.
@@ -105,7 +105,7 @@ def null_models(model: Maxent, count: int = 99, folds: Any = None, **how: Any) -
         made_up = replace(sample.take(points), presence=np.arange(len(points)) >= len(background))
         return held_out_auc(try_folds(model, made_up, folds.like(made_up, model.seed)))
 
-    return np.array([*track(in_order(null, range(count)), "Null models", count)])
+    return np.array([*track(in_order(null, range(replicates)), "Null models", replicates)])
 
 
 def p_value(observed: float, null: np.ndarray) -> float:

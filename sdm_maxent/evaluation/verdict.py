@@ -7,6 +7,7 @@ from sdm_maxent.evaluation.folds import FEW_RECORDS
 
 FEWEST_TO_JUDGE = 10  # held-out records
 GOOD_AUC, FAIR_AUC, GOOD_BOYCE = 0.8, 0.7, 0.5
+HIGH_OMISSION = 1 / 3
 
 
 def verdict(scores: Mapping[str, float], spatial: bool, flat: bool) -> dict[str, str]:
@@ -20,8 +21,8 @@ def verdict(scores: Mapping[str, float], spatial: bool, flat: bool) -> dict[str,
         return {"grade": "untested", "text": why}
     if records < FEWEST_TO_JUDGE:
         why = (
-            f"With only {records} record{'s' * (records > 1)} to test on, scores are mostly chance. "
-            "Take the map as a hint of where to search, not as the species' range."
+            f"With only {records} record{'s' * (records > 1)} to test on, scores are mostly "
+            "chance. Take the map as a hint of where to search, not as the species' range."
         )
         return {"grade": "too few records", "text": why}
 
@@ -40,4 +41,7 @@ def verdict(scores: Mapping[str, float], spatial: bool, flat: bool) -> dict[str,
         grade, finding = "weak", "does better than chance, but is an unreliable guide to"
     where = "in areas that it was not fitted on" if spatial else "that it was not fitted on"
     figures = f"AUC {auc:.2f}" + ("" if isnan(boyce) else f", Boyce index {boyce:z.2f}")
-    return {"grade": grade, "text": f"The model {finding} records {where} ({figures})."}
+    text = f"The model {finding} records {where} ({figures})."
+    if scores["omission"] > HIGH_OMISSION:
+        text += f" {scores['omission']:.0%} of them fell outside the area that it called suitable."
+    return {"grade": grade, "text": text}

@@ -23,7 +23,7 @@ def new_figure(
     width: float = 7, height: float = 4, rows: int = 1, columns: int = 1, **sharing: Any
 ) -> tuple[Figure, list[Axes]]:
     """A figure of this size in inches, and its panels row by row."""
-    figure = Figure(figsize=(width, height), dpi=130, layout="constrained")
+    figure = Figure(figsize=(width, height), dpi=130, layout="compressed")
     panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
@@ -63,10 +63,10 @@ def map_panel(
     axes.set_autoscale_on(False)
     axes.spines[:].set(visible=True, color=PALE)
     for axis, signs in ((axes.xaxis, "EW"), (axes.yaxis, "NS")):
-        axis.set_major_locator(MaxNLocator(4 if grid.is_geographic else 3, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(5 if grid.is_geographic else 3, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(_degrees(signs) if grid.is_geographic else "{x:,.10g}")
     if label is not None:
-        bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0.1, 0.03, 0.8)))
+        bar = axes.figure.colorbar(image, ax=axes, shrink=0.8, aspect=28, pad=0.03)
         bar.set_label(label, fontsize=FONT_SIZE, color=INK)
         bar.ax.tick_params(labelsize=FONT_SIZE - 1, length=2)
         bar.ax.spines[:].set_visible(False)
@@ -77,8 +77,8 @@ def map_points(axes: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
     """Mark points, given in the map's CRS, more finely the more there are."""
     step = max(1, -(-len(x) // MOST_POINTS))
     size = float(np.clip(2500 / max(len(x), 1), 1.5, 22))
-    style = {"s": size, "c": "white", "edgecolors": "black", "linewidths": size / 30} | style
-    axes.scatter(x[::step], y[::step], rasterized=len(x) > 500, **style)
+    usual: dict[str, Any] = {"s": size, "c": "white", "edgecolors": "k", "linewidths": size / 30}
+    axes.scatter(x[::step], y[::step], rasterized=len(x) > 500, **usual | style)
 
 
 def _aspect(grid: Grid) -> float:

@@ -26,6 +26,7 @@ from sdm_maxent.geo.geotiff import read_preview
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.report import drawing
 from sdm_maxent.report.drawing import BLUE, FONT_SIZE, GREY, INK, ORANGE, PALE, new_figure, plain
+from sdm_maxent.report.pages import percent
 
 __all__ = [
     "importance_figure",
@@ -167,9 +168,9 @@ def response_figure(
         elif len(curve):
             _curve(axes, curve, records, cells)
         missing = 1 - known[~sample.presence].mean()
-        gaps = f"\nmissing in {max(missing, 0.01):.0%} of the background" if missing else ""
+        gaps = f"missing in {percent(missing)} of the background" if missing else ""
         axes.set_title(plain(name, 42), fontsize=FONT_SIZE - 0.5, color=INK)
-        axes.set_xlabel(gaps.strip(), fontsize=FONT_SIZE - 1.5, color="#5b6773")
+        axes.set_xlabel(gaps, fontsize=FONT_SIZE - 1.5, color="#5b6773")
     for axes in panels[len(layers) :]:
         axes.remove()
     for axes in panels[::columns]:
@@ -196,7 +197,9 @@ def _classes(
     axes.bar(at, shown["suitability"], 0.7, color=np.where(shown["held"] > 0, BLUE, PALE))
     names = [plain(labels.get(int(code), f"{code:g}"), 14) for code in shown["value"]]
     crowded = sum(map(len, names)) > 26
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    slant: dict[str, Any] = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    )
     axes.set_xticks(at, names, fontsize=FONT_SIZE - 2, **slant)
 
 
@@ -204,8 +207,8 @@ def tuning_figure(table: pd.DataFrame) -> Figure:
     """From `tuning_table`."""
     figure, (axes,) = new_figure(6, 3)
     for number, (letters, rows) in enumerate(table.groupby("features", sort=False)):
-        style = {"marker": "os^Dv"[number % 5], "color": drawing.PALETTE[number % 8]}
-        axes.plot(rows["regularization"], rows["auc"], label=letters, **style)
+        marker, colour = "os^Dv"[number % 5], drawing.PALETTE[number % 8]
+        axes.plot(rows["regularization"], rows["auc"], label=letters, marker=marker, color=colour)
     steps = table["regularization"].unique()
     axes.set(xscale="log", xlabel="Regularization", ylabel="Held-out AUC")
     axes.set_xticks(steps, [f"{step:g}" for step in steps])

@@ -185,7 +185,7 @@ def _validation(summary: Summary) -> str:
     if not validation["records_tested"]:
         return "The data were too few for cross-validation."
     spatial = validation["method"] in ("block", "checkerboard")
-    source, against = " (Roberts et al. 2017)" * spatial, " against held-out background" * spatial
+    source = " (Roberts et al. 2017)" * spatial
     boyce = (
         f", a continuous Boyce index (Hirzel et al. 2006) of {number(scores['boyce'])}"
         if pd.notna(scores["boyce"])
@@ -193,6 +193,6 @@ def _validation(summary: Summary) -> str:
     )
     return (
         f"Cross-validation with {validation['description']}{source} gave an AUC of "
-        f"{number(scores['auc'])}{against}{boyce} and an omission rate of "
+        f"{number(scores['auc'])}{boyce} and an omission rate of "
         f"{scores['omission']:.0%}."
     )

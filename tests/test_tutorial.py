@@ -1,0 +1,45 @@
+"""The tutorial's commands and the evaluation page's example, run as they are written."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+@pytest.fixture
+def project_folder(demo, tmp_path, monkeypatch):
+    shutil.copytree(demo, tmp_path / "data" / "demo")
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_tutorial_leads_to_a_future_map(project_folder, cli):
+    text = (DOCS / "tutorial.md").read_text(encoding="utf-8")
+    commands = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
+    for command in commands:
+        assert not set(command) & set("'\\$*~&|;%`"), "Windows shells read these differently"
+        program, *arguments = shlex.split(command)
+        run = cli(*arguments)
+        assert (program, run.status) == ("sdm-maxent", 0), run.err
+    assert [path for path in re.findall(r"`(tutorial/\S+)`", text) if not Path(path).exists()] == []
+
+    now, future = (
+        json.loads(Path("tutorial", name, "summary.json").read_text(encoding="utf-8"))
+        for name in ("now/Cloud_frog", "future")
+    )
+    change = future["change"]
+    assert now["verdict"]["grade"] == "good" and now["scores"]["survey_auc"] > 0.85
+    assert change["lost_km2"] > change["gained_km2"]  # a frog of cool, wet places
+    assert change["lost_km2"] + change["kept_km2"] == pytest.approx(now["suitable_km2"])
+    assert change["gained_km2"] + change["kept_km2"] == pytest.approx(future["suitable_km2"])
+
+
+def test_the_python_example_draws_its_figures(project_folder):
+    text = (DOCS / "evaluation.md").read_text(encoding="utf-8")
+    (code,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    exec(code, {})
+    assert {path.name for path in Path().glob("*.pdf")} == {"importance.pdf", "responses.pdf"}
