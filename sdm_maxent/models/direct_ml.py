@@ -72,13 +72,11 @@ class DirectMl:
             return drawn.clip(basis.low[:, None], basis.high[:, None]), source, counts[source]
 
         presences, record, _ = expand(sample.presences, np.array(DRAWS))
-        pool, cell, copies = expand(
-            problem.background,
-            np.where(sample.presence[sample.pool], DRAWS, DRAWS_A_BACKGROUND_CELL),
-        )
-        # Every draw of a presence must be in the background, or the means may be out of reach.
-        q = np.append(problem.q[cell] / copies, np.full(len(record), 1e-6 / len(record)))
-        return cls(_iterate(problem, np.hstack([pool, presences]), q, presences, record), draws)
+        # A record's cell has all its draws in the background too, or the fit could pile up on them.
+        recorded = sample.matches(sample.pool, np.flatnonzero(sample.presence))
+        counts = np.where(recorded, DRAWS, DRAWS_A_BACKGROUND_CELL)
+        pool, cell, copies = expand(problem.background, counts)
+        return cls(_iterate(problem, pool, problem.q[cell] / copies, presences, record), draws)
 
     def score(self, values: np.ndarray, clamp: bool) -> np.ndarray:
         scores = self.complete.score(values, clamp)

@@ -68,13 +68,16 @@ class Sample:
 
         With those, some distribution always meets the constraints.
         """
-        key = np.zeros(len(self.presence))
-        for row in self.values:  # equal columns get equal keys
-            key = key * 0.7390851332151607 + np.where(np.isnan(row), -0.5772156649015329, row)
         background, presences = np.flatnonzero(~self.presence), np.flatnonzero(self.presence)
-        keys = np.sort(key[background])
-        nearest = keys.take(keys.searchsorted(key[presences]), mode="clip")
-        return np.concatenate([background, presences[nearest != key[presences]]])
+        return np.concatenate([background, presences[~self.matches(presences, background)]])
+
+    def matches(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """For each point, whether one of the others has just the same values and gaps."""
+        key = np.zeros(len(self.presence))
+        for row in self.values:
+            key = key * 0.7390851332151607 + np.where(np.isnan(row), -0.5772156649015329, row)
+        keys = np.sort(key[others])
+        return keys.take(keys.searchsorted(key[points]), mode="clip") == key[points]
 
     def pooled(self, weights: np.ndarray) -> np.ndarray:
         """The pool's weights, with the share of the presences in it capped."""

@@ -106,3 +106,9 @@ def test_class_codes_are_never_numbers(missing):
         sdm.Maxent(missing, categorical="cover").fit(t, y).predict(t) for t in (X, recoded)
     )
     assert first == pytest.approx(second, abs=1e-4)
+
+
+def test_direct_ml_does_not_pile_up_on_the_draws_of_gappy_records():
+    X, y, _ = landscape(cells=300, records=120)
+    entropy = {m: sdm.Maxent(m, "lqph").fit(X, y).scale_.entropy for m in ("direct-ml", "em")}
+    assert entropy["direct-ml"] == pytest.approx(entropy["em"], abs=0.3)
