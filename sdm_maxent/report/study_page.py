@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from sdm_maxent.geo.geotiff import read_preview
+from sdm_maxent.geo.grid import Grid
 from sdm_maxent.report.drawing import map_panel, map_shape, new_figure
 from sdm_maxent.report.pages import embed, write_page
 
@@ -30,20 +31,25 @@ def write_study_page(
     path: Path, title: str, sections: list[Section], notes: list[str], out: Path
 ) -> None:
     """Links start from `out`, where the page will lie."""
+    files = [section.richness for section in sections if section.richness]
+    previews = {file: read_preview(file, 600) for file in files[:MOST_PICTURES]}
+    # One scale for all, so that a colour means the same in every scenario.
+    most = int(max((np.nanmax(bands[0], initial=1) for bands, _ in previews.values()), default=1))
+    pictures = {
+        file: embed(_figure(bands[0], grid, most)) for file, (bands, grid) in previews.items()
+    }
     shown, failures = [], []
-    for number, section in enumerate(sections):
-        jobs = section.jobs
+    for section in sections:
+        jobs, richness = section.jobs, section.richness
         results = [job | {"link": _link(job["folder"], out)} for job in jobs if job["folder"]]
         failures += [job | {"section": section.title} for job in jobs if not job["folder"]]
-        richness = section.richness
-        has_picture = richness and number < MOST_PICTURES
         shown.append(
             {
                 "title": section.title,
                 "results": results,
                 "columns": {name for job in results for name in job if job[name] is not None},
                 "richness": richness and richness.relative_to(out).as_posix(),
-                "picture": has_picture and richness and embed(_figure(richness, len(results))),
+                "picture": richness and pictures.get(richness),
             }
         )
     species = {job["species"] for section in sections for job in section.jobs}
@@ -55,13 +61,11 @@ def _link(folder: str, out: Path) -> str:
     return f"{folder}/report.html" if (out / folder / "report.html").exists() else f"{folder}/"
 
 
-def _figure(path: Path, species: int) -> Figure:
-    bands, grid = read_preview(path, 600)
-    most = int(np.nanmax(bands[0], initial=1))
+def _figure(counts: np.ndarray, grid: Grid, most: int) -> Figure:
     figure, (axes,) = new_figure(6.5, 5.3 * map_shape(grid) + 0.4)
     colours = colormaps["viridis"].resampled(most + 1)
     steps = BoundaryNorm(np.arange(most + 2) - 0.5, most + 1)
-    image = map_panel(axes, bands[0], grid, f"Species, of {species:,}", cmap=colours, norm=steps)
+    image = map_panel(axes, counts, grid, "Species", cmap=colours, norm=steps)
     assert image.colorbar
     image.colorbar.set_ticks(MaxNLocator(6, integer=True))
     image.colorbar.minorticks_off()

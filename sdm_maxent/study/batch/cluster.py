@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ except ImportError as error:
     raise InputError("--scheduler needs Dask: pip install 'sdm-maxent[cluster]'.") from error
 
 SECONDS_TO_CONNECT = 10
+_CUT_OFF = CancelledError, distributed.comm.CommClosedError
 
 # Figures and warning filters belong to a whole process, so its threads cannot each take a batch.
 _ONE_BATCH = threading.Lock()
@@ -58,7 +59,8 @@ class Cluster:
 
     @property
     def size(self) -> int:
-        return max(1, len(self._client.nthreads()))
+        with self._connected():
+            return max(1, len(self._client.nthreads()))
 
     def submit(self, batch: Batch, jobs: int) -> Future[list[Outcome]]:
         """With fewer jobs than workers, a batch runs here and the workers paint its tiles."""
@@ -73,31 +75,46 @@ class Cluster:
             except Exception as error:
                 future.set_exception(error)
 
-        remote = self._client.submit(_run_batch, pickle.dumps(batch), pure=False)
-        remote.add_done_callback(relay)
+        self._submit(_run_batch, pickle.dumps(batch)).add_done_callback(relay)
         return future
+
+    def rest(self) -> None:
+        """The workers are still needed for tiles."""
 
     def close(self) -> None:
         self._stack.close()
 
     def _spread(self, work: Callable[[Window], Any], windows: Iterable[Window]) -> Iterator[Any]:
         # As a task's result, unlike scattered data, it is made again if its worker is lost.
-        shared = self._client.submit(pickle.loads, pickle.dumps(work), pure=False)
-        ahead = 2 * sum(self._client.nthreads().values())
+        shared = self._submit(pickle.loads, pickle.dumps(work))
+        with self._connected():
+            ahead = 2 * sum(self._client.nthreads().values())
         pending: deque[distributed.Future] = deque()
         for window in windows:
-            pending.append(self._client.submit(_run_tile, shared, window, pure=False))
+            pending.append(self._submit(_run_tile, shared, window))
             if len(pending) > ahead:
                 yield self._result(pending.popleft())
         while pending:
             yield self._result(pending.popleft())
 
+    def _submit(self, *call: Any) -> distributed.Future:
+        with self._connected():
+            return self._client.submit(*call, pure=False)
+
     def _result(self, remote: distributed.Future) -> Any:
         try:
-            return remote.result()
+            with self._connected():
+                return remote.result()
         except distributed.KilledWorker as error:
             raise WorkerDied("on the cluster") from error
-        except CancelledError as error:
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Dask tells of a lost scheduler by errors of many kinds
+            if self._client.status == "running" and not isinstance(error, _CUT_OFF):
+                raise
             raise OSError(
                 f"The scheduler at {self._address} was lost. Run the study again to resume."
             ) from error

@@ -1,8 +1,10 @@
 """Making batches of the jobs, and keeping an engine's workers busy with them."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import groupby
+from operator import itemgetter
 from typing import Protocol
 
 import numpy as np
@@ -11,12 +13,14 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.geo.layers import Layers
 from sdm_maxent.geo.tiles import Spread
 from sdm_maxent.study.batch.batches import Batch, Fits, Outcome, Projections, Share, Status, Task
-from sdm_maxent.study.batch.plan import Planned, by_source, rows_of_tasks
+from sdm_maxent.study.batch.grounds import ROWS_A_SAMPLE
+from sdm_maxent.study.batch.plan import Planned, by_source
 from sdm_maxent.study.batch.pool import Pool, WorkerDied
 from sdm_maxent.threads import in_order, thread_count
 
 # Enough species to make reading cheap, and few enough that a killed run loses little.
 MAPS_A_BATCH, FULL_RESULTS_A_BATCH = 8, 2
+MOST_WORKERS_UNASKED = 8  # each takes about half a gigabyte; further cores become threads
 
 
 class Engine(Protocol):
@@ -29,6 +33,9 @@ class Engine(Protocol):
     def submit(self, batch: Batch, jobs: int) -> Future[list[Outcome]]:
         """Start a batch, out of this many `jobs` in all. The future may raise WorkerDied."""
 
+    def rest(self) -> None:
+        """No more batches will come."""
+
     def close(self) -> None: ...
 
 
@@ -36,7 +43,7 @@ class Local:
     def __init__(self, workers: int | None) -> None:
         self.spread: Spread = in_order
         self._cores = thread_count()
-        self.size = workers or self._cores
+        self.size = workers or min(self._cores, MOST_WORKERS_UNASKED)
         self._pool = Pool(self.size)
 
     def submit(self, batch: Batch, jobs: int) -> Future[list[Outcome]]:
@@ -45,6 +52,8 @@ class Local:
 
     def close(self) -> None:
         self._pool.close()
+
+    rest = close  # which frees the workers' memory
 
 
 def work_through(
@@ -97,11 +106,23 @@ def _batches(
         if isinstance(source, Layers):
             yield from (Projections(portion, source) for portion in portions(tasks))
             continue
-        try:
-            region = source.sample(rows_of_tasks(tasks, rows_of))
-        except InputError as error:
-            yield from (Outcome.of_error(task, error) for task in tasks)
-            left -= len(tasks)
-            continue
-        for portion in portions(tasks):
-            yield Fits(portion, Share.of(region, rows_of_tasks(portion, region.rows_of)))
+        for part in _parts(tasks, rows_of):
+            try:
+                region = source.sample(_rows(part, rows_of))
+            except InputError as error:
+                yield from (Outcome.of_error(task, error) for task in part)
+                left -= len(part)
+                continue
+            for portion in portions(part):
+                yield Fits(portion, Share.of(region, _rows(portion, region.rows_of)))
+
+
+def _parts(tasks: list[Task], rows_of: dict[str, np.ndarray]) -> list[list[Task]]:
+    """Runs of species with about as many records as are placed at once."""
+    counts = np.cumsum([len(rows_of[task.species]) for task in tasks])
+    numbered = zip((counts - 1) // ROWS_A_SAMPLE, tasks, strict=True)
+    return [[task for _, task in run] for _, run in groupby(numbered, itemgetter(0))]
+
+
+def _rows(tasks: Iterable[Task], rows_of: dict[str, np.ndarray]) -> np.ndarray:
+    return np.concatenate([rows_of[task.species] for task in tasks])

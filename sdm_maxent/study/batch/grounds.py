@@ -25,6 +25,7 @@ from sdm_maxent.study.region import Region
 from sdm_maxent.study.settings import Settings
 
 WHOLE = ""  # the one region of a study that names none
+ROWS_A_SAMPLE = 200_000  # more records are placed in parts, to bound memory
 
 _OF_READING = ("species_column", "x_column", "y_column", "occurrence_crs", "fold_column")
 _OF_OPENING = ("categorical", "continuous", "layer_crs", "grid", "area")
@@ -44,23 +45,24 @@ class Ground:
     records: gpd.GeoDataFrame
     layers: Layers
     settings: Settings
-    _checked: Region | None = None
+    _whole: Region | None = None  # with all the records, if a check has sampled that
 
-    def check_area(self, rows: np.ndarray) -> None:
-        """As `fit` does, judge by all the records whether a large gap may be sea.
-
-        That takes a sample, which is kept for `sample` with the same rows.
-        """
-        region = Region.sample(self.records, self.layers, self.settings)
-        if not (region.records["fate"] == Fate.USED).any():
+    def check_area(self, keep_sample: bool) -> None:
+        """As `fit` does, judge by the records of all species whether a large gap may be sea."""
+        step = -(-len(self.records) // ROWS_A_SAMPLE)
+        region = Region.sample(self.records.iloc[::step], self.layers, self.settings)
+        if step == 1 and not (region.records["fate"] == Fate.USED).any():
             with region.layers:
                 raise InputError(explain_no_records(region.records, region.layers))
         region.require_clear_area()
-        self._checked = Share.of(region, rows)
+        if step == 1 and keep_sample:
+            self._whole = region
 
     def sample(self, rows: np.ndarray) -> Region:
         """The region with only these of the records."""
-        return self._checked or Region.sample(self.records.iloc[rows], self.layers, self.settings)
+        if self._whole:
+            return Share.of(self._whole, rows)
+        return Region.sample(self.records.iloc[rows], self.layers, self.settings)
 
 
 class Grounds:
@@ -151,8 +153,8 @@ class Grounds:
         def row_hashes() -> np.ndarray:
             x, y = coordinates_of(records)
             table = pd.DataFrame(records.drop(columns=["row", records.geometry.name]))
-            columns = [*(column for _, column in table.items()), pd.Series(x), pd.Series(y)]
-            return np.column_stack([pd.util.hash_pandas_object(c, index=False) for c in columns])
+            table = table.set_axis(range(table.shape[1]), axis=1).assign(x=x, y=y)
+            return pd.util.hash_pandas_object(table, index=False, categorize=False).to_numpy()
 
         records = self._records(settings)
         hashes = self._once(("hashes", id(records)), row_hashes)[rows]

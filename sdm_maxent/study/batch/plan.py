@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.geo.grid import LONLAT
 from sdm_maxent.geo.layers import Layers
@@ -65,10 +63,11 @@ class Plan:
             view for region in regions for view in self._views(region, study.out / folders[region])
         ]
         self.jobs = [job for view in self.views for job in view.jobs]
-        for ground, tasks in by_source(job for job in self.jobs if not job.is_done).items():
+        fits = [job for job in self.jobs if not job.is_done and not job.task.model_file]
+        for ground, tasks in by_source(fits).items():
             is_bounded = all(task.settings.buffer for task in tasks)
             if isinstance(ground, Ground) and not (is_bounded or ground.layers.area_given):
-                ground.check_area(rows_of_tasks(tasks, self.grounds.rows_of))
+                ground.check_area(keep_sample=2 * len(tasks) >= len(fits))  # at most two are held
 
     def _overrides(self) -> dict[str, Variation]:
         """By the names that the species have in the records."""
@@ -174,10 +173,6 @@ def by_source(jobs: Iterable[Planned]) -> dict[Ground | Layers, list[Task]]:
     for job in jobs:
         groups.setdefault(job.source, []).append(job.task)
     return groups
-
-
-def rows_of_tasks(tasks: Iterable[Task], rows_of: dict[str, np.ndarray]) -> np.ndarray:
-    return np.concatenate([rows_of[task.species] for task in tasks])
 
 
 def _for_predict(settings: Settings) -> Settings:

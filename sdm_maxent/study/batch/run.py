@@ -56,7 +56,7 @@ def run(
     out
         The folder for results, in place of the study's.
     workers
-        Processes on this machine; by default one a core.
+        Processes on this machine; by default one a core, up to eight.
     scheduler
         The address of a Dask scheduler, whose workers then do the work.
     dry_run
@@ -137,6 +137,7 @@ def _work(plan: Plan, outcomes: dict[Path, Outcome], engine: Engine) -> None:
         elif model and not job.is_done:
             projections.append(job)
     do("Projecting", projections)
+    engine.rest()
     for view in track(plan.views, "Counting species", len(plan.views)):
         if tasks := overview.finished(view, outcomes):
             map_richness(view, tasks, engine.spread)

@@ -3,6 +3,7 @@
 import math
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ MAX_STUDY_BYTES = 2**23
 _REMEDIES = {
     "[\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb]": "It has curly quotes. Type straight ones, in "
     "a plain text editor.",
-    "[\u00a0\u202f\u200b\ufeff]": "It has a non-breaking or invisible space. Type the line again.",
+    "[\u202f\u200b\ufeff]": "It has a thin or invisible space. Type the line again.",
     r'"[^"]*\\': "Between double quotes a backslash starts a code. Write paths with / or put them "
     "in 'single quotes'.",
     r"=\s*\d+(,\d+)+\s*(#|$)": "Write numbers with a decimal point and no commas: 1.5, 10000.",
@@ -55,4 +56,5 @@ def _text(path: Path) -> str:
     if not matches:
         raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as plain text.")
     text = str(min(matches, key=lambda match: ENCODINGS.index(match.encoding)))
+    text = unicodedata.normalize("NFC", text).replace("\u00a0", " ")  # as pasted from elsewhere
     return re.sub(r"\r+\n?", "\n", text)

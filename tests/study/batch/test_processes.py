@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import closing
 from functools import partial
 from urllib.parse import unquote
 from xml.etree import ElementTree
@@ -15,6 +16,7 @@ from studies import assert_same_maps, done_by, finished, many_species, wait_unti
 
 from sdm_maxent.study.batch import engines
 from sdm_maxent.study.batch.run import run
+from sdm_maxent.threads import thread_count, using_threads
 
 
 def test_the_demo_study_and_its_script_agree(demo, tmp_path, cli):
@@ -79,9 +81,5 @@ def test_a_species_that_kills_its_worker_fails_alone(study, monkeypatch):
 
 @pytest.mark.parametrize(("jobs", "threads"), [(1, 8), (2, 4), (100, 1)])
 def test_spare_cores_go_to_tiles(jobs, threads):
-    from contextlib import closing
-
-    from sdm_maxent.threads import thread_count, using_threads
-
     with using_threads(8), closing(engines.Local(None)) as engine:
         assert engine.submit(thread_count, jobs).result() == threads

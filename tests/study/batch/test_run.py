@@ -4,12 +4,18 @@ import shutil
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import rasterio
+from rasterio.windows import Window
 from studies import SPECIES, assert_same_maps, done_by, finished, quoted, read
 
 from sdm_maxent import InputError
-from sdm_maxent.geo.layers import Layers
+from sdm_maxent.geo.alignment import Alignment
+from sdm_maxent.geo.files import file_bands
+from sdm_maxent.geo.layers import Layers, open_layers
+from sdm_maxent.geo.richness import RichnessMap
+from sdm_maxent.geo.tiles import Tile
 from sdm_maxent.study.batch.run import run
 from sdm_maxent.study.fit import SpeciesFit
 from sdm_maxent.study.region import Region
@@ -63,6 +69,31 @@ def test_other_species_have_no_say(study, tmp_path, lines):
     records[records["species"] == "Dry lark"].to_csv(tmp_path / "records.csv", index=False)
     run(study(lines), tmp_path / "alone")
     assert_same_maps(*(tmp_path / each / "current/Dry_lark" for each in ("both", "alone")))
+
+
+def test_placing_many_records_in_parts_changes_nothing(study, tmp_path, monkeypatch):
+    at_once = run(study(), tmp_path / "at-once")
+    for module in ("grounds", "engines"):
+        monkeypatch.setattr(f"sdm_maxent.study.batch.{module}.ROWS_A_SAMPLE", 100)
+    in_parts = run(study())
+    assert_same_maps(at_once.out, in_parts.out)
+    pd.testing.assert_frame_equal(at_once.table, in_parts.table)
+
+
+def test_a_doubtful_sea_is_judged_by_all_the_records(demo, tmp_path):
+    """Where rainfall is blanked, in the north, the lark has no records and the others do."""
+    layers = shutil.copytree(demo / "layers", tmp_path / "layers")
+    records = pd.read_csv(demo / "records.csv")
+    with rasterio.open(layers / "rainfall.tif", "r+", IGNORE_COG_LAYOUT_BREAK="YES") as raster:
+        values = raster.read()
+        values[:, : raster.height // 2] = raster.nodata
+        raster.write(values)
+        is_south = records["latitude"] < raster.xy(raster.height // 2, 0)[1]
+    study = {"layers": layers, "map_only": True, "background": 1000, "species": "Dry lark"}
+    with pytest.raises(InputError, match="cannot tell sea"):
+        run(study | {"records": records[is_south]}, tmp_path / "out")
+    others_too = records[is_south | (records["species"] != "Dry lark")]
+    assert done_by(run(study | {"records": others_too}, tmp_path / "out")) == {"current/Dry_lark"}
 
 
 def test_sampling_and_reading_are_shared(study, monkeypatch):
@@ -243,3 +274,14 @@ def test_names_stay_text(demo, tmp_path):
     assert "<script>" not in page
     assert "'=1+1" in set(pd.read_csv(results.out / "results.csv")["species"])
     assert np.isfinite(read(results.out / results.table["folder"][0] / "suitability.tif")).any()
+
+
+def test_richness_of_hundreds_of_species_holds_no_file_open(demo):
+    path = demo / "truth" / "Dry_lark.tif"
+    with open_layers(demo / "layers") as layers:
+        tile = Tile(layers, Window(150, 100, 40, 40))
+    maps = [Alignment.between(file_bands(path)[0], layers.grid) for _ in range(300)]
+    counts = RichnessMap(path, tuple((each, 0.0) for each in maps)).values(tile)
+    assert counts.shape == (2, 1600)
+    assert (counts == 300).all()
+    assert str(path) not in {file.path for file in psutil.Process().open_files()}

@@ -26,6 +26,11 @@ def test_any_usual_encoding_gives_the_same_study(tmp_path, encoding, newline):
     assert study.out == tmp_path / "a-results"
 
 
+def test_pasted_spaces_and_accents_are_plain_ones(study):
+    pasted = study('species =\u00a0"N\u0303andu\u0301\u00a0overo"')
+    assert load_study(pasted).settings.species == ("\u00d1and\u00fa overo",)
+
+
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
@@ -38,7 +43,7 @@ def test_any_usual_encoding_gives_the_same_study(tmp_path, encoding, newline):
         ("clamp = False", "small letters"),
         ("missing = listwise", "text in quotes"),
         ('species = "Cloud frog", "Dry lark"', "list in brackets"),
-        ("seed\u00a0= 1", "non-breaking"),
+        ("seed\u200b= 1", "invisible space"),
         ("background = 5", "given before"),
         ("[overrides.Cloud frog]", "spaces in quotes"),
         ("[scenarios.ssp2.6]\nlayers = '.'", "dot in quotes"),
