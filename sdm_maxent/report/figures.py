@@ -227,5 +227,5 @@ def null_figure(null: Any, observed: float) -> Figure:
     axes.axvline(observed, color=BLUE, linewidth=2, label="the model")
     axes.set(xlabel="Held-out AUC", ylabel="Models", xlim=(0, 1))
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    axes.legend(loc="upper left", **LEGEND)
+    figure.legend(loc="outside right center", **LEGEND)
     return figure

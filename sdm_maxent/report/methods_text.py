@@ -122,11 +122,10 @@ def _sentences(summary: Summary, tables: dict[str, pd.DataFrame]) -> dict[str, s
     settings, model, scores = summary["settings"], summary["model"], summary["scores"]
     layers, records = summary["layers"], summary["records"]
     letters = model["features"].lower()
-    classes = (
-        "Maxent's automatic feature classes"
-        if letters == "auto"
-        else ", ".join(name for letter, name in CLASSES.items() if letter in letters) + " features"
-    )
+    classes = "Maxent's automatic feature classes"
+    if letters != "auto":
+        *others, last = (name for letter, name in CLASSES.items() if letter in letters)
+        classes = f"{', '.join(others)}{' and ' * bool(others)}{last} features"
     apart = f", at least {settings['thin']:,g} m apart" if settings["thin"] else ""
     km = settings["buffer"]
     near = f" The study area was limited to {km:g} km around the records." if km else ""

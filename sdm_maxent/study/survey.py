@@ -14,10 +14,11 @@ from sdm_maxent.geo.census import filled_values_at
 from sdm_maxent.geo.fates import Fate
 from sdm_maxent.geo.layers import Layers
 from sdm_maxent.geo.occurrences import read_occurrences
-from sdm_maxent.geo.placement import check_axes, locate, settle_crs
+from sdm_maxent.geo.placement import check_axes, locate
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.study.settings import Settings
 
+ADDED_COLUMNS = ("row", "species", "fate", "uncertainty", "id", "cell", "geometry")
 ANSWERS = {"1": 1, "1.0": 1, "true": 1, "yes": 1, "0": 0, "0.0": 0, "false": 0, "no": 0}
 
 
@@ -27,9 +28,7 @@ class Survey:
     def __init__(self, settings: Settings, layers: Layers, modelled: list[str]) -> None:
         source = settings.survey
         sites = read_occurrences(source, occurrence_crs=settings.occurrence_crs, keep=True)
-        with settle_crs(layers, sites) as placed:
-            check_axes(sites, placed)
-        self.sites: gpd.GeoDataFrame = locate(sites, placed)
+        self.sites: gpd.GeoDataFrame = locate(sites, layers)
         self.layers, self.label = layers, sites.attrs["source"]
         # A file that names no species gets this name, and can only be about a lone species.
         nameless = Path(source).stem if isinstance(source, str | os.PathLike) else "species"
@@ -38,6 +37,8 @@ class Survey:
 
     def require_any(self, species: list[str]) -> None:
         """Refuse a survey that could score none of these species."""
+        with self.layers:
+            check_axes(self.sites, self.layers)
         on_grid = self.sites["cell"].to_numpy() >= 0
         answers = [self.answers(name) for name in species]
         if not any({0, 1} <= set(each) for each in answers):
@@ -54,7 +55,8 @@ class Survey:
 
     def answers(self, species: str) -> np.ndarray:
         """For each row: 1, 0, or NaN if it says nothing of the species."""
-        sites, header = self.sites, list(self.sites.columns)
+        sites = self.sites
+        header = ["" if name in ADDED_COLUMNS else name for name in sites.columns]
         if (at := columns.named(header, species)) is not None:
             cells = sites.iloc[:, at]
             said = cells.astype(str).str.strip().str.lower().map(ANSWERS)

@@ -105,7 +105,8 @@ def test_thresholds_auc_and_gain_match_maxent(shared, run):
     for rule, value in thresholding.apply_rules(found, cells, raw, ones, ones).items():
         name = thresholding.RULES[rule]
         assert value == pytest.approx(maxent[f"{name} Cloglog threshold"], abs=1e-4), rule
-        assert np.mean(cells >= value) == pytest.approx(maxent[f"{name} area"], abs=1e-4), rule
+        # To within a cell: the two files round a record and its own cell differently.
+        assert np.mean(cells >= value) == pytest.approx(maxent[f"{name} area"], abs=2e-4), rule
         omitted = ev.omission(found, value)
         assert omitted == pytest.approx(maxent[f"{name} training omission"], abs=1e-4), rule
     assert ev.auc(found, cells) == pytest.approx(maxent["Training AUC"], abs=1e-4)
