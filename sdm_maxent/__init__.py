@@ -19,6 +19,7 @@ _HOMES = {
     "open_layers": "geo.layers",
     "predict_map": "study.api",
     "read_occurrences": "geo.occurrences",
+    "run": "study.batch.run",
     "solve": "core.solver",
     "write_lambdas": "models.lambdas",
     "write_map": "study.api",

@@ -58,7 +58,7 @@ def _parser() -> ArgumentParser:
     run = command("run", "map many species, regions and scenarios from a study file")
     run.add_argument("study", type=_path, metavar="STUDY.toml", help="the study file")
     run.add_argument("--out", type=_path, metavar="DIR", help="for results (default: the file's)")
-    run.add_argument("--workers", type=int, metavar="N", help="processes (default: one a core)")
+    run.add_argument("--workers", type=int, metavar="N", help="processes (default: cores, to 8)")
     run.add_argument("--scheduler", metavar="ADDRESS", help="use this Dask cluster, tcp://...")
     run.add_argument("--dry-run", action="store_true", help="check the file and list the jobs")
 
