@@ -108,16 +108,12 @@ def thresholds(model: Maxent) -> "pd.DataFrame":
 def _predictions(model: Maxent) -> tuple[np.ndarray, ...]:
     """The records' cloglog; and the log score, area and effort of the points that p is over."""
     sample = training_sample(model)
-    scores, informed = model.log_score(sample.values), sample.informed
-    presence, pool = model.scale_.transform(scores[sample.presence]), informed.pool
-    known = ~np.isnan(scores[pool])
-    area = informed.pooled(sample.area)
-    return (
-        presence[~np.isnan(presence)],
-        scores[pool][known],
-        area[known],
-        sample.effort[pool][known],
-    )
+    informed, presence = sample.informed, model.predict_values(sample.presences)
+    area, effort = informed.pooled(sample.area), sample.effort[informed.pool]
+    if len(model.scale_.scores) < len(area):  # the method leaves holes, which the scale omits
+        known = ~np.isnan(model.log_score(sample.values[:, informed.pool]))
+        area, effort = area[known], effort[known]
+    return presence[~np.isnan(presence)], model.scale_.scores, area, effort
 
 
 def _round_down(value: float) -> float:
