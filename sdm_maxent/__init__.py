@@ -19,6 +19,7 @@ _HOMES = {
     "open_layers": "geo.layers",
     "predict_map": "study.api",
     "read_occurrences": "geo.occurrences",
+    "read_swd": "geo.swd",
     "run": "study.batch.run",
     "solve": "core.solver",
     "write_lambdas": "models.lambdas",

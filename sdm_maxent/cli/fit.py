@@ -5,17 +5,23 @@ from typing import Any
 
 from sdm_maxent.cli import messages
 from sdm_maxent.cli.terminal import say, showing_progress
+from sdm_maxent.geo.swd import is_swd
 from sdm_maxent.study.fit import fit_species
 from sdm_maxent.study.settings import Settings
 
 
 def run(options: Namespace, settings: Settings) -> tuple[Any, int]:
+    fit, describe = fit_species, messages.fit_lines
+    if is_swd(options.layers):
+        from sdm_maxent.study.swd import fit_tables
+
+        fit, describe = fit_tables, messages.table_fit_lines
     with showing_progress():
-        results = fit_species(options.occurrences, options.layers, options.out, settings)
+        results = fit(options.occurrences, options.layers, options.out, settings)
     summaries = results.summaries
     say(*messages.layer_lines(summaries[0]))
     for summary in summaries:
-        say("", *messages.fit_lines(summary, options.out))
+        say("", *describe(summary, options.out))
     for name, why in results.failures.items():
         say("", f"{name} was not modelled. {why}")
     say(*results.notes)

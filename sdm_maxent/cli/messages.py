@@ -19,10 +19,7 @@ def layer_lines(summary: dict[str, Any]) -> list[str]:
 
 def fit_lines(summary: dict[str, Any], out: Path) -> list[str]:
     records, cells = summary["records"], summary["cells"]
-    lines = [f"Used {records['used']:,} of {records['read']:,} records."]
-    for fate, count in records["fates"].items():
-        if fate != Fate.USED:
-            lines.append(f"  {count:,} {fate}: {Fate(fate).explanation}")
+    lines = _fate_lines(records)
     lines += [f"The background is {summary['background']['description']}.", _mapped(cells)]
     if records["partial"] or cells["partial"]:
         lines.append(
@@ -41,6 +38,26 @@ def fit_lines(summary: dict[str, Any], out: Path) -> list[str]:
         lines.append(f"Verdict: {verdict['grade']}. {verdict['text']}")
     lines.append(f"Results are in {out / summary['folder']}{'; open report.html' * bool(verdict)}")
     return [summary["species"], *(f"  {line}" for line in lines)]
+
+
+def table_fit_lines(summary: dict[str, Any], out: Path) -> list[str]:
+    records, background = summary["records"], summary["background"]
+    lines = _fate_lines(records)
+    if records["partial"]:
+        lines.append(
+            f"A tool that needs complete data would have lost {records['partial']:,} of them."
+        )
+    lines.append(f"The background is {background['cells']:,} of {background['read']:,} rows.")
+    if (auc := summary["scores"].get("auc", 0)) > 0:
+        lines.append(f"The AUC on held-out records is {auc:.3f}.")
+    lines.append(f"Results are in {out / summary['folder']}; for a map, run predict on rasters.")
+    return [summary["species"], *(f"  {line}" for line in lines)]
+
+
+def _fate_lines(records: dict[str, Any]) -> list[str]:
+    unused = {fate: count for fate, count in records["fates"].items() if fate != Fate.USED}
+    lines = [f"  {count:,} {fate}: {Fate(fate).explanation}" for fate, count in unused.items()]
+    return [f"Used {records['used']:,} of {records['read']:,} records.", *lines]
 
 
 def predict_lines(summary: dict[str, Any], out: Path) -> list[str]:

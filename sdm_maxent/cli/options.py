@@ -11,7 +11,7 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.study.settings import Settings, option
 
 RECORDS_HELP = "the records: CSV, xlsx, GeoPackage, shapefile, a GBIF download..."
-LAYERS_HELP = "raster files, or folders of them"
+LAYERS_HELP = "raster files, or folders of them; for fit and predict, or one Maxent SWD table"
 
 
 class _Parser(ArgumentParser):
@@ -52,7 +52,9 @@ def _parser() -> ArgumentParser:
         "inspect", "see what the gaps cost, before any fit", "occurrences", RECORDS_HELP, False
     )
     on_layers("fit", "fit, map and evaluate a model for each species", "occurrences", RECORDS_HELP)
-    on_layers("predict", "map a model in another place or time", "model", "a model.sdm file")
+    on_layers(
+        "predict", "map a model in another place or time", "model", "model.sdm, or a .lambdas"
+    )
     on_layers("compare", "compare the gap methods on your data", "occurrences", RECORDS_HELP)
 
     run = command("run", "map many species, regions and scenarios from a study file")

@@ -120,6 +120,7 @@ class Maxent:
         """A new model with these settings, but for `changes`, fitted on another table."""
         model = Maxent(**self.get_params() | changes).fit_sample(sample)
         model.labels_, model.about_ = self.labels_, dict(self.about_)
+        model.about_.pop("threshold", None)  # it belongs to this model's scale
         model.columns_ = [name for name in self.columns_ if name in sample.names]
         return model
 

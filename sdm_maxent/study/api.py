@@ -13,7 +13,7 @@ from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.study.inputs import one_species, open_inputs
 from sdm_maxent.study.predict import layers_for
 from sdm_maxent.study.region import Region
-from sdm_maxent.study.settings import Settings
+from sdm_maxent.study.settings import EXTRAS, Settings
 from sdm_maxent.study.training import Training
 from sdm_maxent.threads import using_threads
 
@@ -25,7 +25,7 @@ log = logging.getLogger("sdm_maxent")
 
 def fit(records: Any, layers: Any, **settings: Any) -> Maxent:
     """Fit one species. `model.records_` holds every record with its fate."""
-    training = training_for(records, layers, Settings().updated(settings, "fit"))
+    training = training_for(records, layers, _settings(settings, "fit"))
     model = training.fit()
     model.records_ = training.fates(model)
     for fate, count in model.records_["fate"].value_counts().drop("used").items():
@@ -40,7 +40,7 @@ def build_problem(records: Any, layers: Any, **settings: Any) -> Problem:
 
     Its rows are the background's cells in row-major order, then any presences not among them.
     """
-    chosen = Settings().updated(settings, "fit")
+    chosen = _settings(settings, "fit")
     sample = training_for(records, layers, chosen).sample("aware-single")
     return sample.informed.problem(Recipe(chosen.features, chosen.regularization))
 
@@ -51,7 +51,7 @@ def predict_map(
     """The map as a georeferenced array: in memory, or lazy if the layers are Dask arrays."""
     from sdm_maxent.geo.map_arrays import map_array
 
-    chosen = Settings().updated(settings, "predict")
+    chosen = _settings(settings, "predict")
     with using_threads(chosen.threads):
         model, aligned = _ready(model, layers, chosen)
         return map_array(aligned, SuitabilityMap(Path(), model, output))
@@ -61,7 +61,7 @@ def write_map(
     model: Maxent, layers: Any, path: str | PathLike[str], output: str = "cloglog", **settings: Any
 ) -> Path:
     """Stream the map to a Cloud Optimized GeoTIFF, in constant memory."""
-    chosen, path = Settings().updated(settings, "predict"), Path(path)
+    chosen, path = _settings(settings, "predict"), Path(path)
     if path.exists() and not chosen.overwrite:
         raise InputError(f"{path} exists. Pass overwrite=True to replace it.")
     with using_threads(chosen.threads):
@@ -76,6 +76,16 @@ def training_for(occurrences: Any, sources: Any, settings: Settings) -> Training
         records, layers = open_inputs(occurrences, sources, settings)
         species = one_species(records, settings)
         return Training.of(Region.sample(records, layers, settings), species, settings)
+
+
+def _settings(keywords: dict[str, Any], command: str) -> Settings:
+    settings = Settings().updated(keywords, command)
+    if ignored := settings.changed(*EXTRAS, "lambdas"):
+        raise InputError(
+            f"{ignored[0]} is for the files that the command line and sdm.run write. In Python, "
+            "use the functions of sdm_maxent.evaluation, or sdm.write_lambdas, on the model."
+        )
+    return settings
 
 
 def _ready(model: Maxent, sources: Any, settings: Settings) -> tuple[Maxent, Layers]:

@@ -14,7 +14,9 @@ from sdm_maxent.geo.derived_maps import MeasuredSuitability, split_totals
 from sdm_maxent.geo.fates import Fate
 from sdm_maxent.geo.maps import CoverageMap, Map, Totals
 from sdm_maxent.geo.placement import explain_no_records, write_records
+from sdm_maxent.models.lambdas import write_lambdas
 from sdm_maxent.progress import track
+from sdm_maxent.report.qgis import write_styles
 from sdm_maxent.study.folders import check_free, safe_names
 from sdm_maxent.study.inputs import checksums, chosen_species, input_files, open_inputs
 from sdm_maxent.study.jobs import run_jobs
@@ -54,6 +56,8 @@ class SpeciesFit:
             records["held_out_in"] = self.assessment.record_folds()
         write_records(records, draft / "records.gpkg")
         self.model.save(draft / "model.sdm")
+        if self.training.settings.lambdas:
+            write_lambdas(self.model, draft / "model.lambdas")
         summary = self._summary(records, totals)
         return self.assessment.finish(draft, totals, summary) if self.assessment else summary
 
@@ -137,17 +141,14 @@ def fit_species(occurrences: Any, sources: Any, out: Path, settings: Settings) -
             try:
                 yield SpeciesFit(Training.of(region, name, settings), folders[name], inputs)
             except InputError as error:
-                if len(names) == 1:
-                    raise
                 results.failures[name] = str(error)
                 if isinstance(error, TooFewRecords) and error.records is not None:
                     fates.update(error.records["fate"])
 
     for batch in _sharing_a_pass(fitted()):
         results.summaries += run_jobs(batch, batch[0].training.region.layers, settings.overwrite)
-    if not results.summaries:
-        raise InputError(f"None of the {len(names)} species fits. {results.failures[names[0]]}")
-    results.notes = _account_for_the_rest(region, fates, results, out, settings.overwrite)
+    records = region.records.drop(columns="cell").assign(fate=fates)
+    account_for_the_rest(records, results, out, settings.overwrite)
     return results
 
 
@@ -165,19 +166,25 @@ def _sharing_a_pass(jobs: Iterator[SpeciesFit]) -> Iterator[list[SpeciesFit]]:
         yield batch
 
 
-def _account_for_the_rest(
-    region: Region, fates: Any, results: FitResults, out: Path, overwrite: bool
-) -> list[str]:
-    """Write the rows that no species' folder holds."""
-    rest = np.ones(len(fates), bool)
-    for summary in results.summaries:
-        rest[region.rows_of[summary["species"]]] = False
-    if not rest.any():
-        return []
-    records = region.records.assign(fate=fates.replace(Fate.USED.value, Fate.NOT_MODELLED.value))
-    paths = (out / f"other-records{f'-{n}' if n > 1 else ''}.gpkg" for n in count(1))
-    path = next(path for path in paths if overwrite or not path.exists())
-    write_records(records[rest].drop(columns="cell"), path)
-    return [
-        f"{rest.sum():,} rows of no species, or of species that were not modelled, are in {path}."
-    ]
+def account_for_the_rest(
+    records: gpd.GeoDataFrame, results: FitResults, out: Path, overwrite: bool
+) -> None:
+    """Write or count the rows that no species' folder holds. With no folder at all, give up."""
+    if not results.summaries:
+        (name, why), *others = results.failures.items()
+        lead = f"None of the {len(others) + 1} species could be fitted. " if others else ""
+        raise InputError(lead + (why if name in why else f"{name}: {why}"))
+    names = records["species"]
+    if names.nunique() == 1:
+        return
+    done = names.isin([summary["species"] for summary in results.summaries])
+    rest = records[names.isna() | names.isin([*results.failures])]
+    if unasked := len(records) - done.sum() - len(rest):
+        results.notes.append(f"{unasked:,} rows are of species that --species left out.")
+    if len(rest):
+        paths = (out / f"other-records{f'-{n}' if n > 1 else ''}.gpkg" for n in count(1))
+        path = next(path for path in paths if overwrite or not path.exists())
+        fates = rest["fate"].replace(Fate.USED.value, Fate.NOT_MODELLED.value)
+        write_records(rest.assign(fate=fates), path)
+        write_styles(path)
+        results.notes.append(f"{len(rest):,} rows of no species, or of failed ones, are in {path}.")

@@ -46,7 +46,7 @@ class Region:
                 records = snap(records, layers, settings.snap)
                 moved = outside & (records["fate"] == Fate.USED).to_numpy()
                 values[:, moved] = layers.values_at(records["cell"][moved])
-        records["missing_layers"] = _missing_layers(values, layers.names)
+        records["missing_layers"] = missing_layers(np.isnan(values), layers.names)
 
         background = choose_background(layers, census, given, given_values, settings)
         effort = effort_at(layers, records["cell"].to_numpy(), settings)
@@ -68,9 +68,7 @@ class Region:
 
     @cached_property
     def rows_of(self) -> dict[str, np.ndarray]:
-        """Each species' rows. Nameless ones go with the species, if there is only one."""
-        rows = self.records.groupby("species").indices
-        return dict.fromkeys(rows, np.arange(len(self.records))) if len(rows) == 1 else rows
+        return rows_by_species(self.records)
 
     def filled(self, radius: int) -> Self:
         """With the values' gaps filled from neighbouring cells."""
@@ -132,7 +130,14 @@ def _census_of_useful(
     return kept, take_census(kept, settings.background, settings.seed, probes)
 
 
-def _missing_layers(values: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-    patterns, pattern = find_patterns(np.isnan(values))
+def rows_by_species(records: gpd.GeoDataFrame) -> dict[str, np.ndarray]:
+    """Each species' rows. Nameless ones go with the species, if there is only one."""
+    rows = records.groupby("species").indices
+    return dict.fromkeys(rows, np.arange(len(records))) if len(rows) == 1 else rows
+
+
+def missing_layers(gaps: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+    """For each record, the layers that it lacks; none for a record that has no cell."""
+    patterns, pattern = find_patterns(gaps)
     lists = ["" if lacks.all() else ", ".join(np.array(names)[lacks]) for lacks in patterns]
     return np.array(lists, object)[pattern]

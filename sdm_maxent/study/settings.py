@@ -144,6 +144,7 @@ class Settings:
     map_only: bool = _setting(
         False, "", "skip evaluation, figures and report", "output", (*FIT, *PREDICT)
     )
+    lambdas: bool = _setting(False, "", "also write Maxent's .lambdas file", "output", FIT)
     overwrite: bool = _setting(
         False, "", "replace an earlier result", "output", (*EVERY, "run", "qgis-plugin")
     )
@@ -183,7 +184,7 @@ class Settings:
     def changed(self, *names: str) -> list[str]:
         """Those of these settings that are not at their defaults."""
         defaults = {setting.name: setting.default for setting in fields(self)}
-        return [name for name in names if _plain(getattr(self, name)) != defaults[name]]
+        return [name for name in names if _plain(getattr(self, name)) != _plain(defaults[name])]
 
     @classmethod
     def of(cls, command: str) -> list[Field[Any]]:

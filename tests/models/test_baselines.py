@@ -7,6 +7,7 @@ from scipy.stats import multivariate_normal
 from virtual import landscape
 
 import sdm_maxent as sdm
+from sdm_maxent.models import direct_ml
 from sdm_maxent.models.gaussian import Gaussian
 
 COVARIANCE = np.array([[1, 0.6, 0.2], [0.6, 1, -0.3], [0.2, -0.3, 1]])
@@ -108,7 +109,12 @@ def test_class_codes_are_never_numbers(missing):
     assert first == pytest.approx(second, abs=1e-4)
 
 
-def test_direct_ml_does_not_pile_up_on_the_draws_of_gappy_records():
-    X, y, _ = landscape(cells=300, records=120)
-    entropy = {m: sdm.Maxent(m, "lqph").fit(X, y).scale_.entropy for m in ("direct-ml", "em")}
-    assert entropy["direct-ml"] == pytest.approx(entropy["em"], abs=0.3)
+def test_direct_ml_gives_each_draw_of_a_record_its_share_of_the_background(monkeypatch):
+    """Otherwise the likelihood is highest with all the mass piled on those draws."""
+    seen = []
+    iterate = direct_ml._iterate
+    monkeypatch.setattr(direct_ml, "_iterate", lambda *parts: seen.extend(parts) or iterate(*parts))
+    sdm.Maxent("direct-ml", "l").fit(*landscape(cells=300, records=20)[:2])
+    _, pool, q, draws, _ = seen
+    weights = [q[np.isclose(pool.T, draw).all(axis=1)].sum() for draw in draws.T]
+    assert min(weights) == pytest.approx(1 / 300 / direct_ml.DRAWS)

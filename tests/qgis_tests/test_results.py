@@ -66,7 +66,7 @@ def test_every_raster_opens_styled(qgis, results):
 
 
 def test_every_file_of_records_opens_styled(qgis, results):
-    paths = sorted(results.rglob("records.gpkg"))
+    paths = sorted(results.rglob("*.gpkg"))
     renderers = qgis(
         """
         layers = {path: core.QgsVectorLayer(path) for path in paths}

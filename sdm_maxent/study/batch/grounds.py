@@ -21,7 +21,7 @@ from sdm_maxent.study.batch.batches import Share
 from sdm_maxent.study.batch.stamps import fingerprint
 from sdm_maxent.study.batch.study import OF_THE_RUN, Study, concerning
 from sdm_maxent.study.inputs import checksums, input_files, read_layers, read_records
-from sdm_maxent.study.region import Region
+from sdm_maxent.study.region import Region, rows_by_species
 from sdm_maxent.study.settings import Settings
 
 WHOLE = ""  # the one region of a study that names none
@@ -75,7 +75,7 @@ class Grounds:
         groups = self.records.groupby("species").indices
         # As in `fit`, nameless rows go with the species if there is only one.
         everything = np.arange(len(self.records))
-        self.rows_of = groups if len(groups) > 1 else dict.fromkeys(groups, everything)
+        self.rows_of = rows_by_species(self.records)
 
     def ground(self, sources: tuple[Path, ...], settings: Settings, region: str) -> Ground:
         records = self._records(settings)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from sdm_maxent.geo.fates import Fate
 from sdm_maxent.geo.placement import write_records
-from sdm_maxent.report.qgis import PROJECT, write_project
+from sdm_maxent.report.qgis import PROJECT, write_project, write_styles
 from sdm_maxent.study.batch.batches import Outcome, Status, Task
 from sdm_maxent.study.batch.plan import INDEX, OTHER_RECORDS, TABLE, Plan, View
 from sdm_maxent.study.batch.stamps import fingerprint
@@ -86,6 +86,7 @@ def write_overview(plan: Plan, outcomes: Outcomes, table: pd.DataFrame) -> list[
             records = plan.grounds.records.iloc[rest]
             fates = records["fate"].replace(Fate.USED.value, Fate.NOT_MODELLED.value)
             write_records(records.assign(fate=fates), draft / OTHER_RECORDS)
+            write_styles(draft / OTHER_RECORDS)
         _write_index(draft, plan, outcomes, table, notes)
         stamp.write(draft, summary)
         _write_project(draft, plan, outcomes)
