@@ -5,13 +5,15 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import peers
 import rasterio
 import rasterio.shutil
-from measure import SDM, SHARED, median_run, run_process
+from measure import SDM, SHARED, Usage, median_run, run_process
 from regions import read_regions
 
-import sdm_maxent as sdm
+from sdm_maxent import Maxent, fit
 
 EVERY = 5  # the sample is every fifth species
 
@@ -36,12 +38,34 @@ def fitting(scratch: Path) -> None:
         tables = [region.table(region.records(name), region.background) for name in names]
         started = time.process_time()
         for X, y in tables:
-            sdm.Maxent(categorical=region.categorical).fit(X, y)
+            Maxent(categorical=region.categorical).fit(X, y)
         ours += time.process_time() - started
         count += len(names)
     print(f"Fit, mean CPU time over {count} NCEAS species: ours {1000 * ours / count:.1f} ms")
     for name, seconds in (("Maxent", maxent), ("elapid", elapid)):
         print(f"  {name} {seconds / count:.2f} s, {seconds / ours:.0f} times ours")
+
+
+def maxent_map(records: Path, layers: Path, grids: Path, scratch: Path) -> Usage:
+    """Maxent 3.4.3 fails when it samples grids itself, so it is given that work ready done."""
+    sample = fit(records, layers, categorical="ecoreg", missing="listwise").sample_
+    table = pd.DataFrame(
+        np.vstack([sample.coordinates, sample.values]).T, columns=["x", "y", *sample.names]
+    )
+    table.insert(0, "species", "sloth")
+    for name, rows in (("samples", sample.presence), ("background", ~sample.presence)):
+        table[rows].dropna().to_csv(scratch / f"{name}.csv", index=False)
+    options = [
+        f"samplesfile={scratch}/samples.csv",
+        f"environmentallayers={scratch}/background.csv",
+    ]
+    options += [f"projectionlayers={grids}", f"outputdirectory={scratch}", "togglelayertype=ecoreg"]
+    usage = median_run(
+        [*peers.maxent(), *options, "writeclampgrid=false", "writemess=false", "cache=false"]
+    )
+    if not (scratch / f"sloth_{grids.name}.asc").exists():
+        raise RuntimeError(f"Maxent drew no map: {usage.output}")
+    return usage
 
 
 def files_to_map(scratch: Path) -> None:
@@ -59,10 +83,7 @@ def files_to_map(scratch: Path) -> None:
     ours = median_run(
         [*SDM, "fit", records, data / "layers", "--categorical=ecoreg", "--map-only", *out], 5
     )
-    files = [f"samplesfile={records}", f"environmentallayers={grids}", f"outputdirectory={scratch}"]
-    maxent = median_run([*peers.maxent(), *files, "togglelayertype=ecoreg"])
-    if not (scratch / "bradypus_variegatus.asc").exists():
-        raise RuntimeError(f"Maxent drew no map: {maxent.output}")
+    maxent = maxent_map(records, data / "layers", grids, scratch)
     elapid = median_run([*peers.elapid(), "map", records, tagged, "ecoreg", scratch / "elapid.tif"])
     print(f"The sloth, files to map: ours {ours.wall:.2f} s")
     for name, peer in (("Maxent", maxent), ("elapid", elapid)):

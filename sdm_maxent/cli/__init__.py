@@ -1,10 +1,12 @@
 """The command line: options in, messages out. Nothing else in the package prints."""
 
+import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from sdm_maxent.cli.options import parse
 from sdm_maxent.errors import InputError
@@ -20,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options, settings = parse(arguments)
         # Each command is a module, whose `run` returns the summary and the exit status.
-        command = import_module(f"{__name__}.{options.command.replace('-', '_')}")
+        command = _load(f"{__name__}.{options.command.replace('-', '_')}")
         with using_threads(settings.threads):
             summary, status = command.run(options, settings)
         if options.json:
@@ -35,3 +37,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Stopped. Nothing is half written.", file=sys.stderr)
         return 130
+
+
+def _load(name: str) -> ModuleType:
+    """Modules live to the end, and searching them for garbage is a tenth of a small run."""
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()

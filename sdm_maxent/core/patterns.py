@@ -19,7 +19,8 @@ def find_patterns(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             code, possible = _renumber(code, possible)
     code, count = _renumber(code, possible)
     example = np.zeros(count, np.intp)
-    example[code] = np.arange(cells)
+    changes = np.append(0, (code[1:] != code[:-1]).nonzero()[0] + 1)  # few, as gaps come in patches
+    example[code[changes]] = changes
     return mask[:, example].T, code
 
 
@@ -30,7 +31,6 @@ def _renumber(code: np.ndarray, possible: int) -> tuple[np.ndarray, int]:
 
 def group_cells(pattern: np.ndarray, count: int) -> list[np.ndarray]:
     """The cells of each of `count` patterns."""
-    if count <= 1:
-        return [np.arange(len(pattern))] * count
     order = pattern.astype(np.min_scalar_type(count)).argsort(kind="stable")  # a radix sort
-    return np.split(order, np.bincount(pattern, minlength=count).cumsum()[:-1])
+    starts = pattern.searchsorted(np.arange(count, dtype=pattern.dtype), sorter=order)
+    return np.split(order, starts)[1:]

@@ -8,7 +8,7 @@ import numpy as np
 from sdm_maxent.core.features import Features, Kind
 from sdm_maxent.core.patterns import find_patterns, group_cells
 
-CHUNK = 2**15  # cells whose intermediate results fit the processor's cache
+CHUNK = 2**17  # cells at a time; with fewer, threads spend their time queueing for the interpreter
 OWN_PASS_FROM = 4096  # cells; rarer patterns share a pass and look their coefficients up
 
 

@@ -131,7 +131,7 @@ class _WorkingSet:
     def __init__(self, design: Design, m: np.ndarray, beta: np.ndarray, cells: int) -> None:
         self.design, self.m, self.beta = design, m, beta
         self.index, self.sign, self.w = np.empty(0, np.intp), np.empty(0), np.empty(0)
-        self._rows = np.empty((min(len(m), 128), cells), design.precision)
+        self._rows = np.empty((min(len(m), 256), cells), design.precision)
 
     @property
     def rows(self) -> np.ndarray:
@@ -164,7 +164,7 @@ class _WorkingSet:
     def hessian(self, p: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """The covariance of A's rows under p, with a ridge just above its rounding error."""
         rows = self.rows
-        block = max(512, 2**16 // len(rows))  # a weighted block stays in the processor's cache
+        block = max(512, 2**20 // len(rows))
         roots = np.sqrt(p + 1e-20).astype(rows.dtype)  # clear of slow subnormal numbers
         second = np.zeros((len(rows), len(rows)))
         for first in range(0, len(p), block):

@@ -8,6 +8,7 @@ import sdm_maxent as sdm
 from sdm_maxent.core.features import Kind
 from sdm_maxent.core.patterns import find_patterns
 from sdm_maxent.core.problem import Recipe
+from sdm_maxent.core.scoring import LogLinear
 
 
 def sample_of(X, y):
@@ -76,3 +77,15 @@ def test_patterns_rebuild_the_mask(seed, layers, cells):
     patterns, pattern = find_patterns(mask)
     assert (mask == patterns[pattern].T).all()
     assert len(np.unique(patterns, axis=0)) == len(patterns)
+
+
+@pytest.mark.parametrize("clamp", [True, False])
+def test_scoring_gives_the_papers_exponent(clamp):
+    X, y, _ = landscape()
+    sample = sample_of(X, y)
+    problem, rng = sample.problem(Recipe("lqpht")), np.random.default_rng(0)
+    lambdas = rng.normal(size=len(problem.m)) * (problem.features.kind != Kind.HINGE)
+    lambdas[::7] = 0.3
+    model = LogLinear.of(problem.basis, lambdas, problem.m, problem.beta, 0)
+    terms = (problem.F - problem.m) * lambdas + problem.beta * np.abs(lambdas)
+    assert model.score(problem.background, clamp) == pytest.approx((problem.O * terms).sum(axis=1))

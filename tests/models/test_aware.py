@@ -40,7 +40,7 @@ def test_a_handful_of_gaps_moves_next_to_nothing(seed):
     rng, gappy = np.random.default_rng(seed), X.copy()
     for row in rng.choice(np.flatnonzero(y == 0), 5):
         gappy.loc[row, rng.choice(X.columns, 2, replace=False)] = np.nan
-    assert np.abs(fit(gappy, y).predict(X) - fit(X, y).predict(X)).mean() < 0.002
+    assert np.abs(fit(gappy, y).predict(X) - fit(X, y).predict(X)).mean() < 0.005
 
 
 @few

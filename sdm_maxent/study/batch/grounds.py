@@ -72,9 +72,6 @@ class Grounds:
         self._made: dict[tuple[Any, ...], Any] = {}
         self._checksums: dict[str, str] = {}
         self.records = self._records(study.settings)
-        groups = self.records.groupby("species").indices
-        # As in `fit`, nameless rows go with the species if there is only one.
-        everything = np.arange(len(self.records))
         self.rows_of = rows_by_species(self.records)
 
     def ground(self, sources: tuple[Path, ...], settings: Settings, region: str) -> Ground:
