@@ -1,15 +1,15 @@
 """Log scores of cells, each under the coefficients of its gap pattern."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from sdm_maxent.core.collapsed import Collapsed
 from sdm_maxent.core.features import Features, Kind
 from sdm_maxent.core.patterns import find_patterns, group_cells
 
-CHUNK = 2**17  # cells at a time; with fewer, threads spend their time queueing for the interpreter
-OWN_PASS_FROM = 4096  # cells; rarer patterns share a pass and look their coefficients up
+RARE_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
@@ -37,61 +37,39 @@ class Basis:
         pattern: np.ndarray,
         coefficients: np.ndarray,
         intercepts: np.ndarray,
+        common: np.ndarray,
         clamp: bool,
     ) -> np.ndarray:
         """intercepts[pattern] + coefficients[pattern] . F, for each cell.
 
-        A pattern's coefficients must be 0 for the features that it lacks. Terms are added one by
-        one in a fixed order, so a cell's score is the same to the bit in any company.
+        A pattern's coefficients must be 0 for the features that it lacks. Each `common` pattern has
+        a fast pass of its own, and the rest share one. The two round differently, so `common` must
+        follow from the pattern and the model, never from how many cells have it here.
         """
+        values = np.ascontiguousarray(values)
         weights = np.ascontiguousarray(coefficients / (self.features.one - self.features.zero))
         intercepts = intercepts - (weights * self.features.zero).sum(axis=1)
+        passes = np.where(common, common.cumsum(), 0).astype(np.uint16)
+        rare, *groups = group_cells(passes.take(pattern, mode="clip"), common.sum() + 1)
         scores = np.empty(values.shape[1])
-        groups = group_cells(pattern, len(weights))
-        rare = []
-        for row, cells in enumerate(groups):
-            if len(cells) < OWN_PASS_FROM and len(groups) > 1:
-                rare.append(row)
-                continue
-            terms = np.flatnonzero(weights[row])
-            for part in _chunks(cells):
-                x = self._gather(values, part, terms, clamp)
-                scores[part] = self._sum(
-                    x, terms, weights[row, terms], intercepts[row], part, clamp
-                )
-        if rare:
-            terms, by_term = np.flatnonzero(weights[rare].any(axis=0)), weights.T.copy()
-            for part in _chunks(np.concatenate([groups[row] for row in rare])):
-                x = self._gather(values, part, terms, clamp)
-                for layer in x.values():
-                    layer[np.isnan(layer)] = 0
-                rows = pattern[part].astype(np.intp)
-                looked_up = (by_term[j].take(rows, mode="clip") for j in terms)
-                scores[part] = self._sum(x, terms, looked_up, intercepts[rows], part, clamp)
+        for row, cells in zip(np.flatnonzero(common), groups, strict=True):
+            collapsed = Collapsed(self.features, weights[row], self.low, self.high, clamp)
+            scores[cells] = collapsed.sum(values, cells) + intercepts[row]
+
+        terms, by_term = np.flatnonzero(weights[~common].any(axis=0)), weights.T.copy()
+        for first in range(0, len(rare), RARE_AT_ONCE):
+            cells = rare[first : first + RARE_AT_ONCE]
+            x, rows = values.take(cells, axis=1).astype(float), pattern[cells].astype(np.intp)
+            if clamp:
+                x.clip(self.low[:, None], self.high[:, None], out=x)
+            x[np.isnan(x)] = 0
+            total = intercepts[rows]
+            for j in terms.tolist():
+                term = self.features.unscaled(j, x, clamp)
+                term *= by_term[j].take(rows, mode="clip")
+                total += term
+            scores[cells] = total
         return scores
-
-    def _gather(
-        self, values: np.ndarray, cells: np.ndarray, terms: np.ndarray, clamp: bool
-    ) -> dict[int, np.ndarray]:
-        gathered = {}
-        for layer in {*self.features.layer[terms], *self.features.other[terms]}:
-            x = values[layer].take(cells, mode="clip").astype(float, copy=False)
-            gathered[layer] = x.clip(self.low[layer], self.high[layer], out=x) if clamp else x
-        return gathered
-
-    def _sum(
-        self, x: Any, terms: np.ndarray, weights: Any, start: Any, cells: np.ndarray, clamp: bool
-    ) -> np.ndarray:
-        total = np.full(len(cells), start)
-        for j, weight in zip(terms, weights, strict=True):
-            term = self.features.unscaled(j, x, clamp)
-            term *= weight
-            total += term
-        return total
-
-
-def _chunks(cells: np.ndarray) -> list[np.ndarray]:
-    return [cells[first : first + CHUNK] for first in range(0, len(cells), CHUNK)]
 
 
 @dataclass(frozen=True)
@@ -117,4 +95,5 @@ class LogLinear:
         patterns, pattern = find_patterns(self.basis.usable(values))
         known = np.ascontiguousarray(self.basis.features.known(patterns.T).T)
         intercepts = self.intercept + (known * self.offsets).sum(axis=1)
-        return self.basis.score(values, pattern, known * self.coefficients, intercepts, clamp)
+        coefficients, common = known * self.coefficients, (~patterns).sum(axis=1) <= 1
+        return self.basis.score(values, pattern, coefficients, intercepts, common, clamp)

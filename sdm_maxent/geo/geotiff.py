@@ -100,6 +100,7 @@ class CogWriter:
                     driver="COG",
                     compress="DEFLATE",
                     level=1,
+                    predictor="YES" if self.form.is_smooth else "NO",
                     blocksize=BLOCK,
                     bigtiff="IF_SAFER",
                     overview_resampling="AVERAGE" if self.form.is_smooth else "NEAREST",

@@ -17,7 +17,7 @@ import numpy as np
 
 from sdm_maxent.core.features import Kind
 from sdm_maxent.core.patterns import find_patterns
-from sdm_maxent.core.problem import Problem, Recipe
+from sdm_maxent.core.problem import Recipe
 from sdm_maxent.core.scoring import Basis, LogLinear
 from sdm_maxent.models.sample import Sample
 from sdm_maxent.models.stand_ins import StandIns
@@ -27,6 +27,7 @@ MAX_SOLUTIONS = 8  # besides the one with all layers
 SUPPORT = 0.005, 0.05
 # A solution's weight falls by e when its log likelihood is this far from that of the cell's own.
 TOLERATED_LOSS = 24
+COMMON = 0.004  # share of the background
 PATTERNS_AT_ONCE = 8192
 
 
@@ -37,6 +38,7 @@ class Aware:
     sample: Sample
     basis: Basis
     m: np.ndarray
+    common: np.ndarray  # (pattern, layer): the gap patterns that are worth a faster way of scoring
     lacking: np.ndarray  # (solution, layer)
     support: np.ndarray
     gains: np.ndarray
@@ -51,8 +53,10 @@ class Aware:
         gaps = np.isnan(sample.values)
         gap_layers = _alike(gaps)
         problem = sample.problem(recipe, gaps[gap_layers.argmax(axis=1)])
-        features = problem.features
-        lacking, support = _common_patterns(problem)
+        features, layers = problem.features, len(gaps)
+        patterns, pattern = find_patterns(np.isnan(problem.background[:layers]))
+        shares = np.bincount(pattern, problem.q)
+        lacking, support = _worth_solving(patterns, shares)
         solutions = [problem.solve()]
         for lacks in lacking[1:]:
             allowed = features.known(np.append(~lacks, np.ones(len(gap_layers), bool)))
@@ -61,12 +65,13 @@ class Aware:
         coefficients = np.array([solution.coefficients for solution in solutions])
         gains = np.array([solution.gain for solution in solutions])
         intercepts = gains + np.abs(coefficients) @ problem.beta - coefficients @ problem.m
-        is_gap_term, used = features.layer >= len(gaps), np.abs(coefficients).sum(axis=0) > 0
+        is_gap_term, used = features.layer >= layers, np.abs(coefficients).sum(axis=0) > 0
         kept = ~is_gap_term & (used | StandIns.may_use(features))
         return cls(
             sample,
-            problem.basis.take(kept),
+            Basis(features.take(kept), problem.basis.low[:layers], problem.basis.high[:layers]),
             problem.m[kept],
+            patterns[shares > COMMON],
             lacking,
             support,
             gains,
@@ -116,8 +121,8 @@ class Aware:
             )
         return scores
 
-    def _models(self, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients and intercept for each row of lacking layers and gap indicators."""
+    def _models(self, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For rows of lacking layers and gap flags: coefficients, intercept, and if common."""
         lacks, in_gap = np.split(patterns, [self.lacking.shape[1]], axis=1)
         weights = self._weights(lacks)
         coefficients, intercepts = np.zeros((len(lacks), len(self.m))), np.zeros(len(lacks))
@@ -131,7 +136,8 @@ class Aware:
         if (lose := np.flatnonzero((~known & (coefficients != 0)).any(axis=1))).size:
             coefficients[lose], shift = self._stand_ins.replace(coefficients[lose], known[lose])
             intercepts[lose] += shift
-        return coefficients, intercepts
+        known_well = (lacks[:, None] == self.common).all(axis=2).any(axis=1)
+        return coefficients, intercepts, known_well | (lacks.sum(axis=1) <= 1)
 
     def _weights(self, lacks: np.ndarray) -> np.ndarray:
         """How much each solution counts for each row of lacking layers."""
@@ -155,11 +161,9 @@ def _alike(gaps: np.ndarray) -> np.ndarray:
     return np.array([*groups.values()], bool).reshape(-1, len(gaps))
 
 
-def _common_patterns(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+def _worth_solving(patterns: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """No gaps and the commonest patterns, with the share of cells that lack at least as much."""
-    patterns, pattern = find_patterns(np.isnan(problem.background[: len(problem.names)]))
-    shares = np.bincount(pattern, problem.q)
-    lacking, support = [np.zeros(len(problem.names), bool)], [1.0]
+    lacking, support = [np.zeros(patterns.shape[1], bool)], [1.0]
     # Patterns with equal shares come or go together, so that the layers' order has no say.
     cut = np.sort(np.append(shares, np.zeros(MAX_SOLUTIONS + 1)))[-MAX_SOLUTIONS - 1]
     for lacks in patterns[shares > cut * (1 + 1e-9)]:

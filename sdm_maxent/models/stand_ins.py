@@ -25,7 +25,7 @@ class StandIns:
     hessian: np.ndarray
     m: np.ndarray
     index: np.ndarray  # the features that may stand in
-    normal: np.ndarray  # their part of the Hessian, with a ridge
+    inverse: np.ndarray  # of their part of the Hessian, with a ridge
     gain: float
 
     @staticmethod
@@ -48,24 +48,30 @@ class StandIns:
         normal = hessian[np.ix_(index, index)] * (1 + RIDGE * same_layer) + FLOOR * np.eye(
             len(index)
         )
-        return cls(hessian, m, index, normal, gain)
+        return cls(hessian, m, index, np.linalg.inv(normal), gain)
 
     def replace(self, coefficients: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's coefficients on its known features only, and the change of its intercept."""
         # Products are taken a row at a time, so that a row's rounding ignores the other rows.
         lost = np.ascontiguousarray(np.where(known, 0, coefficients))
-        has = known[:, self.index]
-        pull = (lost[:, None] @ self.hessian[:, self.index])[:, 0] * has
-        normal = self.normal
         step = np.zeros_like(lost)
-        batch = max(1, FLOATS_AT_ONCE // max(1, normal.size))
-        for first in range(0, len(lost), batch):
-            rows = slice(first, first + batch)
-            system = np.where(has[rows, :, None] & has[rows, None, :], normal, np.eye(len(normal)))
-            step[rows, self.index] = np.linalg.solve(system, pull[rows, :, None])[..., 0]
+        pull = lost[:, None] @ self.hessian[:, self.index]
+        step[:, self.index] = self._regress(pull, ~known[:, self.index])
         # What no layer stands in for is set to its mean over presences, less half its variance:
         # the average cell is poorer than the average presence, though by no more than the gain.
         unexplained = lost - step
         variance = ((unexplained[:, None] @ self.hessian)[:, 0] * unexplained).sum(axis=1)
         shift = (unexplained * self.m).sum(axis=1) - np.minimum(variance / 2, self.gain)
         return coefficients - unexplained, shift
+
+    def _regress(self, pull: np.ndarray, lacking: np.ndarray) -> np.ndarray:
+        """Regress on all the stand-ins, then hold the lacking ones at 0: a far smaller system."""
+        free, counts = (pull @ self.inverse)[:, 0], lacking.sum(axis=1)
+        holding = np.zeros_like(free)
+        for count in np.unique(counts[counts > 0]):
+            alike = np.flatnonzero(counts == count)
+            for rows in np.array_split(alike, 1 + len(alike) * count**2 // FLOATS_AT_ONCE):
+                held = lacking[rows].nonzero()[1].reshape(len(rows), count)
+                system, at = self.inverse[held[:, :, None], held[:, None]], (rows[:, None], held)
+                holding[at] = np.linalg.solve(system, free[at][..., None])[..., 0]
+        return np.where(lacking, 0, free - (holding[:, None] @ self.inverse)[:, 0])

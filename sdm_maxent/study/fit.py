@@ -1,6 +1,6 @@
 """The `fit` command: a model, its maps and its records' fates, in one folder a species."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -18,7 +18,7 @@ from sdm_maxent.models.lambdas import write_lambdas
 from sdm_maxent.progress import track
 from sdm_maxent.report.qgis import write_styles
 from sdm_maxent.study.folders import check_free, safe_names
-from sdm_maxent.study.inputs import checksums, chosen_species, input_files, open_inputs
+from sdm_maxent.study.inputs import checksums_meanwhile, chosen_species, input_files, open_inputs
 from sdm_maxent.study.jobs import run_jobs
 from sdm_maxent.study.region import Region
 from sdm_maxent.study.settings import Settings
@@ -31,7 +31,7 @@ SPECIES_A_PASS = 16  # enough to make reading cheap; few enough to bound memory 
 class SpeciesFit:
     """The job that makes one species' folder."""
 
-    def __init__(self, training: Training, folder: Path, inputs: dict[str, str]) -> None:
+    def __init__(self, training: Training, folder: Path, inputs: Mapping[str, str]) -> None:
         self.training, self.folder, self.inputs = training, folder, inputs
         self.owner: str | None = training.species
         self.model = training.fit()
@@ -103,7 +103,7 @@ class SpeciesFit:
             "notes": training.notes(model),
             "settings": training.settings.described("fit"),
             "seed": training.settings.seed,
-            "inputs": self.inputs,
+            "inputs": dict(self.inputs),
             "versions": versions(),
         }
 
@@ -132,11 +132,10 @@ def fit_species(occurrences: Any, sources: Any, out: Path, settings: Settings) -
             raise InputError(explain_no_records(region.records, region.layers))
     if not settings.buffer:
         region.require_clear_area()
-    inputs = checksums(input_files(occurrences, layers, settings))
 
     results, fates = FitResults(), region.records["fate"].copy()
 
-    def fitted() -> Iterator[SpeciesFit]:
+    def fitted(inputs: Mapping[str, str]) -> Iterator[SpeciesFit]:
         for name in track(names, "Fitting", len(names)):
             try:
                 yield SpeciesFit(Training.of(region, name, settings), folders[name], inputs)
@@ -145,8 +144,10 @@ def fit_species(occurrences: Any, sources: Any, out: Path, settings: Settings) -
                 if isinstance(error, TooFewRecords) and error.records is not None:
                     fates.update(error.records["fate"])
 
-    for batch in _sharing_a_pass(fitted()):
-        results.summaries += run_jobs(batch, batch[0].training.region.layers, settings.overwrite)
+    with checksums_meanwhile(input_files(occurrences, layers, settings)) as inputs:
+        for batch in _sharing_a_pass(fitted(inputs)):
+            mapped = batch[0].training.region.layers
+            results.summaries += run_jobs(batch, mapped, settings.overwrite)
     records = region.records.drop(columns="cell").assign(fate=fates)
     account_for_the_rest(records, results, out, settings.overwrite)
     return results

@@ -2,7 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections import UserDict
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +88,24 @@ def input_files(source: Any, layers: Layers, settings: Settings) -> list[Path]:
 
 
 def checksums(files: list[Path]) -> dict[str, str]:
-    def sha256(path: Path) -> str:
-        with path.open("rb") as file:
-            return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+    return dict(zip(map(str, files), in_order(_sha256, files), strict=True))
 
-    return dict(zip(map(str, files), in_order(sha256, files), strict=True))
+
+@contextmanager
+def checksums_meanwhile(files: list[Path]) -> Iterator[Mapping[str, str]]:
+    """Checksums that are worked out beside the block, and waited for when they are looked up."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        yield _Awaited({str(path): pool.submit(_sha256, path) for path in files})
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class _Awaited(UserDict[str, Any]):
+    def __getitem__(self, name: str) -> str:
+        return self.data[name].result()
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()

@@ -89,3 +89,8 @@ def test_scoring_gives_the_papers_exponent(clamp):
     model = LogLinear.of(problem.basis, lambdas, problem.m, problem.beta, 0)
     terms = (problem.F - problem.m) * lambdas + problem.beta * np.abs(lambdas)
     assert model.score(problem.background, clamp) == pytest.approx((problem.O * terms).sum(axis=1))
+
+    beyond = np.nan_to_num(sample.values) * rng.uniform(0.3, 2, sample.values.shape)
+    one_pattern = beyond, np.zeros(len(y), int), lambdas[None], np.zeros(1)
+    fast, shared = (problem.basis.score(*one_pattern, np.array([c]), clamp) for c in (True, False))
+    assert fast == pytest.approx(shared)

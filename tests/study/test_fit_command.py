@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 import subprocess
@@ -270,3 +271,10 @@ def test_help_loads_no_numerical_library():
     shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "--regularization" in shown
     assert shown.endswith("False\n")
+
+
+def test_the_summary_has_each_inputs_checksum(fit, demo, tmp_path):
+    fit(*FROG)
+    inputs = summary(tmp_path / "out/Cloud_frog")["inputs"]
+    for path in (demo / "records.csv", *(demo / "layers").glob("*.tif")):
+        assert inputs[str(path)] == "sha256:" + hashlib.sha256(path.read_bytes()).hexdigest()
