@@ -1,5 +1,6 @@
 """Fitting, and files to map, against Maxent and elapid: defaults against defaults."""
 
+import logging
 import sys
 import tempfile
 import time
@@ -16,6 +17,13 @@ from regions import read_regions
 from sdm_maxent import Maxent, fit
 
 EVERY = 5  # the sample is every fifth species
+
+
+def our_fits(tables: list, categorical: list[str]) -> float:
+    started = time.thread_time()  # a fit holds BLAS to the calling thread
+    for X, y in tables:
+        Maxent(categorical=categorical).fit(X, y)
+    return time.thread_time() - started
 
 
 def fitting(scratch: Path) -> None:
@@ -36,10 +44,7 @@ def fitting(scratch: Path) -> None:
         elapid += float(run_process(command, cores=1).output.split()[-1])
 
         tables = [region.table(region.records(name), region.background) for name in names]
-        started = time.process_time()
-        for X, y in tables:
-            Maxent(categorical=region.categorical).fit(X, y)
-        ours += time.process_time() - started
+        ours += our_fits(tables, region.categorical)
         count += len(names)
     print(f"Fit, mean CPU time over {count} NCEAS species: ours {1000 * ours / count:.1f} ms")
     for name, seconds in (("Maxent", maxent), ("elapid", elapid)):
@@ -103,6 +108,7 @@ def start_up() -> None:
 
 
 def main() -> None:
+    logging.disable()
     with tempfile.TemporaryDirectory() as scratch:
         fitting(Path(scratch))
         files_to_map(Path(scratch))

@@ -37,7 +37,10 @@ def draw_map(records: str, folder: str, categorical: str, out: str) -> None:
         elapid.annotate(each, paths, labels=names, drop_na=True, quiet=True)[names]
         for each in (points, elapid.sample_raster(paths[0], 10000))
     )
-    elapid.apply_model_to_rasters(fit(presences, background, [categorical]), paths, out, quiet=True)
+    model = fit(presences, background, [categorical])
+    for encoder in model.transformer.estimators_["categorical"].estimators_:
+        encoder.handle_unknown = "ignore"  # or a class that the background missed stops the map
+    elapid.apply_model_to_rasters(model, paths, out, quiet=True)
 
 
 if __name__ == "__main__":
