@@ -5,3 +5,6 @@ MAX_CLASSES = 1000
 MAX_ARCHIVE_BYTES = 50 * 2**30
 MAX_MODEL_BYTES = 4 * 2**30
 MAX_MODEL_TEXT_BYTES = 32 * 2**20
+
+# From here on lie the fill values of climate models and NetCDF, and the float32 extremes: all gaps.
+HUGE = 1e20

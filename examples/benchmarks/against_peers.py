@@ -44,7 +44,7 @@ def fitting(scratch: Path) -> None:
         elapid += float(run_process(command, cores=1).output.split()[-1])
 
         tables = [region.table(region.records(name), region.background) for name in names]
-        ours += our_fits(tables, region.categorical)
+        ours += np.median([our_fits(tables, region.categorical) for _ in range(5)])
         count += len(names)
     print(f"Fit, mean CPU time over {count} NCEAS species: ours {1000 * ours / count:.1f} ms")
     for name, seconds in (("Maxent", maxent), ("elapid", elapid)):

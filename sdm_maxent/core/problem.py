@@ -12,6 +12,7 @@ from sdm_maxent.core.scoring import Basis, LogLinear
 from sdm_maxent.core.selection import choose_features
 from sdm_maxent.core.solver import Solution, minimise
 from sdm_maxent.core.sorted_layers import SortedLayers
+from sdm_maxent.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,13 @@ class Problem:
     def solve(self, allowed: np.ndarray | None = None, start: np.ndarray | None = None) -> Solution:
         """The optimum over the `allowed` features."""
         beta = self.beta if allowed is None else np.where(allowed, self.beta, np.inf)
-        return minimise(self.design, self.m, beta, self.q, start)
+        solution = minimise(self.design, self.m, beta, self.q, start)
+        if solution.violation > 1e-4:
+            raise InputError(
+                f"The fit stopped {solution.violation:.2g} short of its optimum. Raise the "
+                "regularization, or use fewer feature classes or layers."
+            )
+        return solution
 
     def fit(self) -> LogLinear:
         solution = self.solve()

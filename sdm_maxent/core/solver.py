@@ -170,8 +170,15 @@ class _WorkingSet:
         for first in range(0, len(p), block):
             weighted = rows[:, first : first + block] * roots[first : first + block]
             second += weighted @ weighted.T
-        ridge = 30 * np.finfo(rows.dtype).eps * second.diagonal() + 1e-14
-        return second - np.outer(gradient, gradient) + np.diag(ridge)
+        covariance = second - np.outer(gradient, gradient)
+        ridge = np.diag(15 * np.finfo(rows.dtype).eps * second.diagonal() + 1e-14)
+        while True:
+            try:
+                np.linalg.cholesky(covariance + ridge)
+            except np.linalg.LinAlgError:
+                ridge *= 10
+            else:
+                return covariance + 2 * ridge
 
 
 def _worst(violations: np.ndarray, beta: np.ndarray, tolerance: float, count: int) -> np.ndarray:

@@ -13,11 +13,10 @@ from rasterio.transform import Affine
 from rasterio.windows import Window
 
 from sdm_maxent.geo.grid import Grid, apply, overlap, tile
+from sdm_maxent.limits import HUGE
 
 # Numbers that stand for "no data" even in files that do not say so.
 SENTINELS = (-9999.0, -32768.0, -2147483648.0)
-# From here on lie the fill values of climate models and NetCDF, and the float32 extremes.
-HUGE = 1e20
 
 _SAMPLE_WINDOWS = 25
 _SAMPLE_WINDOW_CELLS = 2**16

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.geo.bands import HUGE, Band
+from sdm_maxent.geo.bands import Band
 from sdm_maxent.geo.files import file_bands
-from sdm_maxent.limits import MAX_LAYERS
+from sdm_maxent.limits import HUGE, MAX_LAYERS
 
 # In a folder, only these are layers. A file named outright can be anything that GDAL reads.
 RASTER_SUFFIXES = frozenset(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.limits import HUGE
 
 Labels = dict[str, list[str]]  # for each column of text, its classes in the order of their codes
 
@@ -50,7 +51,7 @@ def text_labels(columns: Mapping[str, Any], categorical: set[str]) -> Labels:
 
 
 def to_values(columns: Mapping[str, Any], names: Sequence[str], labels: Labels) -> np.ndarray:
-    """One row for each name. Infinities are gaps, like NaN."""
+    """One row for each name. Infinities and the float32 extremes are gaps, like NaN."""
     values = np.empty((len(names), len(next(iter(columns.values()), ()))))
     for row, name in zip(values, names, strict=True):
         if name in labels:
@@ -64,7 +65,8 @@ def to_values(columns: Mapping[str, Any], names: Sequence[str], labels: Labels) 
                     f"Column {name!r} is not all numbers ({error}). "
                     "If it holds classes, name it in categorical=[...]."
                 ) from error
-    values[~np.isfinite(values)] = np.nan  # which also quietens the signalling NaN that R writes
+    with np.errstate(invalid="ignore"):  # R writes NA as a signalling NaN
+        values[~(np.abs(values) < HUGE)] = np.nan
     return values
 
 

@@ -3,6 +3,8 @@ import pytest
 from core.oracles import coordinate_newton, primal
 
 import sdm_maxent as sdm
+from sdm_maxent.core.design import DenseDesign
+from sdm_maxent.core.solver import _WorkingSet
 
 
 def masked_problem(seed, cells=150, features=8):
@@ -85,3 +87,14 @@ def test_bad_input_names_its_cause(change, cause):
     problem = {"F": np.eye(4, 2), "O": np.ones((4, 2)), "m": [0.3, 0.3], "beta": [0.1, 0.1]}
     with pytest.raises(sdm.InputError, match=cause):
         sdm.solve(**problem | change)
+
+
+def test_the_hessian_stays_positive_where_rounding_would_spoil_it():
+    rng = np.random.default_rng(0)
+    F = np.tile(rng.random(5000), (20, 1))
+    design = DenseDesign(F, np.ones_like(F))
+    design.precision = np.float32
+    working = _WorkingSet(design, np.zeros(20), np.zeros(20), 5000)
+    working.renew(np.arange(20), np.ones(20), np.zeros(20))
+    gradient = F.mean(axis=1) + 1e-3 * rng.normal(size=20)
+    assert np.linalg.eigvalsh(working.hessian(np.full(5000, 1 / 5000), gradient)).min() > 0

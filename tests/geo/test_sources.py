@@ -365,3 +365,12 @@ def test_odd_rasters_have_the_right_values(shared):
             with rasterio.open(path) as dataset:
                 expected = dataset.read(masked=True).astype(float).filled(np.nan)
         assert_allclose(read_all(layers), expected, rtol=1e-6, err_msg=path.name)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_signalling_nan_that_r_writes_is_an_ordinary_gap(tmp_path):
+    values = ramp(dtype="float64")
+    values.view("uint64")[0, 3] = 0x7FF00000000007A2
+    found = read_all(open_layers(write(tmp_path / "r.tif", values)))
+    assert np.fmin.reduce(found, axis=None) == 1
+    assert np.isnan(found * 2).sum() == 1

@@ -133,3 +133,12 @@ def test_works_with_scikit_learn():
 def test_bad_settings_name_their_cause(settings, cause):
     with pytest.raises(sdm.InputError, match=cause):
         sdm.Maxent(**settings).fit(*landscape()[:2])
+
+
+@pytest.mark.parametrize("nodata", [np.inf, -3.4e38, np.uint64(0x7FF00000000007A2).view(float)])
+def test_infinities_fill_values_and_rs_na_are_gaps(nodata):
+    X, y, _ = landscape(cells=300)
+    coded = np.where(X.isna(), nodata, X)
+    assert (
+        sdm.Maxent().fit(coded, y).predict(coded) == sdm.Maxent().fit(X.values, y).predict(X.values)
+    ).all()

@@ -1,6 +1,7 @@
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ from virtual import landscape
 
 import sdm_maxent as sdm
 from sdm_maxent.models import model_file
+
+RELEASED = Path(__file__).with_name("released")
 
 
 @pytest.fixture
@@ -101,3 +104,9 @@ def test_a_broken_lambdas_file_is_refused(tmp_path, text, cause):
     (tmp_path / "x.lambdas").write_text(text)
     with pytest.raises(sdm.InputError, match=cause):
         sdm.load_model(tmp_path / "x.lambdas")
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.sdm")), ids=lambda path: path.stem)
+def test_released_files_open_and_predict_as_they_did(path):
+    cells = pd.read_csv(RELEASED / "predictions.csv")
+    np.testing.assert_allclose(sdm.load_model(path).predict(cells), cells[path.stem], atol=1e-8)
