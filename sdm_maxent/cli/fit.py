@@ -5,6 +5,7 @@ from typing import Any
 
 from sdm_maxent.cli import messages
 from sdm_maxent.cli.terminal import say, showing_progress
+from sdm_maxent.geo.record_files import TEXTS
 from sdm_maxent.geo.swd import is_swd
 from sdm_maxent.study.fit import fit_species
 from sdm_maxent.study.settings import Settings
@@ -12,7 +13,7 @@ from sdm_maxent.study.settings import Settings
 
 def run(options: Namespace, settings: Settings) -> tuple[Any, int]:
     fit, describe = fit_species, messages.fit_lines
-    if is_swd(options.layers):
+    if is_swd(options.layers) and options.occurrences.suffix.lower() in TEXTS:
         from sdm_maxent.study.swd import fit_tables
 
         fit, describe = fit_tables, messages.table_fit_lines
@@ -23,7 +24,7 @@ def run(options: Namespace, settings: Settings) -> tuple[Any, int]:
     for summary in summaries:
         say("", *describe(summary, options.out))
     for name, why in results.failures.items():
-        say("", f"{name} was not modelled. {why}")
+        say("", f"Not modelled: {why if name in why else f'{name}: {why}'}")
     say(*results.notes)
     is_one = len(summaries) + len(results.failures) == 1
     return summaries[0] if is_one else summaries, int(bool(results.failures))

@@ -31,6 +31,8 @@ def declare_types(
     """The bands with the types that the user gave them."""
     named = {band.name: band for band in bands}
     for name in (*categorical, *continuous):
+        if name not in named and {part.strip() for part in name.split(",")} <= set(named):
+            raise InputError(f"{name!r} is several layers. Repeat the option for each name.")
         if name not in named:
             raise unknown_name("layer", name, named)
         if name in categorical and name in continuous:

@@ -77,7 +77,8 @@ class CoverageMap(Map):
         return tile.coverage
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
-        return {"cells": len(values)}
+        known = zip(tile.layers.names, tile.known_cells.tolist(), strict=True)
+        return {"cells": len(values)} | {f"with {name}": cells for name, cells in known}
 
 
 def write_maps(

@@ -116,7 +116,10 @@ def explain_no_records(records: gpd.GeoDataFrame, layers: Layers) -> str:
     counts = Counter(map(Fate, records["fate"]))
     if not counts:
         return f"{_source(records)}: There are no records."
-    tally = "; ".join(f"{count:,} {fate.explanation}" for fate, count in counts.most_common())
+    tally = "; ".join(
+        f"{count:,} {'usable' if fate == Fate.USED else fate.explanation}"
+        for fate, count in counts.most_common()
+    )
     stranded = counts[Fate.OFF_GRID] + counts[Fate.OUTSIDE_AREA]
     commonest = max(counts.keys() - {Fate.USED}, key=lambda f: (counts[f], f), default=Fate.USED)
     if records.crs is None and layers.grid.crs is not None and len(_places(records)[0]):
@@ -130,7 +133,7 @@ def explain_no_records(records: gpd.GeoDataFrame, layers: Layers) -> str:
     else:
         first = records["row"][records["fate"] == commonest].iloc[0]
         advice = _REMEDIES.get(commonest, "").format(row=first)
-    return f"{_source(records)}: Records read: {len(records):,} ({tally}). {advice}".strip()
+    return f"{_source(records)}: Of the records, {tally}. {advice}".strip()
 
 
 _REMEDIES = {

@@ -29,11 +29,11 @@ def read_file(path: Path, wanted: Wanted) -> Table:
     suffix = path.suffix.lower()
     if not path.is_file():
         found = "It is a folder" if path.is_dir() else "There is no such file"
-        raise InputError(f"{found}. Give the path of a file of records.")
+        raise InputError(f"{found}. Give a file of records first, and then the layers.")
     if suffix in UNSUPPORTED:
         raise InputError(
             f"Records cannot be read from a {suffix} file. Give CSV, xlsx, GeoPackage, GeoJSON, "
-            "a shapefile or a zip archive."
+            "a shapefile or a zip archive. The layers come after the records."
         )
     try:
         if suffix in (".geojson", ".json"):

@@ -99,6 +99,8 @@ def _nearest(old: np.ndarray, new: np.ndarray, conversions: list[Any]) -> tuple[
 def _paired_verdict(old: np.ndarray, new: np.ndarray) -> str | None:
     could_be_air = max(np.abs(old).max(), np.abs(new).max()) < 150
     conversions = _CONVERSIONS + (_FAHRENHEIT if could_be_air else [])
+    if old.min() * old.max() >= 0:  # depth, but not an anomaly, which may truly turn about
+        conversions.append((-1.0, 0.0, "opposite in sign to those"))
     if new.any() and old.any():
         ratio = np.abs(new).mean() / np.abs(old).mean()
         if not 1 / 3 < ratio < 3 and np.abs(new / ratio - old).mean() < 0.1 * old.std():

@@ -11,6 +11,7 @@ from sdm_maxent.geo.layers import Layers
 from sdm_maxent.geo.maps import SuitabilityMap, write_maps
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.study.inputs import one_species, open_inputs
+from sdm_maxent.study.notes import fit_notes
 from sdm_maxent.study.predict import layers_for
 from sdm_maxent.study.region import Region
 from sdm_maxent.study.settings import EXTRAS, Settings
@@ -30,7 +31,7 @@ def fit(records: Any, layers: Any, **settings: Any) -> Maxent:
     model.records_ = training.fates(model)
     for fate, count in model.records_["fate"].value_counts().drop("used").items():
         log.warning("Records not used (%s): %s.", fate, count)
-    for note in training.notes(model):
+    for note in fit_notes(training, model):
         log.warning(note)
     return model
 

@@ -19,6 +19,7 @@ from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.report.fit_report import write_fit_report
 from sdm_maxent.study.folders import write_csv
 from sdm_maxent.study.inputs import chosen_species
+from sdm_maxent.study.notes import MUCH_UNSEEN, unseen_share
 from sdm_maxent.study.summaries import Summary
 from sdm_maxent.study.survey import Survey
 from sdm_maxent.study.training import Training
@@ -61,6 +62,10 @@ class Assessment:
         self.tables["scores"] = table = validation.score_table(trials, self.training.gappy)
         pooled = table.drop(columns="held_out").iloc[0].to_dict()
         self.verdict = verdict(pooled, folds.is_spatial, flat=not self.model.coefficients_)
+        if (unseen := unseen_share(self.training, self.model)) > MUCH_UNSEEN:
+            self.verdict["text"] += (
+                f" That says nothing of the {unseen:.0%} of the map that is unlike the background."
+            )
         self.tested = int(pooled.pop("records"))
         self.scores = pooled | self.scores
         if failed := len(folds) - len(trials):

@@ -71,7 +71,11 @@ def effort_at(layers: Layers, cells: np.ndarray, settings: Settings) -> np.ndarr
     """The bias raster's values, 0 in its gaps; or 1 everywhere without one."""
     if settings.bias is None:
         return np.ones(len(cells))
-    with layers.beside(settings.bias) as bias:
+    try:
+        bias = layers.beside(settings.bias)
+    except InputError as error:
+        raise InputError(f"--bias: {error} For a file of records, use --target-group.") from error
+    with bias:
         if len(bias.names) > 1:
             raise InputError(f"{settings.bias} has {len(bias.names)} bands; a bias raster has one.")
         effort = np.nan_to_num(bias.values_at(cells)[0])

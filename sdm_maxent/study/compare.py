@@ -32,6 +32,7 @@ from sdm_maxent.study.fit import FitResults
 from sdm_maxent.study.folders import check_free, safe_names, write_csv
 from sdm_maxent.study.inputs import checksums, chosen_species, input_files, one_species, open_inputs
 from sdm_maxent.study.jobs import run_jobs
+from sdm_maxent.study.notes import fit_notes
 from sdm_maxent.study.region import Region
 from sdm_maxent.study.settings import GAP_METHODS, Settings
 from sdm_maxent.study.summaries import Summary, versions
@@ -189,7 +190,7 @@ class Comparison:
                 "all_layers": {s: difference_sizes(totals[f"hidden-{s}"]) for s in self.shifted},
                 "by_layer": self.by_layer,
             },
-            "notes": training.notes(self.models[DEFAULT]),
+            "notes": fit_notes(training, self.models[DEFAULT]),
             "settings": training.settings.described("compare"),
             "seed": training.settings.seed,
             "inputs": self.inputs,

@@ -20,6 +20,7 @@ from sdm_maxent.report.qgis import write_styles
 from sdm_maxent.study.folders import check_free, safe_names
 from sdm_maxent.study.inputs import checksums_meanwhile, chosen_species, input_files, open_inputs
 from sdm_maxent.study.jobs import run_jobs
+from sdm_maxent.study.notes import fit_notes, lookalike_notes
 from sdm_maxent.study.region import Region
 from sdm_maxent.study.settings import Settings
 from sdm_maxent.study.summaries import Summary, versions
@@ -100,7 +101,7 @@ class SpeciesFit:
                 "tuning": model.about_.get("tuning"),
             },
             "scores": {"regularized_gain": model.gain_},
-            "notes": training.notes(model),
+            "notes": fit_notes(training, model),
             "settings": training.settings.described("fit"),
             "seed": training.settings.seed,
             "inputs": dict(self.inputs),
@@ -133,7 +134,7 @@ def fit_species(occurrences: Any, sources: Any, out: Path, settings: Settings) -
     if not settings.buffer:
         region.require_clear_area()
 
-    results, fates = FitResults(), region.records["fate"].copy()
+    results, fates = FitResults(notes=lookalike_notes(names)), region.records["fate"].copy()
 
     def fitted(inputs: Mapping[str, str]) -> Iterator[SpeciesFit]:
         for name in track(names, "Fitting", len(names)):
@@ -181,11 +182,11 @@ def account_for_the_rest(
     done = names.isin([summary["species"] for summary in results.summaries])
     rest = records[names.isna() | names.isin([*results.failures])]
     if unasked := len(records) - done.sum() - len(rest):
-        results.notes.append(f"{unasked:,} rows are of species that --species left out.")
+        results.notes.append(f"Rows of species that --species left out: {unasked:,}.")
     if len(rest):
         paths = (out / f"other-records{f'-{n}' if n > 1 else ''}.gpkg" for n in count(1))
         path = next(path for path in paths if overwrite or not path.exists())
         fates = rest["fate"].replace(Fate.USED.value, Fate.NOT_MODELLED.value)
         write_records(rest.assign(fate=fates), path)
         write_styles(path)
-        results.notes.append(f"{len(rest):,} rows of no species, or of failed ones, are in {path}.")
+        results.notes.append(f"{path} has the rows of no species or of failed ones: {len(rest):,}.")

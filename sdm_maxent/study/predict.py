@@ -80,6 +80,14 @@ class Projection:
         if not totals["coverage"]["cells"]:
             raise InputError("No layer has a value in the study area. Check the layers and --area.")
         notes = list(self.layers.notes)
+        if empty := [name for name in self.layers.names if not totals["coverage"][f"with {name}"]]:
+            trouble = f"{empty[0]} has no value anywhere in this area"
+            remedy = f"Check its file, or give --without {empty[0]}."
+            if self.present:
+                raise InputError(
+                    f"{trouble}, and its loss would pass for a change of range. {remedy}"
+                )
+            notes.append(f"{trouble}, so the map rests on the other layers. {remedy}")
         if self.settings.without:
             notes.append(f"The model was refitted without {', '.join(self.settings.without)}.")
         if self.model.sample_ is None:
@@ -113,6 +121,7 @@ class Projection:
 
 def project(model_file: Path, sources: Any, out: Path, settings: Settings) -> Summary:
     check_free(out, settings.overwrite)
+    model_file = model_file / "model.sdm" if model_file.is_dir() else model_file
     model = load_model(model_file).without(*settings.without)
     layers = layers_for(model, sources, settings)
     job = Projection(model, layers, out, settings, {})
@@ -141,10 +150,11 @@ def layers_for(model: Maxent, sources: Any, settings: Settings) -> Layers:
     """The model's layers out of the sources, of the same types and units as in training."""
     layers = read_layers(sources, replace(settings, categorical=(), continuous=()))
     if absent := [name for name in model.layers_ if name not in layers.names]:
+        otherwise = f", or give --without {absent[0]} (in Python, model.without({absent[0]!r}))."
         raise InputError(
             f"The model needs {', '.join(absent)}, but the layers given are "
-            f"{', '.join(layers.names)}. Layers are matched by name: add or rename the file, or go "
-            f"without it by --without {absent[0]} (in Python, model.without({absent[0]!r}))."
+            f"{', '.join(layers.names)}. Layers are matched by name: add or rename the file"
+            f"{'.' if model.sample_ is None else otherwise}"
         )
     trained_crs = model.about_.get("landmarks", {}).get("crs") or ""
     if layers.grid.crs is None and layers.grid.fits_degrees and trained_crs.startswith("GEOG"):

@@ -25,8 +25,8 @@ def open_present(
         # A change of model would pass for a change of range.
         if any(found.get(tag, tags[tag]) != tags[tag] for tag in ("output", "layers", "entropy")):
             raise InputError(
-                f"--present {path} is not this model's cloglog map. Give the folder of the present "
-                "layers instead, and they are mapped with this model."
+                f"--present {path} is not this model's cloglog map (--without changes the model). "
+                "Give the folder of the present layers instead, to map them with this model."
             )
         present = open_layers(path, area="all")
     else:

@@ -19,6 +19,7 @@ from sdm_maxent.study.settings import Settings
 
 # A gap this large that holds this few of the records may be sea, or may be unsurveyed land.
 DOUBTFUL_AREA, DOUBTFUL_RECORDS = 0.25, 0.05
+FEW_CODES = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class Region:
         given = given_cells(layers, settings)
         probes = np.concatenate([records["cell"].to_numpy(), given])
         layers, census = _census_of_useful(layers, settings, probes)
+        layers = _noting_possible_classes(layers, census, settings)
         values, given_values = np.split(census.probed_values, [len(records)], axis=1)
 
         outside = np.isnan(values).all(axis=0)
@@ -128,6 +130,18 @@ def _census_of_useful(
     # Cells that had only those layers leave the study area, so it is counted again.
     kept = layers.select(name for name, keep in zip(layers.names, useful, strict=True) if keep)
     return kept, take_census(kept, settings.background, settings.seed, probes)
+
+
+def _noting_possible_classes(layers: Layers, census: Census, settings: Settings) -> Layers:
+    for name, row in zip(layers.names, census.background_values, strict=True):
+        if name not in (*layers.categorical, *settings.continuous):
+            codes = np.unique(row[~np.isnan(row)])
+            if 2 < len(codes) <= FEW_CODES and (codes % 1 == 0).all():
+                layers = layers.with_note(
+                    f"{name} is taken as a measurement, but holds only {len(codes)} whole numbers. "
+                    f"If they are classes, add --categorical {name}."
+                )
+    return layers
 
 
 def rows_by_species(records: gpd.GeoDataFrame) -> dict[str, np.ndarray]:

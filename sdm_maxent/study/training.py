@@ -11,7 +11,7 @@ from sdm_maxent.evaluation.folds import MAX_FOLDS
 from sdm_maxent.evaluation.thresholding import DEFAULT_RULE, threshold
 from sdm_maxent.geo.coordinates import to_text
 from sdm_maxent.geo.fates import Fate
-from sdm_maxent.geo.placement import explain_no_records, snap_suggestion, thin
+from sdm_maxent.geo.placement import explain_no_records, thin
 from sdm_maxent.geo.units import landmarks
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.sample import Sample
@@ -37,11 +37,13 @@ class Training:
         records = thin(region.records.iloc[region.rows_of[species]], settings.thin, settings.seed)
         used = records[records["fate"] == Fate.USED].sort_values("cell").index.to_numpy()
         if len(used) < settings.min_records:
-            with region.layers:
-                why = explain_no_records(records, region.layers)
+            why = ""
+            if len(used) < len(records):
+                with region.layers:
+                    why = " " + explain_no_records(records, region.layers)
             raise TooFewRecords(
-                f"{species} has {len(used)} usable records, and a model needs at least "
-                f"{settings.min_records}. {why}",
+                f"{species} has {len(used)} usable record{'s' * (len(used) != 1)}, and a model "
+                f"needs at least {settings.min_records}.{why}",
                 records,
             )
         return cls(region, species, settings, records, used)
@@ -126,30 +128,6 @@ class Training:
         records.loc[self.used, "suitability"] = suitability
         records.loc[self.used[np.isnan(suitability)], "fate"] = Fate.INCOMPLETE.value
         return records.drop(columns="cell")
-
-    def notes(self, model: Maxent) -> list[str]:
-        """What the user should know about the data and the fit."""
-        layers = self.region.layers
-        notes = list(layers.notes)
-        for names, effect in model.gap_terms_.items():
-            if abs(effect) >= 0.05:
-                more, verb = ("more", "multiplied") if effect > 0 else ("fewer", "divided")
-                notes.append(
-                    f"The gap in {', '.join(names)} holds {more} records than the other layers "
-                    f"explain, so the density there is {verb} by {np.exp(abs(effect)):.3g}."
-                )
-        held = (~np.isnan(self.region.values[:, self.used])).sum(axis=1)
-        if unseen := [name for name, count in zip(layers.names, held, strict=True) if count < 2]:
-            notes.append(f"Fewer than two records have {', '.join(unseen)}.")
-        if not self.settings.snap:
-            with layers:
-                if suggestion := snap_suggestion(self.records, layers):
-                    count, metres = suggestion
-                    notes.append(
-                        f"--snap {metres:.10g} would rescue {count:,} of the records that lie just "
-                        "off the study area."
-                    )
-        return notes
 
     def _fill_radius(self, missing: str) -> int:
         return self.settings.fill_radius if missing == "spatial" else 0

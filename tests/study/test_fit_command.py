@@ -278,3 +278,39 @@ def test_the_summary_has_each_inputs_checksum(fit, demo, tmp_path):
     inputs = summary(tmp_path / "out/Cloud_frog")["inputs"]
     for path in (demo / "records.csv", *(demo / "layers").glob("*.tif")):
         assert inputs[str(path)] == "sha256:" + hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def test_likely_slips_are_pointed_out(fit, demo, layers, tmp_path):
+    (layers / "landcover.tif.aux.xml").unlink()
+    table = pd.read_csv(demo / "records.csv")
+    table.loc[:20, "species"] = "cloud_frog"
+    table.to_csv(tmp_path / "r.csv")
+    said = fit("--map-only", "--thin", 10, records=tmp_path / "r.csv", layers=layers).err
+    assert "add --categorical landcover" in said
+    assert "--categorical slope" not in said
+    assert "'Cloud frog' and 'cloud_frog' are taken as different" in said
+    assert "--thin is in metres" in said
+    assert "then the layers" in fit(records=layers, layers=tmp_path / "r.csv").err
+    assert "Repeat the option" in fit("--categorical", "landcover,slope").err
+
+
+def test_a_background_that_says_little_is_pointed_out(fit, demo, tmp_path):
+    frogs = pd.read_csv(demo / "records.csv").query("species == 'Cloud frog'")
+    frogs.to_csv(tmp_path / "frogs.csv")
+    said = fit(*FROG, "--target-group", tmp_path / "frogs.csv").err
+    assert "the map is flat" in said
+    assert "conditions that the background lacks" in said
+
+
+def test_an_empty_or_flipped_layer_never_passes_for_range_change(fit, cli, layers, tmp_path):
+    fit(*FROG)
+    folder = tmp_path / "out/Cloud_frog"
+    command = "predict", folder, layers, "--out", tmp_path / "p"
+    alter(layers / "elevation.tif", np.negative)
+    assert "opposite in sign" in cli(*command).err
+    alter(layers / "elevation.tif", lambda x: x * np.nan)
+    refused = cli(*command, "--present", folder)
+    assert (refused.status, (tmp_path / "p").exists()) == (2, False)
+    assert "elevation has no value anywhere" in refused.err
+    assert cli(*command).status == 0
+    assert "elevation has no value anywhere" in summary(tmp_path / "p")["notes"][-1]
