@@ -291,7 +291,7 @@ def test_a_species_that_fails_is_reported_and_the_rest_load(plugin, inputs, tmp_
         "return run('fit', load=True, **parameters), legend()",
         parameters=inputs | parameters | {"out": tmp_path},
     )
-    assert any(line.startswith("Summit beetle was not modelled") for line in result["log"])
+    assert any(line.startswith("Not modelled: Summit beetle") for line in result["log"])
     assert [name for name, _ in legend] == ["Cloud frog*"]
 
 
