@@ -52,23 +52,16 @@ def fitting(scratch: Path) -> None:
 
 
 def maxent_map(records: Path, layers: Path, grids: Path, scratch: Path) -> Usage:
-    """Maxent 3.4.3 fails when it samples grids itself, so it is given that work ready done."""
-    sample = fit(records, layers, categorical="ecoreg", missing="listwise").sample_
-    table = pd.DataFrame(
-        np.vstack([sample.coordinates, sample.values]).T, columns=["x", "y", *sample.names]
-    )
+    """Maxent 3.4.3 fails when it looks records up in grids, so it is given their values."""
+    sample = fit(records, layers, categorical="ecoreg").sample_
+    columns = ["x", "y", *sample.names]
+    table = pd.DataFrame(np.vstack([sample.coordinates, sample.values]).T, columns=columns)
     table.insert(0, "species", "sloth")
-    for name, rows in (("samples", sample.presence), ("background", ~sample.presence)):
-        table[rows].dropna().to_csv(scratch / f"{name}.csv", index=False)
-    options = [
-        f"samplesfile={scratch}/samples.csv",
-        f"environmentallayers={scratch}/background.csv",
-    ]
-    options += [f"projectionlayers={grids}", f"outputdirectory={scratch}", "togglelayertype=ecoreg"]
-    usage = median_run(
-        [*peers.maxent(), *options, "writeclampgrid=false", "writemess=false", "cache=false"]
-    )
-    if not (scratch / f"sloth_{grids.name}.asc").exists():
+    table[sample.presence].dropna().to_csv(scratch / "sloth.csv", index=False)
+    files = [f"samplesfile={scratch}/sloth.csv", f"environmentallayers={grids}"]
+    options = [f"outputdirectory={scratch}", "togglelayertype=ecoreg", "cache=false"]
+    usage = median_run([*peers.maxent(), *files, *options])
+    if not (scratch / "sloth.asc").exists():
         raise RuntimeError(f"Maxent drew no map: {usage.output}")
     return usage
 

@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 # Runs work on each window and yields the results in order: threads here, or a cluster's workers.
 Spread = Callable[[Callable[[Window], Any], Iterable[Window]], Iterator[Any]]
 
-GDAL_CACHE_BYTES = 192 * 2**20  # its default, 5% of the machine's memory, fills with spent blocks
+GDAL_CACHE_BYTES = 128 * 2**20  # its default, 5% of the machine's memory, fills with spent blocks
 
 
 class Tile:
