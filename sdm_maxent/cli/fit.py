@@ -23,8 +23,8 @@ def run(options: Namespace, settings: Settings) -> tuple[Any, int]:
     say(*messages.layer_lines(summaries[0]))
     for summary in summaries:
         say("", *describe(summary, options.out))
-    for name, why in results.failures.items():
-        say("", f"Not modelled: {why if name in why else f'{name}: {why}'}")
+    for why in results.failures.values():
+        say("", f"Not modelled: {why}")
     say(*results.notes)
     is_one = len(summaries) + len(results.failures) == 1
     return summaries[0] if is_one else summaries, int(bool(results.failures))

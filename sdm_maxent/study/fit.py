@@ -64,18 +64,12 @@ class SpeciesFit:
 
     def _summary(self, records: gpd.GeoDataFrame, totals: dict[str, Totals]) -> Summary:
         training, model, region = self.training, self.model, self.training.region
-        used = records["fate"] == Fate.USED
         census, gaps = region.census, np.isnan(region.values[:, training.used])
         cells, areas = split_totals(totals["suitability"])
         return {
             "species": training.species,
             "folder": self.folder.name,
-            "records": {
-                "read": len(records),
-                "used": used.sum(),
-                "partial": (used & (records["missing_layers"] != "")).sum(),
-                "fates": records["fate"].value_counts().to_dict(),
-            },
+            "records": record_counts(records),
             "cells": cells | {"study_area": census.cells},
             "threshold": model.about_["threshold"],
             "threshold_rule": model.about_["threshold_rule"],
@@ -115,14 +109,34 @@ class FitResults:
     failures: dict[str, str] = field(default_factory=dict)  # why, for each species that failed
     notes: list[str] = field(default_factory=list)
 
+    def fail(self, species: str, error: InputError) -> None:
+        why = str(error)
+        self.failures[species] = why if species in why else f"{species}: {why}"
+
+
+def species_folders(names: list[str], out: Path, overwrite: bool) -> dict[str, Path]:
+    """Each species' folder, refused before any work if it is taken."""
+    folders = {name: out / folder for name, folder in safe_names(names, out).items()}
+    for name, folder in folders.items():
+        check_free(folder, overwrite, name)
+    return folders
+
+
+def record_counts(records: gpd.GeoDataFrame) -> Summary:
+    used = records["fate"] == Fate.USED
+    return {
+        "read": len(records),
+        "used": used.sum(),
+        "partial": (used & (records["missing_layers"] != "")).sum(),
+        "fates": records["fate"].value_counts().to_dict(),
+    }
+
 
 def fit_species(occurrences: Any, sources: Any, out: Path, settings: Settings) -> FitResults:
     """Fit and map each species. One that fails is reported and the rest go on."""
     records, layers = open_inputs(occurrences, sources, settings)
     names = chosen_species(records, settings)
-    folders = {name: out / folder for name, folder in safe_names(names, out).items()}
-    for name, folder in folders.items():
-        check_free(folder, settings.overwrite, name)
+    folders = species_folders(names, out, settings.overwrite)
     if settings.survey is not None:
         from sdm_maxent.study.survey import Survey
 
@@ -141,7 +155,7 @@ def fit_species(occurrences: Any, sources: Any, out: Path, settings: Settings) -
             try:
                 yield SpeciesFit(Training.of(region, name, settings), folders[name], inputs)
             except InputError as error:
-                results.failures[name] = str(error)
+                results.fail(name, error)
                 if isinstance(error, TooFewRecords) and error.records is not None:
                     fates.update(error.records["fate"])
 
@@ -173,9 +187,9 @@ def account_for_the_rest(
 ) -> None:
     """Write or count the rows that no species' folder holds. With no folder at all, give up."""
     if not results.summaries:
-        (name, why), *others = results.failures.items()
+        why, *others = results.failures.values()
         lead = f"None of the {len(others) + 1} species could be fitted. " if others else ""
-        raise InputError(lead + (why if name in why else f"{name}: {why}"))
+        raise InputError(lead + why)
     names = records["species"]
     if names.nunique() == 1:
         return

@@ -18,8 +18,8 @@ from sdm_maxent.models.lambdas import write_lambdas
 from sdm_maxent.models.maxent import Maxent, load_model
 from sdm_maxent.progress import track
 from sdm_maxent.report.qgis import write_styles
-from sdm_maxent.study.fit import FitResults, account_for_the_rest
-from sdm_maxent.study.folders import check_free, safe_names, staged, write_csv
+from sdm_maxent.study.fit import FitResults, account_for_the_rest, record_counts, species_folders
+from sdm_maxent.study.folders import check_free, staged, write_csv
 from sdm_maxent.study.inputs import checksums, chosen_species
 from sdm_maxent.study.region import missing_layers, rows_by_species
 from sdm_maxent.study.settings import Settings, option
@@ -41,9 +41,7 @@ def fit_tables(occurrences: Any, sources: Any, out: Path, settings: Settings) ->
     names, rows_of = chosen_species(records, settings), rows_by_species(records)
     if not names:
         raise InputError(f"{samples} has no species name in its first column.")
-    folders = {name: out / folder for name, folder in safe_names(names, out).items()}
-    for name, folder in folders.items():
-        check_free(folder, settings.overwrite, name)
+    folders = species_folders(names, out, settings.overwrite)
 
     results, inputs = FitResults(), checksums([samples, background])
     for name in track(names, "Fitting", len(names)):
@@ -60,7 +58,7 @@ def fit_tables(occurrences: Any, sources: Any, out: Path, settings: Settings) ->
                 (draft / "summary.json").write_text(to_json(summary), encoding="utf-8")
             results.summaries.append(summary)
         except InputError as error:
-            results.failures[name] = str(error)
+            results.fail(name, error)
     account_for_the_rest(records, results, out, settings.overwrite)
     return results
 
@@ -158,14 +156,8 @@ def _fit_one(
             write_csv(draft / f"{name}.csv", table)
         scores |= tables["scores"].drop(columns=["held_out", "records"]).iloc[0].to_dict()
         scores |= evaluation.fit_statistics(model).to_dict()
-    kept = records[records["fate"] == Fate.USED]
     return {
-        "records": {
-            "read": len(records),
-            "used": len(kept),
-            "partial": (kept["missing_layers"] != "").sum(),
-            "fates": records["fate"].value_counts().to_dict(),
-        },
+        "records": record_counts(records),
         "background": {"read": len(known), "cells": known.sum()},
         "layers": {
             name: {"type": "categorical" if name in settings.categorical else "continuous"}
