@@ -27,7 +27,7 @@ license rightsHolder recordedBy typeStatus establishmentMeans lastInterpreted me
 
 READ = """
 import sys
-from sdm_maxent.geo.occurrences import read_occurrences
+from sdm_maxent.records.occurrences import read_occurrences
 records = read_occurrences(sys.argv[1])
 assert len(records) == int(sys.argv[2]), len(records)
 print(records["fate"].value_counts().to_dict())

@@ -12,8 +12,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from sdm_maxent.geo.geotiff import read_preview
-from sdm_maxent.report import drawing
+from sdm_maxent.maps.geotiff import read_preview
+from sdm_maxent.report.figures import drawing
 
 ROOT = Path(__file__).resolve().parents[2]
 DEMO = ROOT / "data" / "demo"

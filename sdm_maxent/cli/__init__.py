@@ -10,7 +10,7 @@ from types import ModuleType
 
 from sdm_maxent.cli.options import parse
 from sdm_maxent.errors import InputError
-from sdm_maxent.study.summaries import to_json
+from sdm_maxent.summaries import to_json
 from sdm_maxent.threads import using_threads
 
 

@@ -3,18 +3,22 @@
 from argparse import Namespace
 from typing import Any
 
+from sdm_maxent.cli.messages import fate_lines
 from sdm_maxent.cli.sections import paragraph, section_lines
 from sdm_maxent.cli.terminal import say, showing_progress
-from sdm_maxent.geo.fates import Fate
-from sdm_maxent.report.method_advice import DEFAULT, scoreboard
-from sdm_maxent.study.compare import compare
+from sdm_maxent.models.gaps import DEFAULT
+from sdm_maxent.report.words.method_advice import scoreboard
+from sdm_maxent.study.commands.compare import compare
+from sdm_maxent.study.data.on_rasters import Rasters
 from sdm_maxent.study.settings import Settings
+from sdm_maxent.summaries.gaps import ComparisonSummary
 
 
 def run(options: Namespace, settings: Settings) -> tuple[Any, int]:
     with showing_progress():
-        results = compare(options.occurrences, options.layers, options.out, settings)
-    summaries = results.summaries
+        source = Rasters(options.occurrences, options.layers, settings)
+        results = compare(source, options.occurrences, options.out)
+    summaries = [*results.summaries.values()]
     is_one = len(summaries) + len(results.failures) == 1
     for summary in summaries:
         folder = options.out if is_one else options.out / summary["folder"]
@@ -25,13 +29,10 @@ def run(options: Namespace, settings: Settings) -> tuple[Any, int]:
     return summaries[0] if is_one else summaries, int(bool(results.failures))
 
 
-def _lines(summary: dict[str, Any]) -> list[str]:
+def _lines(summary: ComparisonSummary) -> list[str]:
     records, verdict = summary["records"], summary["verdict"]
     lines = section_lines(scoreboard(summary)) if summary["held_out"] else ["", summary["species"]]
-    lines.append(f"  Used {records['used']:,} of {records['read']:,} records.")
-    for fate, count in records["fates"].items():
-        if fate != Fate.USED:
-            lines.append(f"    {count:,} {fate}: {Fate(fate).explanation}")
+    lines += [f"  {line}" for line in fate_lines(records)]
     for note in (*summary["notes"], *summary["not_fitted"].values()):
         lines += paragraph(note)
     how = "" if verdict["use"] == DEFAULT else f" Give 'fit' the option --missing {verdict['use']}"

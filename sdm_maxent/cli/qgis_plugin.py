@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from sdm_maxent.cli.terminal import say
-from sdm_maxent.study.plugin_zip import write_plugin
+from sdm_maxent.study.commands.plugin import write_plugin
 from sdm_maxent.study.settings import Settings
 
 

@@ -1,6 +1,6 @@
 """Dividing a training table into folds for cross-validation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from math import isqrt
 from typing import Any, Self
 
@@ -125,7 +125,7 @@ def folds_for(
                 "coordinates must be (longitudes, latitudes), in degrees, of every row."
             )
         sample = replace(sample, coordinates=places)
-    how = dict(model.about_.get("folds", {}))
+    how = asdict(model.about_.folds)
     if folds is not None:
         how |= {"method": folds, "labels": None} if isinstance(folds, str) else {"labels": folds}
     if count is not None:

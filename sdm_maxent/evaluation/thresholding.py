@@ -12,7 +12,6 @@ from sdm_maxent.models.sample import Sample
 if TYPE_CHECKING:
     import pandas as pd
 
-DEFAULT_RULE = "max-sss"
 RULES = {  # with the names that Maxent gives them
     "max-sss": "Maximum training sensitivity plus specificity",
     "equal-ss": "Equal training sensitivity and specificity",
@@ -79,7 +78,7 @@ def rule_values(model: Maxent) -> dict[str, float]:
 
 def threshold(model: Maxent, rule: str | float | None = None) -> float:
     """The cloglog threshold by a rule, by default the one that the model was fitted with."""
-    rule = model.about_.get("threshold_rule", DEFAULT_RULE) if rule is None else rule
+    rule = model.about_.threshold_rule if rule is None else rule
     if not isinstance(rule, str):
         return float(rule)
     if rule not in RULES:

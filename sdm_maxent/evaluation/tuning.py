@@ -1,6 +1,7 @@
 """Choosing feature classes and regularization by cross-validation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -45,17 +46,14 @@ def tune(
         rows.append(candidate | scores | information(model, **candidate))
     winner = _best(candidates, aucs)
     tuned = model.refit(sample, **winner)
-    tuned.about_["tuning"] = [
-        row | {"chosen": candidate is winner}
-        for row, candidate in zip(rows, candidates, strict=True)
-    ]
-    tuned.about_["threshold"] = threshold(tuned)
+    table = [row | {"chosen": each is winner} for row, each in zip(rows, candidates, strict=True)]
+    tuned.about_ = replace(tuned.about_, tuning=table, threshold=threshold(tuned))
     return tuned
 
 
 def tuning_table(model: Maxent) -> pd.DataFrame:
     """A row for each candidate that a tuned model was chosen from."""
-    return pd.DataFrame(model.about_.get("tuning", []))
+    return pd.DataFrame(model.about_.tuning)
 
 
 def try_tuned_fold(model: Maxent, folds: Folds, fold: int) -> Trial | None:
@@ -64,7 +62,7 @@ def try_tuned_fold(model: Maxent, folds: Folds, fold: int) -> Trial | None:
     rest, inner = sample.take(train), folds.within(train, INNER_FOLDS)
     candidates = [
         {name: row[name] for name in ("features", "regularization")}
-        for row in model.about_["tuning"]
+        for row in model.about_.tuning or ()
     ]
     aucs = [held_out_auc(try_folds(model, rest, inner, **each)) for each in candidates]
     return try_fold(model, sample, folds, fold, **_best(candidates, aucs))

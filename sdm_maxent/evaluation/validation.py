@@ -32,7 +32,7 @@ def cross_validate(model: Maxent, folds: Any = None, **how: Any) -> pd.DataFrame
 
 def hold_out(model: Maxent, folds: Folds) -> list[Trial]:
     """The trial of each fold that leaves enough to fit on."""
-    if "tuning" in model.about_:
+    if model.about_.tuning:
         attempt = partial(try_tuned_fold, model, folds)
     else:
         attempt = partial(try_fold, model, training_sample(model), folds)

@@ -12,7 +12,8 @@ from sdm_maxent.core.outputs import OutputScale
 from sdm_maxent.core.scoring import Basis, LogLinear
 from sdm_maxent.errors import InputError
 from sdm_maxent.limits import MAX_LAYERS, MAX_MODEL_TEXT_BYTES
-from sdm_maxent.models.baselines import Listwise
+from sdm_maxent.models.about import About
+from sdm_maxent.models.gaps.listwise import Listwise
 from sdm_maxent.models.maxent import Maxent
 
 _CONSTANTS = ("linearPredictorNormalizer", "densityNormalizer", "numBackgroundPoints", "entropy")
@@ -55,7 +56,7 @@ def read_lambdas(path: str | PathLike[str]) -> Maxent:
     )
     model.scale_ = OutputScale(offset + math.log(total), entropy, int(size), *np.empty((2, 0)))
     model.layers_, model.categorical_, model.sample_ = tuple(names), categorical, None
-    model.labels_, model.columns_, model.about_ = {}, names, {"species": Path(path).stem}
+    model.labels_, model.columns_, model.about_ = {}, names, About(Path(path).stem)
     return model
 
 

@@ -1,6 +1,7 @@
 """The estimator."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from inspect import signature
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,9 @@ from sdm_maxent.core.problem import Recipe
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.limits import MAX_CLASSES, MAX_LAYERS
 from sdm_maxent.models import model_file, tables
-from sdm_maxent.models.methods import METHODS, GapMethod
+from sdm_maxent.models.about import About
+from sdm_maxent.models.gaps import gap_method
+from sdm_maxent.models.protocols import GapMethod
 from sdm_maxent.models.sample import Sample
 from sdm_maxent.threads import one_blas_thread
 
@@ -54,7 +57,7 @@ class Maxent:
     scale_: OutputScale
     labels_: tables.Labels
     columns_: list[str]
-    about_: dict[str, Any]
+    about_: About
     records_: Any
 
     def __init__(
@@ -100,17 +103,16 @@ class Maxent:
 
     def fit_sample(self, sample: Sample) -> Self:
         """Fit on a training table. A layer that no background cell has is carried but unused."""
-        if self.missing not in METHODS:
-            raise unknown_name("gap method", self.missing, METHODS)
+        method = gap_method(self.missing)
         if not 0 < self.regularization < np.inf:
             raise InputError(f"regularization must be above 0, not {self.regularization}.")
         _check(sample)
         informed = sample.informed
         recipe = Recipe(self.features, self.regularization, self.seed)
         with one_blas_thread():
-            self.method_ = METHODS[self.missing].fit(informed, recipe)
+            self.method_ = method.fit(informed, recipe)
         self.sample_, self.layers_, self.categorical_ = sample, sample.names, sample.categorical
-        self.labels_, self.columns_, self.about_ = {}, list(sample.names), {}
+        self.labels_, self.columns_, self.about_ = {}, list(sample.names), About()
         scores = self.log_score(sample.values.take(informed.pool, axis=1))
         scored = ~np.isnan(scores)
         self.scale_ = OutputScale.of(scores[scored], informed.pooled(sample.area)[scored])
@@ -119,8 +121,8 @@ class Maxent:
     def refit(self, sample: Sample, **changes: Any) -> "Maxent":
         """A new model with these settings, but for `changes`, fitted on another table."""
         model = Maxent(**self.get_params() | changes).fit_sample(sample)
-        model.labels_, model.about_ = self.labels_, dict(self.about_)
-        model.about_.pop("threshold", None)  # it belongs to this model's scale
+        model.labels_ = self.labels_
+        model.about_ = replace(self.about_, threshold=None)  # which belongs to this model's scale
         model.columns_ = [name for name in self.columns_ if name in sample.names]
         return model
 
@@ -232,15 +234,6 @@ class Maxent:
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise InputError("This Maxent model is not fitted yet. Call fit first.")
-
-
-def load_model(path: str | PathLike[str]) -> Maxent:
-    """Read a model.sdm, or Maxent's .lambdas. Both are data: opening one cannot run code."""
-    if Path(path).suffix.lower() == ".lambdas":
-        from sdm_maxent.models.lambdas import read_lambdas
-
-        return read_lambdas(path)
-    return model_file.read(Path(path), Maxent)
 
 
 def _check(sample: Sample) -> None:

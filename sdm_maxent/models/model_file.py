@@ -1,22 +1,24 @@
-"""The model file: a zip of one JSON document and the arrays that it names. docs/outputs.md."""
+"""The model file: a zip of one JSON document and the arrays that it names."""
 
 import io
 import json
 import math
-import os
 import zipfile
 import zlib
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from types import NoneType, UnionType
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import numpy as np
 
 from sdm_maxent.core.outputs import OutputScale
 from sdm_maxent.errors import InputError
+from sdm_maxent.files import replacing
 from sdm_maxent.limits import MAX_MODEL_BYTES, MAX_MODEL_TEXT_BYTES
-from sdm_maxent.models.methods import METHODS
+from sdm_maxent.models.about import About
+from sdm_maxent.models.gaps import gap_method
 from sdm_maxent.models.sample import Sample
 
 FORMAT, VERSION = "sdm-maxent model", 1
@@ -33,12 +35,12 @@ def _parts(missing: str) -> dict[str, Any]:
     return {
         "layers": tuple[str, ...],
         "categorical": np.ndarray,
-        "sample": Sample,
-        "method": METHODS[missing],
+        "sample": Sample | None,
+        "method": gap_method(missing),
         "scale": OutputScale,
         "labels": dict,
         "columns": list,
-        "about": dict,
+        "about": About,
     }
 
 
@@ -51,18 +53,13 @@ def write(model: Any, path: Path) -> None:
         "parameters": model.get_params(),
         "state": {name: _flatten(value, name, arrays) for name, value in state.items()},
     }
-    unfinished = path.with_name(f"{path.name}.{os.getpid()}.unfinished")
-    try:
-        with zipfile.ZipFile(unfinished, "w") as archive:
-            text = json.dumps(document, indent=1, default=lambda value: np.array(value).tolist())
-            archive.writestr(zipfile.ZipInfo("model.json"), text)
-            for name, array in arrays.items():
-                buffer = io.BytesIO()
-                np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
-                archive.writestr(zipfile.ZipInfo(name), buffer.getvalue(), zipfile.ZIP_DEFLATED, 1)
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        text = json.dumps(document, indent=1, default=lambda value: np.array(value).tolist())
+        archive.writestr(zipfile.ZipInfo("model.json"), text)
+        for name, array in arrays.items():
+            buffer = io.BytesIO()
+            np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
+            archive.writestr(zipfile.ZipInfo(name), buffer.getvalue(), zipfile.ZIP_DEFLATED, 1)
 
 
 def read(path: Path, estimator: Callable[..., Model]) -> Model:
@@ -73,8 +70,7 @@ def read(path: Path, estimator: Callable[..., Model]) -> Model:
             document = _open(archive, path)
             model, state = estimator(**document["parameters"]), document["state"]
             for name, kind in _parts(document["parameters"]["missing"]).items():
-                absent = name == "sample" and state[name] is None
-                setattr(model, f"{name}_", None if absent else _rebuild(kind, state[name], archive))
+                setattr(model, f"{name}_", _rebuild(kind, state[name], archive))
         _verify(model)
     except InputError:
         raise
@@ -118,9 +114,12 @@ def _flatten(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
 
 def _rebuild(kind: Any, entry: Any, archive: zipfile.ZipFile) -> Any:
     """Our own type annotations say what is built; the file only supplies the values."""
+    if isinstance(kind, UnionType):
+        kind, *others = get_args(kind)
+        return entry if entry is None or others != [NoneType] else _rebuild(kind, entry, archive)
     if isinstance(kind, type) and is_dataclass(kind):
         hints = get_type_hints(kind)
-        return kind(*(_rebuild(hints[f.name], entry[f.name], archive) for f in fields(kind)))
+        return kind(**{name: _rebuild(hints[name], each, archive) for name, each in entry.items()})
     if kind is not np.ndarray:
         return kind(entry)
     with archive.open(entry) as member:  # np.load would allocate whatever the header claims

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from sdm_maxent.core.problem import Problem, Recipe
 from sdm_maxent.errors import InputError
-from sdm_maxent.geo.layers import Layers
-from sdm_maxent.geo.maps import SuitabilityMap, write_maps
+from sdm_maxent.maps.painting import SuitabilityMap, write_maps
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.study.inputs import one_species, open_inputs
-from sdm_maxent.study.notes import fit_notes
-from sdm_maxent.study.predict import layers_for
-from sdm_maxent.study.region import Region
-from sdm_maxent.study.settings import EXTRAS, Settings
-from sdm_maxent.study.training import Training
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.study.data.inputs import one_species
+from sdm_maxent.study.data.on_rasters import Rasters
+from sdm_maxent.study.data.projected import layers_for
+from sdm_maxent.study.data.training import Training
+from sdm_maxent.study.results.notes import fit_notes
+from sdm_maxent.study.settings import Settings
 from sdm_maxent.threads import using_threads
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def predict_map(
     model: Maxent, layers: Any, output: str = "cloglog", **settings: Any
 ) -> "xarray.DataArray":
     """The map as a georeferenced array: in memory, or lazy if the layers are Dask arrays."""
-    from sdm_maxent.geo.map_arrays import map_array
+    from sdm_maxent.maps.arrays import map_array
 
     chosen = _settings(settings, "predict")
     with using_threads(chosen.threads):
@@ -74,14 +74,13 @@ def write_map(
 
 def training_for(occurrences: Any, sources: Any, settings: Settings) -> Training:
     with using_threads(settings.threads):
-        records, layers = open_inputs(occurrences, sources, settings)
-        species = one_species(records, settings)
-        return Training.of(Region.sample(records, layers, settings), species, settings)
+        source = Rasters(occurrences, sources, settings)
+        return source.training(one_species(source.records, settings))
 
 
 def _settings(keywords: dict[str, Any], command: str) -> Settings:
     settings = Settings().updated(keywords, command)
-    if ignored := settings.changed(*EXTRAS, "lambdas"):
+    if ignored := settings.changed(*Settings.named(extra=True), "lambdas"):
         raise InputError(
             f"{ignored[0]} is for the files that the command line and sdm.run write. In Python, "
             "use the functions of sdm_maxent.evaluation, or sdm.write_lambdas, on the model."

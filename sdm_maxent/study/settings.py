@@ -4,19 +4,19 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
+from enum import IntEnum
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
 from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.models.gaps import DEFAULT, METHODS
 
-GAP_METHODS = ("aware", "aware-single", "listwise", "mean", "em", "direct-ml", "spatial")
 FOLD_METHODS = ("auto", "block", "checkerboard", "random", "leave-one-out")
 THRESHOLD_RULES = (
     *("max-sss", "equal-ss", "min-presence", "10-percentile"),
     *("cumulative-1", "cumulative-5", "cumulative-10", "balance", "entropy"),
 )
-# Settings whose results only a full run writes.
-EXTRAS = ("jackknife", "bootstrap", "null_models", "survey", "present")
 FOLDS = ("folds", "fold_count", "fold_column")
 
 FIT = ("fit",)
@@ -26,58 +26,68 @@ PREDICT = ("predict",)
 EVERY = (*WITH_RECORDS, *PREDICT)
 
 
-def _setting(
-    default: Any, metavar: str, help: str, group: str, commands: tuple[str, ...], **rules: Any
-) -> Any:
-    """`rules` may give `choices`, `least`, `above` and `most`. In Python a FILE may be data."""
-    about = {"metavar": metavar, "help": help, "group": group, "commands": commands}
-    return field(default=default, metadata=about | rules)
+class Stage(IntEnum):
+    """The first step of the pipeline that a setting changes, and so the caches that it keys."""
+
+    READING = 1  # the records
+    OPENING = 2  # the layers
+    SAMPLING = 3
+    FITTING = 4  # or anything later
+    NONE = 5  # it changes no result
 
 
-def _records(default: Any, metavar: str, help: str, **rules: Any) -> Any:
-    return _setting(default, metavar, help, "records", WITH_RECORDS, **rules)
+def _setting(default: Any, metavar: str, help: str, **about: Any) -> Any:
+    """`about` gives the `group`, the `commands` and the `stage`, and may give:
+
+    - `choices`, `least`, `above` and `most`, which bound the value;
+    - `tables`, if it also goes with SWD tables;
+    - `extra`, if only a full run writes its result.
+
+    In Python a FILE may be data.
+    """
+    return field(default=default, metadata={"metavar": metavar, "help": help} | about)
 
 
-def _layers(default: Any, metavar: str, help: str, commands: tuple[str, ...] = EVERY) -> Any:
-    return _setting(default, metavar, help, "layers and study area", commands)
-
-
-def _model(default: Any, metavar: str, help: str, commands: Any = MODELLING, **rules: Any) -> Any:
-    return _setting(default, metavar, help, "model", commands, **rules)
-
-
-def _bias(help: str) -> Any:
-    return _setting(None, "FILE", help, "sampling bias", MODELLING)
-
-
-def _evaluation(default: Any, metavar: str, help: str, commands: Any = FIT, **rules: Any) -> Any:
-    return _setting(default, metavar, help, "evaluation", commands, **rules)
-
-
-def _projection(default: Any, metavar: str, help: str) -> Any:
-    return _setting(default, metavar, help, "projection", PREDICT)
+_records = partial(_setting, group="records", commands=WITH_RECORDS, stage=Stage.READING)
+_placing = partial(_records, stage=Stage.SAMPLING)
+_layers = partial(_setting, group="layers and study area", commands=EVERY, stage=Stage.OPENING)
+_types = partial(_layers, (), "NAME", commands=WITH_RECORDS, tables=True)
+_model = partial(_setting, group="model", commands=MODELLING, stage=Stage.FITTING, tables=True)
+_drawing = partial(_model, commands=WITH_RECORDS, stage=Stage.SAMPLING)
+_bias = partial(_placing, None, "FILE", group="sampling bias", commands=MODELLING)
+_evaluation = partial(_model, group="evaluation", commands=FIT)
+_folds = partial(_evaluation, commands=MODELLING)
+_extra = partial(_evaluation, extra=True)
+_projection = partial(_setting, group="projection", commands=PREDICT, stage=Stage.FITTING)
+_output = partial(_model, group="output")
 
 
 @dataclass(frozen=True)
 class Settings:
     """A field `map_only` is `--map-only` on the command line and `map_only` everywhere else."""
 
-    species: tuple[str, ...] = _records((), "NAME", "model only this species (default: all)")
+    species: tuple[str, ...] = _records(
+        (), "NAME", "model only this species (default: all)", stage=Stage.NONE, tables=True
+    )
     species_column: str | None = _records(None, "NAME", "the column of species names")
     x_column: str | None = _records(None, "NAME", "the column of longitudes or eastings")
     y_column: str | None = _records(None, "NAME", "the column of latitudes or northings")
-    occurrence_crs: Any = _records(None, "CRS", "the CRS of records that carry none")
-    max_uncertainty: float | None = _records(
+    occurrence_crs: Any = _records(None, "CRS", "the CRS of records that carry none", tables=True)
+    max_uncertainty: float | None = _placing(
         None, "METRES", "drop records whose coordinates are less certain than this", least=0
     )
-    snap: float = _records(
+    snap: float = _placing(
         0.0, "METRES", "move records this near the study area to its nearest cell", least=0
     )
-    thin: float = _records(0.0, "METRES", "keep records at least this far apart", least=0)
-    min_records: int = _records(3, "N", "the fewest records that a species needs", least=2)
+    thin: float = _records(
+        0.0, "METRES", "keep records at least this far apart", least=0, stage=Stage.FITTING
+    )
+    min_records: int = _model(
+        3, "N", "the fewest records for a species", least=2, group="records", commands=WITH_RECORDS
+    )
 
-    categorical: tuple[str, ...] = _layers((), "NAME", "this layer holds classes", WITH_RECORDS)
-    continuous: tuple[str, ...] = _layers((), "NAME", "this layer holds measurements", WITH_RECORDS)
+    categorical: tuple[str, ...] = _types("this layer holds classes")
+    continuous: tuple[str, ...] = _types("this layer holds measurements")
     layer_crs: Any = _layers(None, "CRS", "the CRS of layers that carry none")
     grid: Any = _layers(None, "FILE", "map on the grid of this raster")
     area: Any = _layers(
@@ -86,70 +96,81 @@ class Settings:
         "the study area: polygons, a raster's valid cells, a layer's name, or 'all' "
         "(default: every cell with at least one layer)",
     )
-    buffer: float | None = _setting(
+    buffer: float | None = _layers(
         None,
         "KM",
         "limit the study area to this distance from the species' records",
-        "layers and study area",
-        MODELLING,
+        commands=MODELLING,
+        stage=Stage.FITTING,
         above=0,
     )
 
-    missing: str = _model("aware", "METHOD", "how gaps are handled", FIT, choices=GAP_METHODS)
+    missing: str = _model(DEFAULT, "METHOD", "how gaps are handled", commands=FIT, choices=METHODS)
     features: str = _model(
         "auto", "lqpht", "feature classes: linear, quadratic, product, hinge, threshold"
     )
     regularization: float = _model(1.0, "X", "a multiplier on every beta", above=0)
-    background: int = _model(10000, "N", "background cells", WITH_RECORDS, least=2, most=10**7)
-    clamp: bool = _model(True, "", "hold values beyond the training range at its edge", FIT)
-    fill_radius: int = _model(
-        10, "CELLS", "how far the 'spatial' method looks for neighbours", least=1, most=500
+    background: int = _drawing(10000, "N", "background cells", least=2, most=10**7, tables=False)
+    clamp: bool = _model(
+        True, "", "hold values beyond the training range at its edge", commands=FIT
     )
-    seed: int = _model(0, "N", "governs every random choice", WITH_RECORDS, least=0)
+    fill_radius: int = _model(
+        10, "CELLS", "how far the 'spatial' method looks", least=1, most=500, tables=False
+    )
+    seed: int = _drawing(0, "N", "governs every random choice", least=0)
 
     bias: Any = _bias("a raster of relative sampling effort")
     target_group: Any = _bias("records of species collected the same way, as the background")
     background_points: Any = _bias("your own background points")
 
-    folds: str = _evaluation(
-        "auto", "METHOD", "how records are held out", MODELLING, choices=FOLD_METHODS
-    )
-    fold_count: int = _evaluation(4, "N", "how many folds", MODELLING, least=2, most=200)
-    fold_column: str | None = _evaluation(
-        None, "NAME", "the column of the records that holds your own folds", MODELLING
+    folds: str = _folds("auto", "METHOD", "how records are held out", choices=FOLD_METHODS)
+    fold_count: int = _folds(4, "N", "how many folds", least=2, most=200)
+    fold_column: str | None = _folds(
+        None, "NAME", "the records' column of your own folds", stage=Stage.READING, tables=False
     )
     threshold: Any = _evaluation(
         None,
         "RULE",
         f"from where a cell is suitable: a number from 0 to 1, or {', '.join(THRESHOLD_RULES)} "
         "(default: max-sss; in predict, the model's)",
-        (*FIT, *PREDICT),
+        commands=(*FIT, *PREDICT),
     )
     tune: bool = _evaluation(False, "", "choose features and regularization by cross-validation")
-    jackknife: bool = _evaluation(False, "", "refit without each layer, and with it alone")
-    bootstrap: int = _evaluation(0, "N", "refit on N resamples of the records", least=0, most=1000)
-    null_models: int = _evaluation(
-        0, "N", "test against N models of random records", least=0, most=10000
-    )
-    survey: Any = _evaluation(
-        None, "FILE", "independent presences and absences to score the map on"
+    jackknife: bool = _extra(False, "", "refit without each layer, and with it alone")
+    bootstrap: int = _extra(0, "N", "refit on N resamples of the records", least=0, most=1000)
+    null_models: int = _extra(0, "N", "test against N random-record models", least=0, most=10000)
+    survey: Any = _extra(
+        None, "FILE", "independent presences and absences to score the map on", tables=False
     )
 
     present: Any = _projection(
-        None, "FILE", "map range change from this: fit's suitability.tif, or a folder of layers"
+        None,
+        "FILE",
+        "map range change from this: fit's suitability.tif, or a folder of layers",
+        extra=True,
     )
-    without: tuple[str, ...] = _projection((), "NAME", "refit the model without this layer")
+    without: tuple[str, ...] = _projection((), "NAME", "refit without this layer", tables=True)
     trust_units: bool = _projection(False, "", "go on even if a layer seems to be in other units")
 
-    map_only: bool = _setting(
-        False, "", "skip evaluation, figures and report", "output", (*FIT, *PREDICT)
+    map_only: bool = _output(
+        False, "", "skip evaluation, figures and report", commands=(*FIT, *PREDICT)
     )
-    lambdas: bool = _setting(False, "", "also write Maxent's .lambdas file", "output", FIT)
-    overwrite: bool = _setting(
-        False, "", "replace an earlier result", "output", (*EVERY, "run", "qgis-plugin")
+    lambdas: bool = _output(False, "", "also write Maxent's .lambdas file", commands=FIT)
+    overwrite: bool = _output(
+        False,
+        "",
+        "replace an earlier result",
+        commands=(*EVERY, "run", "qgis-plugin"),
+        stage=Stage.NONE,
     )
-    threads: int | None = _setting(
-        None, "N", "threads to use (default: one a core)", "output", EVERY, least=1, most=1024
+    threads: int | None = _output(
+        None,
+        "N",
+        "threads to use (default: one a core)",
+        commands=EVERY,
+        stage=Stage.NONE,
+        least=1,
+        most=1024,
     )
 
     def __post_init__(self) -> None:
@@ -176,7 +197,9 @@ class Settings:
             raise InputError(
                 "With --features and --regularization both given, --tune has no choice."
             )
-        if self.map_only and (skipped := self.changed(*EXTRAS, *(() if self.tune else FOLDS))):
+        if self.map_only and (
+            skipped := self.changed(*self.named(extra=True), *(() if self.tune else FOLDS))
+        ):
             raise InputError(
                 f"--map-only skips the evaluation that {option(skipped[0])} is for. Drop one."
             )
@@ -192,9 +215,13 @@ class Settings:
         return [setting for setting in fields(cls) if command in setting.metadata["commands"]]
 
     @classmethod
-    def files(cls) -> list[str]:
-        """The names of the settings that may be paths."""
-        return [setting.name for setting in fields(cls) if setting.metadata["metavar"] == "FILE"]
+    def named(cls, **about: Any) -> list[str]:
+        """The names of the settings that have these properties, such as metavar="FILE"."""
+        return [each.name for each in fields(cls) if about.items() <= each.metadata.items()]
+
+    def key(self, *stages: Stage) -> tuple[str, ...]:
+        """Equal for settings under which these stages give the same result."""
+        return tuple(repr(getattr(self, n)) for each in stages for n in self.named(stage=each))
 
     def updated(self, changes: Mapping[str, Any], *commands: str) -> Self:
         """With these changes, which must be settings of the commands."""
@@ -207,6 +234,9 @@ class Settings:
     def described(self, command: str) -> dict[str, Any]:
         """A command's settings as plain JSON values."""
         return {setting.name: _plain(getattr(self, setting.name)) for setting in self.of(command)}
+
+
+FILES = Settings.named(metavar="FILE")
 
 
 def option(name: str) -> str:

@@ -16,6 +16,8 @@ def qgis(require, tmp_path_factory):
     home = tmp_path_factory.mktemp("qgis-home")
     environment = {"HOME": home, "XDG_RUNTIME_DIR": home, "QGIS_CUSTOM_CONFIG_PATH": home}
     environment |= {"PATH": os.defpath, "LANG": "C.UTF-8", "QT_QPA_PLATFORM": "offscreen"}
+    # Another BLAS kernel would round the last bit differently.
+    environment |= {name: value for name, value in os.environ.items() if "OPENBLAS" in name}
     with subprocess.Popen(
         [QGIS_PYTHON, "-B", Path(__file__).with_name("in_qgis.py")],
         stdin=subprocess.PIPE,

@@ -13,13 +13,12 @@ from rasterio import Affine
 from rasterio.crs import CRS
 from rasterio.windows import Window
 
-from sdm_maxent.geo.fates import Fate
-from sdm_maxent.geo.geotiff import CogWriter, RasterFormat
-from sdm_maxent.geo.grid import Grid
-from sdm_maxent.geo.placement import write_records
-from sdm_maxent.report import drawing
-from sdm_maxent.report.figures import CLASS_COLOURS
-from sdm_maxent.report.qgis import MAX_PROJECT_LAYERS, add_qgis_files, write_project
+from sdm_maxent.maps.geotiff import CogWriter, RasterFormat
+from sdm_maxent.rasters.grid import Grid
+from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.geopackage import write_records
+from sdm_maxent.report.figures import CLASS_COLOURS, drawing
+from sdm_maxent.report.qgis.projects import MAX_PROJECT_LAYERS, add_qgis_files, write_project
 
 GREY, NAN = drawing.PALE, math.nan
 SUITABILITY = RasterFormat("suitability", ("suitability",))

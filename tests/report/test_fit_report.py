@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
-from geo.rasters import write
 from playwright.sync_api import sync_playwright
+from small_rasters import write
 
 import sdm_maxent as sdm
 from sdm_maxent import evaluation as ev

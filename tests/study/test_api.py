@@ -5,12 +5,12 @@ import pytest
 import rasterio
 import rioxarray
 import xarray as xr
-from geo.rasters import centres, write
 from rasterio.transform import Affine
 from scipy.stats import kstest
+from small_rasters import centres, write
 
 import sdm_maxent as sdm
-from sdm_maxent.geo.census import take_census
+from sdm_maxent.sampling.census import take_census
 
 NONE = np.empty(0, int)
 

@@ -1,7 +1,6 @@
 """Jobs that share a pass over the layers, as they are sent to a worker and run there."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from pathlib import Path
@@ -10,17 +9,19 @@ from typing import Any, Self
 import numpy as np
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.geo.layers import Layers
-from sdm_maxent.geo.tiles import Spread
-from sdm_maxent.models.maxent import load_model
+from sdm_maxent.models.loading import load_model
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.rasters.tiles import Spread
 from sdm_maxent.study.batch.stamps import Stamp, Stamped
-from sdm_maxent.study.fit import SpeciesFit
-from sdm_maxent.study.inputs import checksums
-from sdm_maxent.study.jobs import Job, run_jobs
-from sdm_maxent.study.predict import Projection, layers_for
-from sdm_maxent.study.region import Region
+from sdm_maxent.study.commands.fit import SpeciesFit
+from sdm_maxent.study.commands.predict import Projection
+from sdm_maxent.study.data.on_rasters import RasterTraining
+from sdm_maxent.study.data.projected import layers_for
+from sdm_maxent.study.data.region import Region
+from sdm_maxent.study.data.training import TooFewRecords
+from sdm_maxent.study.results.jobs import Job, run_jobs
+from sdm_maxent.study.results.provenance import checksums
 from sdm_maxent.study.settings import Settings
-from sdm_maxent.study.training import TooFewRecords, Training
 from sdm_maxent.threads import in_order
 
 
@@ -68,45 +69,26 @@ class Batch(ABC):
 
     def __call__(self, spread: Spread = in_order) -> list[Outcome]:
         """Safe to repeat, as when a worker was lost part-way. A failure stays with its own job."""
-        outcomes: list[Outcome] = []
-        passes: dict[Any, tuple[Layers, list[tuple[Task, Job]]]] = {}
-        for task in self.tasks:
-            try:
-                if task.stamp.is_current():
-                    outcomes.append(Outcome(task.stamp.folder, Status.DONE))
-                    continue
-                task.stamp.check_replaceable(task.settings.overwrite)
-                job, layers, sharing = self._job(task)
-            except Exception as error:
-                outcomes.append(Outcome.of_error(task, error))
-                continue
-            stamped = Stamped(job, task.stamp, {"region": task.region, "scenario": task.scenario})
-            passes.setdefault(sharing, (layers, []))[1].append((task, stamped))
-        for layers, jobs in passes.values():
-            outcomes += _write(jobs, layers, spread)
-        return outcomes
+
+        def make(task: Task) -> Job:
+            task.stamp.check_replaceable(task.settings.overwrite)
+            labels = {"region": task.region, "scenario": task.scenario}
+            return Stamped(self._job(task), task.stamp, labels)
+
+        to_do = (task for task in self.tasks if not task.stamp.is_current())
+        failures = run_jobs(to_do, make, True, Exception, spread).failures
+        return [
+            Outcome.of_error(task, failures[task])
+            if task in failures
+            else Outcome(task.stamp.folder, Status.DONE)
+            for task in self.tasks
+        ]
 
     def one_by_one(self) -> list[Self]:
         return [replace(self, tasks=(task,)) for task in self.tasks]
 
     @abstractmethod
-    def _job(self, task: Task) -> tuple[Job, Layers, Any]:
-        """The job, its layers, and a key that is equal for layers that read alike."""
-
-
-def _write(jobs: Sequence[tuple[Task, Job]], layers: Layers, spread: Spread) -> list[Outcome]:
-    try:
-        run_jobs([job for _, job in jobs], layers, True, spread)
-    except Exception as error:
-        if len(jobs) == 1:
-            return [Outcome.of_error(jobs[0][0], error)]
-    else:
-        return [Outcome(task.stamp.folder, Status.DONE) for task, _ in jobs]
-    outcomes = []  # the pass is lost, so find out whose fault it was
-    for task, job in jobs:
-        done = [Outcome(task.stamp.folder, Status.DONE)]
-        outcomes += done if task.stamp.is_current() else _write([(task, job)], layers, spread)
-    return outcomes
+    def _job(self, task: Task) -> Job: ...
 
 
 class Share(Region):
@@ -127,17 +109,16 @@ class Share(Region):
 class Fits(Batch):
     region: Share
 
-    def _job(self, task: Task) -> tuple[Job, Layers, Any]:
-        training = Training.of(self.region, task.species, task.settings)
-        layers = training.region.layers
-        return SpeciesFit(training, task.stamp.folder, task.inputs), layers, layers
+    def _job(self, task: Task) -> Job:
+        training = RasterTraining.of(self.region, task.species, task.settings)
+        return SpeciesFit(training, task.stamp.folder, task.inputs.copy)
 
 
 @dataclass(frozen=True, eq=False)
 class Projections(Batch):
     layers: Layers  # already on their grid and in their region
 
-    def _job(self, task: Task) -> tuple[Job, Layers, Any]:
+    def _job(self, task: Task) -> Job:
         assert task.model_file
         model = load_model(task.model_file)
         without = tuple(name for name in task.settings.without if name in model.layers_)
@@ -148,4 +129,4 @@ class Projections(Batch):
         job.inputs = (
             checksums([file for file in used if str(file) not in task.inputs]) | task.inputs
         )
-        return job, layers, (layers.names, layers.categorical, layers.grid, layers.area_layer)
+        return job

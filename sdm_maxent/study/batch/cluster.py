@@ -4,7 +4,7 @@ import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,9 @@ from rasterio.windows import Window
 
 import sdm_maxent
 from sdm_maxent.errors import InputError
-from sdm_maxent.geo.tiles import GDAL_CACHE_BYTES, Spread
 from sdm_maxent.progress import listener
+from sdm_maxent.rasters.tiles import GDAL_CACHE_BYTES, Spread
 from sdm_maxent.study.batch.batches import Batch, Outcome
-from sdm_maxent.study.batch.pool import WorkerDied
 from sdm_maxent.threads import using_threads
 
 try:
@@ -106,7 +105,7 @@ class Cluster:
             with self._connected():
                 return remote.result()
         except distributed.KilledWorker as error:
-            raise WorkerDied("on the cluster") from error
+            raise BrokenExecutor from error
 
     @contextmanager
     def _connected(self) -> Iterator[None]:

@@ -1,22 +1,26 @@
 """Making batches of the jobs, and keeping an engine's workers busy with them."""
 
+import os
+import signal
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from itertools import groupby
 from operator import itemgetter
 from typing import Protocol
 
+import loky
 import numpy as np
+import psutil
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.geo.layers import Layers
-from sdm_maxent.geo.tiles import Spread
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.rasters.tiles import Spread
 from sdm_maxent.study.batch.batches import Batch, Fits, Outcome, Projections, Share, Status, Task
 from sdm_maxent.study.batch.grounds import ROWS_A_SAMPLE
 from sdm_maxent.study.batch.plan import Planned, by_source
-from sdm_maxent.study.batch.pool import Pool, WorkerDied
-from sdm_maxent.threads import in_order, thread_count
+from sdm_maxent.threads import in_order, thread_count, using_threads
 
 # Enough species to make reading cheap, and few enough that a killed run loses little.
 MAPS_A_BATCH, FULL_RESULTS_A_BATCH = 8, 2
@@ -31,7 +35,7 @@ class Engine(Protocol):
         """How many batches can run at once."""
 
     def submit(self, batch: Batch, jobs: int) -> Future[list[Outcome]]:
-        """Start a batch, out of this many `jobs` in all. The future may raise WorkerDied."""
+        """Start a batch, out of this many `jobs` in all. The future may raise BrokenExecutor."""
 
     def rest(self) -> None:
         """No more batches will come."""
@@ -40,20 +44,48 @@ class Engine(Protocol):
 
 
 class Local:
+    """Processes that never import the user's script, which therefore needs no __main__ guard.
+
+    Each is an executor of its own, so one that dies takes no other's work with it.
+    """
+
     def __init__(self, workers: int | None) -> None:
         self.spread: Spread = in_order
         self._cores = thread_count()
         self.size = workers or min(self._cores, MOST_WORKERS_UNASKED)
-        self._pool = Pool(self.size)
+        self._latest: dict[loky.ProcessPoolExecutor, Future[list[Outcome]]] = {}
 
     def submit(self, batch: Batch, jobs: int) -> Future[list[Outcome]]:
         """With fewer jobs than workers, the spare cores go to tiles."""
-        return self._pool.submit(batch, threads=max(1, self._cores // min(self.size, jobs)))
+        idle = (each for each, last in self._latest.items() if last.done() and not last.exception())
+        worker = next(idle, None) or loky.ProcessPoolExecutor(
+            1, initializer=_end_with, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
+        )
+        threads = max(1, self._cores // min(self.size, jobs))
+        self._latest[worker] = worker.submit(_with_threads, batch, threads)
+        return self._latest[worker]
 
     def close(self) -> None:
-        self._pool.close()
+        while self._latest:
+            self._latest.popitem()[0].shutdown(kill_workers=True)
 
     rest = close  # which frees the workers' memory
+
+
+def _with_threads(batch: Batch, threads: int) -> list[Outcome]:
+    with using_threads(threads):
+        return batch()
+
+
+def _end_with(parent: int) -> None:
+    """A run that is killed must leave no worker behind."""
+
+    def watch() -> None:
+        psutil.Process(parent).wait()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the run stops its workers itself
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def work_through(
@@ -80,9 +112,9 @@ def work_through(
             batch, is_retry = running.pop(future)
             try:
                 yield from future.result()
-            except WorkerDied as error:
+            except BrokenExecutor:
                 if is_retry:
-                    why = f"Its worker died twice ({error}). If memory ran out, use fewer workers."
+                    why = "Its worker died twice. If memory ran out, use fewer workers."
                     yield Outcome(batch.tasks[0].stamp.folder, Status.FAILED, why)
                 else:
                     waiting.extend((single, True) for single in batch.one_by_one())

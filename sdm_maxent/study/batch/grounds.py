@@ -11,31 +11,21 @@ import numpy as np
 import pandas as pd
 
 from sdm_maxent.errors import InputError, unknown_name
-from sdm_maxent.geo.area import read_regions
-from sdm_maxent.geo.fates import Fate
-from sdm_maxent.geo.layers import Layers
-from sdm_maxent.geo.placement import check_axes, explain_no_records, settle_crs
-from sdm_maxent.geo.points import coordinates_of
-from sdm_maxent.study.background import effort_at, given_cells
+from sdm_maxent.rasters.areas.area import read_regions
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.records.points import coordinates_of
+from sdm_maxent.sampling.placement import check_axes, explain_no_records, settle_crs
 from sdm_maxent.study.batch.batches import Share
 from sdm_maxent.study.batch.stamps import fingerprint
-from sdm_maxent.study.batch.study import OF_THE_RUN, Study, concerning
-from sdm_maxent.study.inputs import checksums, input_files, read_layers, read_records
-from sdm_maxent.study.region import Region, rows_by_species
-from sdm_maxent.study.settings import Settings
+from sdm_maxent.study.batch.study import Study, concerning
+from sdm_maxent.study.data.background import effort_at, given_cells
+from sdm_maxent.study.data.inputs import read_layers, read_records
+from sdm_maxent.study.data.region import Region, rows_by_species
+from sdm_maxent.study.results.provenance import checksums, input_files
+from sdm_maxent.study.settings import FILES, Settings, Stage
 
 WHOLE = ""  # the one region of a study that names none
 ROWS_A_SAMPLE = 200_000  # more records are placed in parts, to bound memory
-
-_OF_READING = ("species_column", "x_column", "y_column", "occurrence_crs", "fold_column")
-_OF_OPENING = ("categorical", "continuous", "layer_crs", "grid", "area")
-# Species that differ only in these share a sample. Any other setting may change it.
-_AFTER_SAMPLING = (
-    *OF_THE_RUN,
-    *("thin", "min_records", "buffer", "missing", "features", "regularization", "clamp"),
-    *("fill_radius", "folds", "fold_count", "threshold", "tune", "jackknife", "bootstrap"),
-    *("null_models", "survey", "map_only"),
-)
 
 
 @dataclass(eq=False)
@@ -51,9 +41,8 @@ class Ground:
         """As `fit` does, judge by the records of all species whether a large gap may be sea."""
         step = -(-len(self.records) // ROWS_A_SAMPLE)
         region = Region.sample(self.records.iloc[::step], self.layers, self.settings)
-        if step == 1 and not (region.records["fate"] == Fate.USED).any():
-            with region.layers:
-                raise InputError(explain_no_records(region.records, region.layers))
+        if step == 1:
+            region.require_records()
         region.require_clear_area()
         if step == 1 and keep_sample:
             self._whole = region
@@ -91,13 +80,12 @@ class Grounds:
             whole = self._once(("checked", sources, key), checked)
             return Ground(records, self._in_region(whole, settings, region), settings)
 
-        described = settings.described("fit")
-        key = _key(settings, (name for name in described if name not in _AFTER_SAMPLING))
+        key = settings.key(Stage.READING, Stage.OPENING, Stage.SAMPLING)
         return self._once(("ground", sources, key, region), made)
 
     def scenario(self, sources: tuple[Path, ...], settings: Settings, region: str) -> Layers:
         return self._once(
-            ("scenario", sources, _key(settings, _OF_OPENING), region),
+            ("scenario", sources, settings.key(Stage.OPENING), region),
             lambda: self._in_region(self._opened(sources, settings), settings, region),
         )
 
@@ -105,7 +93,7 @@ class Grounds:
         """Those of the species that their survey tells of."""
 
         def found() -> set[str]:
-            from sdm_maxent.study.survey import Survey
+            from sdm_maxent.study.data.survey import Survey
 
             survey = Survey(settings, self._opened(self.study.layers, self.study.settings), species)
             survey.require_any(species)
@@ -117,8 +105,8 @@ class Grounds:
         """The checksums for a summary."""
         regions = [self.study.regions.file] if self.study.regions else []
         files = self._once(
-            ("files", str(source), layers, _key(settings, Settings.files())),
-            lambda: input_files(source, layers, settings),
+            ("files", str(source), layers, _key(settings, FILES)),
+            lambda: input_files(source, layers.files, settings),
         )
         return self._checksums_of([*files, *filter(Path.is_file, regions)])
 
@@ -126,10 +114,10 @@ class Grounds:
         """Of the layers, region and settings, wherever their files lie."""
 
         def digest() -> str:
-            files = input_files(None, layers, settings)
+            files = input_files(None, layers.files, settings)
             if settings.bias is not None:  # a raster's values may lie in other files
                 files += layers.beside(settings.bias).files
-            for name in Settings.files():
+            for name in FILES:
                 if isinstance(path := getattr(settings, name), Path) and path.is_dir():
                     files += filter(Path.is_file, path.iterdir())
             content = {(Path(file).name, sha) for file, sha in self._checksums_of(files).items()}
@@ -140,7 +128,7 @@ class Grounds:
         described = {
             name: value.name if isinstance(value := getattr(settings, name), Path) else plain
             for name, plain in settings.described(command).items()
-            if name not in OF_THE_RUN
+            if name not in Settings.named(stage=Stage.NONE)
         }
         return self._once(("fingerprint", layers, _key(settings, described), region), digest)
 
@@ -158,7 +146,7 @@ class Grounds:
         return fingerprint(str(records.crs), hashlib.sha256(hashes).hexdigest())
 
     def _records(self, settings: Settings) -> gpd.GeoDataFrame:
-        key = "records", _key(settings, _OF_READING)
+        key = "records", settings.key(Stage.READING)
         return self._once(key, lambda: read_records(self.study.records, settings))
 
     def _opened(self, sources: tuple[Path, ...], settings: Settings) -> Layers:
@@ -168,7 +156,7 @@ class Grounds:
                 return read_layers(sources, replace(settings, area=union))
             return read_layers(sources, settings)
 
-        return self._once(("layers", sources, _key(settings, _OF_OPENING)), opened)
+        return self._once(("layers", sources, settings.key(Stage.OPENING)), opened)
 
     def _in_region(self, layers: Layers, settings: Settings, region: str) -> Layers:
         if (shapes := self.regions[region]) is None:

@@ -1,6 +1,5 @@
 """The study's own files: the table, the index page, the QGIS project and the leftover records."""
 
-import uuid
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdm_maxent.geo.fates import Fate
-from sdm_maxent.geo.placement import write_records
-from sdm_maxent.report.qgis import PROJECT, write_project, write_styles
+from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.geopackage import write_records
+from sdm_maxent.report.qgis.projects import PROJECT, write_project, write_styles
 from sdm_maxent.study.batch.batches import Outcome, Status, Task
 from sdm_maxent.study.batch.plan import INDEX, OTHER_RECORDS, TABLE, Plan, View
 from sdm_maxent.study.batch.stamps import fingerprint
-from sdm_maxent.study.folders import staged, write_csv
-from sdm_maxent.study.summaries import Summary, to_json
+from sdm_maxent.study.results.folders import staged
+from sdm_maxent.study.results.tables import write_csv
+from sdm_maxent.summaries import Summary, to_json
 
 _FIRST = ["species", "region", "scenario", "status"]
 _LAST = ["folder", "message"]
@@ -122,7 +122,7 @@ def _notes(plan: Plan, outcomes: Outcomes, other_rows: int) -> list[str]:
 def _write_index(
     draft: Path, plan: Plan, outcomes: Outcomes, table: pd.DataFrame, notes: list[str]
 ) -> None:
-    from sdm_maxent.report.study_page import Section, write_study_page
+    from sdm_maxent.report.pages.study import Section, write_study_page
 
     sections = [
         Section(
@@ -145,10 +145,4 @@ def _write_project(draft: Path, plan: Plan, outcomes: Outcomes) -> None:
     }
     if not groups:
         return
-    # Its paths are relative, so it is written in the folder where it will lie.
-    beside = plan.study.out / f".unfinished-{uuid.uuid4().hex[:12]}.qgs"
-    try:
-        write_project(beside, plan.study.title, groups)
-        beside.replace(draft / PROJECT)
-    finally:
-        beside.unlink(missing_ok=True)
+    write_project(draft / PROJECT, plan.study.title, groups, plan.study.out)

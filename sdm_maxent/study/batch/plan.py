@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sdm_maxent.errors import InputError, unknown_name
-from sdm_maxent.geo.grid import LONLAT
-from sdm_maxent.geo.layers import Layers
-from sdm_maxent.report.qgis import PROJECT
+from sdm_maxent.rasters.grid import LONLAT
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.report.qgis.projects import PROJECT
 from sdm_maxent.study.batch.batches import Task
 from sdm_maxent.study.batch.grounds import WHOLE, Ground, Grounds
 from sdm_maxent.study.batch.stamps import Stamp, fingerprint
 from sdm_maxent.study.batch.study import CURRENT, RICHNESS, Study, Variation, concerning
-from sdm_maxent.study.folders import safe_names
-from sdm_maxent.study.inputs import chosen_species
+from sdm_maxent.study.data.inputs import chosen_species
+from sdm_maxent.study.results.folders import safe_names
 from sdm_maxent.study.settings import Settings
 
 TABLE, INDEX, OTHER_RECORDS = "results.csv", "index.html", "other-records.gpkg"

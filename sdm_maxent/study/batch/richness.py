@@ -3,16 +3,17 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sdm_maxent.geo.alignment import Alignment
-from sdm_maxent.geo.files import file_bands
-from sdm_maxent.geo.maps import Map, Totals
-from sdm_maxent.geo.richness import RichnessMap
-from sdm_maxent.geo.tiles import Spread
+from sdm_maxent.maps.painting import Map, Totals
+from sdm_maxent.maps.richness import RichnessMap
+from sdm_maxent.rasters.alignment import Alignment
+from sdm_maxent.rasters.reading.files import file_bands
+from sdm_maxent.rasters.tiles import Spread
 from sdm_maxent.study.batch.batches import Task
 from sdm_maxent.study.batch.plan import View
 from sdm_maxent.study.batch.stamps import Stamped, fingerprint
-from sdm_maxent.study.jobs import run_jobs
-from sdm_maxent.study.summaries import Summary, versions
+from sdm_maxent.study.results.jobs import run_job
+from sdm_maxent.study.results.provenance import versions
+from sdm_maxent.summaries import Summary
 
 
 def map_richness(view: View, tasks: list[Task], spread: Spread) -> None:
@@ -22,7 +23,7 @@ def map_richness(view: View, tasks: list[Task], spread: Spread) -> None:
     if not stamp.is_current():
         labels = {"region": view.region, "scenario": view.scenario}
         job = Stamped(_Richness(stamp.folder, stamp.owner, view, tasks), stamp, labels)
-        run_jobs([job], view.layers, True, spread)
+        run_job(job, True, spread)
 
 
 @dataclass
@@ -33,6 +34,7 @@ class _Richness:
     tasks: list[Task]
 
     def __post_init__(self) -> None:
+        self.layers = self.view.layers
         self.thresholds = {task.species: task.stamp.summary()["threshold"] for task in self.tasks}
 
     def maps(self, draft: Path) -> list[Map]:

@@ -13,11 +13,11 @@ from typing import Any
 
 from sdm_maxent import __version__
 from sdm_maxent.errors import InputError
-from sdm_maxent.geo.maps import Map, Totals
-from sdm_maxent.study.folders import MANIFEST, check_free
-from sdm_maxent.study.inputs import checksums
-from sdm_maxent.study.jobs import Job
-from sdm_maxent.study.summaries import Summary, to_json
+from sdm_maxent.maps.painting import Map, Totals
+from sdm_maxent.study.results.folders import MANIFEST, check_free
+from sdm_maxent.study.results.jobs import Job
+from sdm_maxent.study.results.provenance import checksums
+from sdm_maxent.summaries import Summary, to_json
 
 STAMP = ".sdm-maxent-study.json"
 
@@ -92,7 +92,7 @@ class Stamped:
     labels: Mapping[str, Any]  # for its summary
 
     def __post_init__(self) -> None:
-        self.folder = self.stamp.folder
+        self.folder, self.layers = self.stamp.folder, self.job.layers
         self.owner: str | None = self.stamp.owner
 
     def maps(self, draft: Path) -> list[Map]:

@@ -8,7 +8,7 @@ from textwrap import wrap
 from typing import Any
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.study.folders import write_text_whole
+from sdm_maxent.files import replacing
 from sdm_maxent.study.settings import Settings
 
 _HEAD = """\
@@ -61,7 +61,8 @@ def write_starter(path: Path) -> None:
     if path.exists():
         raise InputError(f"{path} exists already. Name a new file, such as my-study.toml.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_text_whole(path, starter())
+    with replacing(path) as draft:
+        draft.write_text(starter(), encoding="utf-8")
 
 
 def _entry(setting: Field[Any]) -> list[str]:

@@ -9,12 +9,12 @@ from typing import Any
 
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.study.batch.study_file import read_study_file
-from sdm_maxent.study.settings import Settings
+from sdm_maxent.study.settings import FILES, Settings, Stage
 
 CURRENT = "current"  # stands for the layers that the models are fitted on
 RICHNESS = "richness"  # the folder beside the scenarios' folders
 
-OF_THE_RUN = ("species", "overwrite", "threads")  # these change no result
+OF_THE_RUN = Settings.named(stage=Stage.NONE)
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ def _value(key: str, value: Any, base: Path) -> Any:
     if key == "area" and isinstance(value, str) and not Path(value).is_file():
         path = _path(key, value, base, must_exist=False)
         return path if value != "all" and path.exists() else value  # or else a layer's name
-    return _path(key, value, base) if key in Settings.files() else value
+    return _path(key, value, base) if key in FILES else value
 
 
 def _required(table: Mapping[str, Any], key: str, example: str) -> Any:

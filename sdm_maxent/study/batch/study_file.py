@@ -1,16 +1,13 @@
 """A study file's text, with a remedy for the slips that people make in TOML."""
 
-import math
 import re
 import tomllib
 import unicodedata
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
 from sdm_maxent.errors import InputError
-from sdm_maxent.geo.tables import ENCODINGS
+from sdm_maxent.files import encoding_of
 
 MAX_STUDY_BYTES = 2**23
 
@@ -52,9 +49,8 @@ def _text(path: Path) -> str:
     if path.stat().st_size > MAX_STUDY_BYTES:
         raise InputError(f"It is over {MAX_STUDY_BYTES // 2**20} MB, so it is not a study file.")
     data = path.read_bytes()
-    matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf)
-    if not matches:
+    if not (encoding := encoding_of(data)):
         raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as plain text.")
-    text = str(min(matches, key=lambda match: ENCODINGS.index(match.encoding)))
+    text = data.decode(encoding).removeprefix("\ufeff")
     text = unicodedata.normalize("NFC", text).replace("\u00a0", " ")  # as pasted from elsewhere
     return re.sub(r"\r+\n?", "\n", text)

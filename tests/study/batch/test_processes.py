@@ -76,7 +76,7 @@ def test_a_species_that_kills_its_worker_fails_alone(study, monkeypatch):
     monkeypatch.setattr(engines.Local, "submit", poisoned)
     results = run(study(), workers=1)
     assert list(results.table["status"]) == ["done", "failed", "done", "done"]
-    assert "worker died twice (exit status 9)" in results.failures["message"].item()
+    assert "worker died twice" in results.failures["message"].item()
 
 
 @pytest.mark.parametrize(("jobs", "threads"), [(1, 8), (2, 4), (100, 1)])

@@ -11,14 +11,14 @@ from rasterio.windows import Window
 from studies import SPECIES, assert_same_maps, done_by, finished, quoted, read
 
 from sdm_maxent import InputError
-from sdm_maxent.geo.alignment import Alignment
-from sdm_maxent.geo.files import file_bands
-from sdm_maxent.geo.layers import Layers, open_layers
-from sdm_maxent.geo.richness import RichnessMap
-from sdm_maxent.geo.tiles import Tile
+from sdm_maxent.maps.richness import RichnessMap
+from sdm_maxent.rasters.alignment import Alignment
+from sdm_maxent.rasters.layers import Layers, open_layers
+from sdm_maxent.rasters.reading.files import file_bands
+from sdm_maxent.rasters.tiles import Tile
 from sdm_maxent.study.batch.run import run
-from sdm_maxent.study.fit import SpeciesFit
-from sdm_maxent.study.region import Region
+from sdm_maxent.study.commands.fit import SpeciesFit
+from sdm_maxent.study.data.region import Region
 
 pytestmark = pytest.mark.usefixtures("in_process")
 

@@ -1,1 +1,0 @@
-"""The grid, layers, records, sampling and windowed mapping."""

@@ -1,0 +1,1 @@
+"""Models onto tiles, and tiles into GeoTIFFs."""

@@ -1,0 +1,123 @@
+"""The maps that follow from suitability: suitable area, and where to distrust it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sdm_maxent.evaluation.novelty import Reference
+from sdm_maxent.maps.geotiff import RasterFormat
+from sdm_maxent.maps.painting import Map, SuitabilityMap, Totals
+from sdm_maxent.models.protocols import Scorer
+from sdm_maxent.rasters.tiles import Tile
+from sdm_maxent.summaries import MapFacts
+
+NO_CLASS = 255
+
+
+@dataclass(frozen=True)
+class MeasuredSuitability(SuitabilityMap):
+    """Suitability, with the areas that are mapped and suitable among its totals."""
+
+    threshold: float | None = None
+
+    @property
+    def format(self) -> RasterFormat:
+        form = super().format
+        known = {} if self.threshold is None else {"threshold": str(self.threshold)}
+        # The entropy tells this model's map from that of another with the same settings.
+        return replace(
+            form, tags=form.tags | known | {"entropy": f"{self.model.scale_.entropy:.9g}"}
+        )
+
+    def totals(self, tile: Tile, values: np.ndarray) -> Totals:
+        areas = {"mapped_km2": area_of(tile, values == values)}
+        if self.threshold is not None:
+            areas["suitable_km2"] = area_of(tile, values >= self.threshold)
+        return super().totals(tile, values) | areas
+
+
+@dataclass(frozen=True)
+class BinaryMap(Map):
+    """Its totals are the km2 that each of the other `rules` would call suitable."""
+
+    model: Scorer
+    threshold: float
+    rules: dict[str, float]
+
+    @property
+    def format(self) -> RasterFormat:
+        classes, tags = {0: "unsuitable", 1: "suitable"}, {"threshold": str(self.threshold)}
+        return RasterFormat("binary", ("suitable",), "uint8", NO_CLASS, classes, tags)
+
+    def values(self, tile: Tile) -> np.ndarray:
+        cloglog = tile.suitability(self.model)
+        return np.where(cloglog == cloglog, cloglog >= self.threshold, np.uint8(NO_CLASS))
+
+    def totals(self, tile: Tile, values: np.ndarray) -> Totals:
+        cloglog = tile.suitability(self.model)
+        return {rule: area_of(tile, cloglog >= value) for rule, value in self.rules.items()}
+
+
+@dataclass(frozen=True)
+class UncertaintyMap(Map):
+    models: Sequence[Scorer]  # two or more
+    across: str
+
+    @property
+    def format(self) -> RasterFormat:
+        tags = {"across": self.across, "models": str(len(self.models))}
+        return RasterFormat("uncertainty", ("standard deviation of suitability",), tags=tags)
+
+    def values(self, tile: Tile) -> np.ndarray:
+        values = tile.values_for(self.models[0])
+        mean, squares = np.zeros((2, values.shape[1]))
+        for count, model in enumerate(self.models, 1):  # Welford's update: one map at a time
+            step = model.predict_values(values) - mean
+            mean += step / count
+            squares += step**2 * (1 - 1 / count)
+        return np.sqrt(squares / (len(self.models) - 1))
+
+
+@dataclass(frozen=True)
+class NoveltyMap(Map):
+    """Its totals are the km2 that are novel, by the code of the limiting layer."""
+
+    reference: Reference
+
+    @property
+    def format(self) -> RasterFormat:
+        classes = dict(enumerate(("nothing novel", *self.reference.names)))
+        return RasterFormat("novelty", ("MESS", "limiting layer"), classes=classes)
+
+    def values(self, tile: Tile) -> np.ndarray:
+        return self.reference.mess(
+            [tile.values[tile.layers.names.index(n)] for n in self.reference.names]
+        )
+
+    def totals(self, tile: Tile, values: np.ndarray) -> Totals:
+        novel = np.flatnonzero(values[0] < 0)
+        areas = np.bincount(values[1, novel].astype(int) - 1, tile.areas[novel])
+        return {self.reference.names[layer]: float(areas[layer]) for layer in areas.nonzero()[0]}
+
+
+def area_of(tile: Tile, cells: np.ndarray) -> float:
+    """The km2 of the tile's cells in a mask."""
+    return float(np.einsum("i,i", tile.areas, cells))
+
+
+def map_facts(totals: dict[str, Totals]) -> MapFacts:
+    """From the totals of a result's rasters, by their stems."""
+    if "suitability" not in totals:
+        return {}
+    own = totals["suitability"]
+    cells = {name: int(own[name]) for name in ("mapped", "partial")}
+    facts: MapFacts = {
+        "cells": cells | {"study_area": int(totals["coverage"]["cells"])},
+        "mapped_km2": own["mapped_km2"],
+        "suitable_km2": own.get("suitable_km2"),
+    }
+    if (novel := totals.get("novelty")) is not None:
+        facts["novel_km2"] = sum(novel.values())
+        facts["novel_km2_by_layer"] = dict(sorted(novel.items(), key=lambda entry: -entry[1]))
+    return facts

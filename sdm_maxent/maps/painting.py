@@ -1,0 +1,110 @@
+"""Maps as functions of a tile, and the one pass over the layers that writes any number of them."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import rasterio
+
+from sdm_maxent.maps.geotiff import CogWriter, RasterFormat
+from sdm_maxent.models.protocols import Scorer
+from sdm_maxent.progress import track
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.rasters.tiles import GDAL_CACHE_BYTES, Spread, Tile, over_tiles
+from sdm_maxent.threads import in_order
+
+Totals = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Map(ABC):
+    """One GeoTIFF. It must be picklable, since a cluster's workers may paint its tiles."""
+
+    path: Path
+
+    @property
+    @abstractmethod
+    def format(self) -> RasterFormat: ...
+
+    @abstractmethod
+    def values(self, tile: Tile) -> np.ndarray:
+        """A value for each of the tile's cells; one row a band if there are several."""
+
+    def totals(self, tile: Tile, values: np.ndarray) -> Totals:
+        """Counts and areas, to be added up over the tiles."""
+        return {}
+
+
+@dataclass(frozen=True)
+class SuitabilityMap(Map):
+    model: Scorer
+    output: str = "cloglog"
+
+    @property
+    def format(self) -> RasterFormat:
+        settings = self.model.about_.settings | self.model.get_params()
+        tags = {name: str(value) for name, value in settings.items() if value not in (None, [], ())}
+        tags |= {"output": self.output, "layers": ", ".join(self.model.layers_)}
+        tags["species"] = self.model.about_.species or ""
+        return RasterFormat("suitability", ("suitability",), tags=tags)
+
+    def values(self, tile: Tile) -> np.ndarray:
+        if self.output == "cloglog":
+            return tile.suitability(self.model)
+        return self.model.predict_values(tile.values_for(self.model), self.output)
+
+    def totals(self, tile: Tile, values: np.ndarray) -> Totals:
+        mapped = values == values
+        partial = mapped & (tile.coverage < len(tile.layers.names))
+        return {"mapped": int(np.count_nonzero(mapped)), "partial": int(np.count_nonzero(partial))}
+
+
+@dataclass(frozen=True)
+class CoverageMap(Map):
+    layer_count: int
+
+    @property
+    def format(self) -> RasterFormat:
+        tags = {"layer_count": str(self.layer_count)}
+        return RasterFormat("coverage", ("layers observed",), "uint8", 0, tags=tags)
+
+    def values(self, tile: Tile) -> np.ndarray:
+        return tile.coverage
+
+    def totals(self, tile: Tile, values: np.ndarray) -> Totals:
+        known = zip(tile.layers.names, tile.known_cells.tolist(), strict=True)
+        return {"cells": len(values)} | {f"with {name}": cells for name, cells in known}
+
+
+def write_maps(
+    layers: Layers, maps: Sequence[Map], spread: Spread = in_order
+) -> dict[Path, Totals]:
+    """Write the maps, reading each tile once for all of them, and return each one's totals."""
+    totals: dict[Path, Totals] = {each.path: defaultdict(int) for each in maps}
+    with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), ExitStack() as cleanup:
+        writers = []
+        for each in maps:
+            writers.append(CogWriter(each.path, layers.grid, each.format))
+            cleanup.callback(writers[-1].discard)
+        with closing(over_tiles(layers, partial(_paint, maps), "Mapping", spread)) as tiles:
+            for window, painted in tiles:
+                for writer, (image, counts) in zip(writers, painted, strict=True):
+                    writer.write(window, image)
+                    for name, count in counts.items():
+                        totals[writer.path][name] += count
+        for writer in track(writers, "Compressing", len(writers)):
+            writer.finish()
+    return {path: dict(counts) for path, counts in totals.items()}
+
+
+def _paint(maps: Sequence[Map], tile: Tile) -> list[tuple[np.ndarray, Totals]]:
+    painted = []
+    for each in maps:
+        values, form = each.values(tile), each.format
+        painted.append((tile.image(values, form.nodata, form.dtype), each.totals(tile, values)))
+    return painted

@@ -1,0 +1,36 @@
+"""What a model remembers of the run that fitted it. It is saved with the model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class FoldPlan:
+    method: str = "auto"
+    count: int = 4
+    labels: list[str] | None = None  # the user's own fold for each presence
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """Some training cells with their places, to check the units of other layers against."""
+
+    crs: str | None
+    x: list[float]
+    y: list[float]
+    values: dict[str, list[float | None]]
+
+
+@dataclass(frozen=True)
+class About:
+    """A field that a model file lacks takes its default, so a new one needs no migration."""
+
+    species: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)  # for the tags of its maps
+    fill_radius: int = 0  # cells, for the spatial method
+    area_layer: str | None = None
+    landmarks: Landmarks | None = None
+    folds: FoldPlan = field(default_factory=FoldPlan)
+    tuning: list[dict[str, Any]] | None = None  # a row for each candidate
+    threshold_rule: str | float = "max-sss"
+    threshold: float | None = None

@@ -1,0 +1,26 @@
+"""The gap methods, one module each. They are listed by name so that `--help` loads none."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from sdm_maxent.errors import unknown_name
+
+if TYPE_CHECKING:
+    from sdm_maxent.models.protocols import GapMethod
+
+DEFAULT = "aware"
+METHODS = {
+    "aware": f"{__name__}.aware:Aware",
+    "aware-single": f"{__name__}.aware_single:AwareSingle",
+    "listwise": f"{__name__}.listwise:Listwise",
+    "mean": f"{__name__}.mean:MeanFill",
+    "em": f"{__name__}.em:EmFill",
+    "direct-ml": f"{__name__}.direct_ml:DirectMl",
+    "spatial": f"{__name__}.spatial:SpatialFill",
+}
+
+
+def gap_method(name: str) -> "type[GapMethod]":
+    if name not in METHODS:
+        raise unknown_name("gap method", name, METHODS)
+    return resolve_name(METHODS[name])

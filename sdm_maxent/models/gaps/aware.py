@@ -1,0 +1,182 @@
+"""The default method: the paper's problem solved for the common gap patterns, then averaged.
+
+1. The problem is solved with all layers, and again without the layers that each common pattern
+   lacks. Every solution uses all records and background, and has a gap term for each gap mask.
+2. A cell's coefficients are an average of those solutions, in which the ones about as informative
+   as the cell's own layers count most.
+3. Terms on layers that the cell lacks pass to the layers that it has, by one Newton step.
+
+No value is ever filled in. docs/method.md gives the reasons and the measurements.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from sdm_maxent.core.features import Kind
+from sdm_maxent.core.patterns import find_patterns
+from sdm_maxent.core.problem import Recipe
+from sdm_maxent.core.scoring import Basis, LogLinear
+from sdm_maxent.models.gaps.stand_ins import StandIns
+from sdm_maxent.models.sample import Sample
+
+MAX_SOLUTIONS = 8  # besides the one with all layers
+# Shares of the background that lack a solution's layers, over which its weight rises from 0 to 1.
+SUPPORT = 0.005, 0.05
+# A solution's weight falls by e when its log likelihood is this far from that of the cell's own.
+TOLERATED_LOSS = 24
+COMMON = 0.004  # share of the background
+PATTERNS_AT_ONCE = 8192
+
+
+@dataclass(frozen=True)
+class Aware:
+    """Arrays with one row a solution start with the solution that has all layers."""
+
+    in_brief = "uses the layers that a cell has"
+    in_a_paper = (
+        "Missing values were not imputed: each feature was constrained over the cells and records"
+        " that have it (Huang and Salleb-Aouissi 2009), the problem was solved again without the "
+        "layers of each common gap pattern and with a term for each gap, and every cell was "
+        "scored from the layers that it has by a weighted average of these solutions."
+    )
+
+    sample: Sample
+    basis: Basis
+    m: np.ndarray
+    common: np.ndarray  # (pattern, layer): the gap patterns that are worth a faster way of scoring
+    lacking: np.ndarray  # (solution, layer)
+    support: np.ndarray
+    gains: np.ndarray
+    coefficients: np.ndarray  # (solution, feature)
+    intercepts: np.ndarray  # each solution is the log of a density ratio, so all share one scale
+    gap_layers: np.ndarray  # (gap term, layer): layers that are missing in just the same cells
+    gap_coefficients: np.ndarray  # (solution, gap term)
+    p: np.ndarray  # the solutions' mean distribution over the sample's pool
+
+    @classmethod
+    def fit(cls, sample: Sample, recipe: Recipe) -> Self:
+        gaps = np.isnan(sample.values)
+        gap_layers = _alike(gaps)
+        problem = sample.problem(recipe, gaps[gap_layers.argmax(axis=1)])
+        features, layers = problem.features, len(gaps)
+        patterns, pattern = find_patterns(np.isnan(problem.background[:layers]))
+        shares = np.bincount(pattern, problem.q)
+        lacking, support = _worth_solving(patterns, shares)
+        solutions = [problem.solve()]
+        for lacks in lacking[1:]:
+            allowed = features.known(np.append(~lacks, np.ones(len(gap_layers), bool)))
+            solutions.append(problem.solve(allowed, start=solutions[0].coefficients))
+
+        coefficients = np.array([solution.coefficients for solution in solutions])
+        gains = np.array([solution.gain for solution in solutions])
+        intercepts = gains + np.abs(coefficients) @ problem.beta - coefficients @ problem.m
+        is_gap_term, used = features.layer >= layers, np.abs(coefficients).sum(axis=0) > 0
+        kept = ~is_gap_term & (used | StandIns.may_use(features))
+        return cls(
+            sample,
+            Basis(features.take(kept), problem.basis.low[:layers], problem.basis.high[:layers]),
+            problem.m[kept],
+            patterns[shares > COMMON],
+            lacking,
+            support,
+            gains,
+            coefficients[:, kept],
+            intercepts,
+            gap_layers[used[is_gap_term]],
+            coefficients[:, is_gap_term & used],
+            np.mean([solution.p for solution in solutions], axis=0),
+        )
+
+    @cached_property
+    def complete(self) -> LogLinear:
+        (weights,) = self._weights(self.lacking[:1])
+        coefficients = weights @ self.coefficients
+        kept = (coefficients != 0) | (self.basis.features.kind == Kind.CLASS)
+        return LogLinear(
+            self.basis.take(kept),
+            coefficients[kept],
+            -(coefficients * self.m)[kept],
+            float(self.gains[0]),
+            float(weights @ self.intercepts + coefficients @ self.m),
+        )
+
+    @property
+    def gap_terms(self) -> dict[tuple[str, ...], float]:
+        """The log of the factor by which the lack of these layers raises or lowers a cell."""
+        effects = (self._weights(self.gap_layers) * self.gap_coefficients.T).sum(axis=1)
+        return {
+            tuple(self.sample.names[layer] for layer in np.flatnonzero(layers)): float(effect)
+            for layers, effect in zip(self.gap_layers, effects, strict=True)
+        }
+
+    def score(self, values: np.ndarray, clamp: bool) -> np.ndarray:
+        flags = np.empty((len(values) + len(self.gap_layers), values.shape[1]), bool)
+        np.logical_not(self.basis.usable(values), out=flags[: len(values)])
+        for flag, layers in zip(flags[len(values) :], self.gap_layers, strict=True):
+            np.isnan(values[layers]).all(axis=0, out=flag)
+        patterns, pattern = find_patterns(flags)
+        if len(patterns) <= PATTERNS_AT_ONCE:
+            return self.basis.score(values, pattern, *self._models(patterns), clamp)
+        scores = np.empty(len(pattern))
+        for first in range(0, len(patterns), PATTERNS_AT_ONCE):
+            cells = np.flatnonzero(pattern // PATTERNS_AT_ONCE == first // PATTERNS_AT_ONCE)
+            models = self._models(patterns[first : first + PATTERNS_AT_ONCE])
+            scores[cells] = self.basis.score(
+                values[:, cells], pattern[cells] - first, *models, clamp
+            )
+        return scores
+
+    def _models(self, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For rows of lacking layers and gap flags: coefficients, intercept, and if common."""
+        lacks, in_gap = np.split(patterns, [self.lacking.shape[1]], axis=1)
+        weights = self._weights(lacks)
+        coefficients, intercepts = np.zeros((len(lacks), len(self.m))), np.zeros(len(lacks))
+        for row, weight in enumerate(weights.T):
+            coefficients += weight[:, None] * self.coefficients[row]
+            level = self.intercepts[row] + np.where(in_gap, self.gap_coefficients[row], 0).sum(
+                axis=1
+            )
+            intercepts += weight * level
+        known = self.basis.features.known(~lacks.T).T
+        if (lose := np.flatnonzero((~known & (coefficients != 0)).any(axis=1))).size:
+            coefficients[lose], shift = self._stand_ins.replace(coefficients[lose], known[lose])
+            intercepts[lose] += shift
+        known_well = (lacks[:, None] == self.common).all(axis=2).any(axis=1)
+        return coefficients, intercepts, known_well | (lacks.sum(axis=1) <= 1)
+
+    def _weights(self, lacks: np.ndarray) -> np.ndarray:
+        """How much each solution counts for each row of lacking layers."""
+        covers = ~(self.lacking & ~lacks[:, None]).any(axis=2)
+        own_gain = np.where(covers, self.gains, np.inf).min(axis=1, keepdims=True)
+        loss = self.sample.presence.sum() * np.abs(self.gains - own_gain)
+        weights = np.interp(self.support, SUPPORT, (0, 1)) * np.exp(-loss / TOLERATED_LOSS)
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def _stand_ins(self) -> StandIns:
+        background = self.sample.values.take(self.sample.pool, axis=1)
+        return StandIns.of(self.basis.features, self.m, background, self.p, self.gains[0])
+
+
+def _alike(gaps: np.ndarray) -> np.ndarray:
+    """One row for each distinct gap mask, which marks the layers that have it."""
+    groups: dict[bytes, np.ndarray] = {}
+    for layer in np.flatnonzero(gaps.any(axis=1)):
+        groups.setdefault(gaps[layer].tobytes(), np.zeros(len(gaps), bool))[layer] = True
+    return np.array([*groups.values()], bool).reshape(-1, len(gaps))
+
+
+def _worth_solving(patterns: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """No gaps and the commonest patterns, with the share of cells that lack at least as much."""
+    lacking, support = [np.zeros(patterns.shape[1], bool)], [1.0]
+    # Patterns with equal shares come or go together, so that the layers' order has no say.
+    cut = np.sort(np.append(shares, np.zeros(MAX_SOLUTIONS + 1)))[-MAX_SOLUTIONS - 1]
+    for lacks in patterns[shares > cut * (1 + 1e-9)]:
+        share = shares[(patterns >= lacks).all(axis=1)].sum()
+        if lacks.any() and share > SUPPORT[0]:
+            lacking.append(lacks)
+            support.append(share)
+    return np.array(lacking), np.array(support)

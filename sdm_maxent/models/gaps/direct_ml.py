@@ -1,0 +1,125 @@
+"""The baseline that integrates the missing layers out of the likelihood."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from sdm_maxent.core.design import LayerDesign
+from sdm_maxent.core.problem import Problem, Recipe
+from sdm_maxent.core.scoring import LogLinear
+from sdm_maxent.core.solver import minimise
+from sdm_maxent.core.sorted_layers import SortedLayers
+from sdm_maxent.models.gaps.em import Imputer
+from sdm_maxent.models.sample import Sample
+
+DRAWS = 32
+DRAWS_A_BACKGROUND_CELL = 4  # cells take turns at the draws; only their sum matters
+MAX_ROUNDS = 30
+CELLS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Fixed draws of a whole cell, from which those of any gap follow."""
+
+    imputer: Imputer
+    cells: np.ndarray  # a layer a row; deviations from the mean, or classes
+
+    @classmethod
+    def of(cls, sample: Sample, seed: int) -> Self:
+        imputer, rng = Imputer.fit(sample), np.random.default_rng(seed)
+        covariance = imputer.gaussian.covariance
+        half = rng.standard_normal((len(covariance), DRAWS // 2))
+        left, _, right = np.linalg.svd(half, full_matrices=False)
+        half = left @ right  # evened out, so that few draws have the right covariance
+        half /= np.sqrt((half**2).mean(axis=1, keepdims=True))
+        cells = np.empty((len(sample.names), DRAWS))
+        cells[imputer.continuous] = np.linalg.cholesky(covariance) @ np.hstack([half, -half])
+        for layer in np.flatnonzero(sample.categorical):
+            codes = sample.background[layer]
+            shares = (np.arange(DRAWS) + 0.5) / DRAWS
+            cells[layer] = rng.permutation(np.nanquantile(codes, shares, method="inverted_cdf"))
+        return cls(imputer, cells)
+
+    def complete(self, values: np.ndarray, draw: np.ndarray) -> np.ndarray:
+        """Each cell, with its gaps drawn given its other layers by the draw of that number."""
+        drawn, continuous = self.cells[:, draw], self.imputer.continuous
+        deviations = drawn[continuous]
+        drawn[continuous] += self.imputer.gaussian.fill(values[continuous] - deviations)
+        return np.where(np.isnan(values), drawn, values)
+
+
+@dataclass(frozen=True)
+class DirectMl:
+    """A cell's density is the mean of the complete-data density over draws of its gaps."""
+
+    in_brief = "averages over possible fills"
+    in_a_paper = (
+        "Missing values were integrated out of the likelihood over a Gaussian fitted by "
+        "expectation-maximisation."
+    )
+
+    complete: LogLinear
+    draws: Draws
+
+    @classmethod
+    def fit(cls, sample: Sample, recipe: Recipe) -> Self:
+        # Features and beta come from the observed values alone.
+        problem, draws = sample.problem(recipe), Draws.of(sample, recipe.seed)
+        if not np.isnan(sample.values).any():
+            return cls(problem.fit(), draws)
+
+        def expand(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+            counts = np.where(np.isnan(values).any(axis=0), counts, 1)
+            source = np.repeat(np.arange(len(counts)), counts)
+            drawn = draws.complete(values[:, source], np.arange(len(source)) % DRAWS)
+            basis = problem.basis
+            return drawn.clip(basis.low[:, None], basis.high[:, None]), source, counts[source]
+
+        presences, record, _ = expand(sample.presences, np.array(DRAWS))
+        # A record's cell has all its draws in the background too, or the fit could pile up on them.
+        recorded = sample.matches(sample.pool, np.flatnonzero(sample.presence))
+        counts = np.where(recorded, DRAWS, DRAWS_A_BACKGROUND_CELL)
+        pool, cell, copies = expand(problem.background, counts)
+        return cls(_iterate(problem, pool, problem.q[cell] / copies, presences, record), draws)
+
+    def score(self, values: np.ndarray, clamp: bool) -> np.ndarray:
+        scores = self.complete.score(values, clamp)
+        gappy = np.flatnonzero(np.isnan(values).any(axis=0))
+        for first in range(0, len(gappy), CELLS_AT_ONCE):
+            cells = gappy[first : first + CELLS_AT_ONCE]
+            copies = values[:, np.repeat(cells, DRAWS)]
+            drawn = self.draws.complete(copies, np.tile(np.arange(DRAWS), len(cells)))
+            each = self.complete.score(drawn, clamp).reshape(-1, DRAWS)
+            top = each.max(axis=1)
+            scores[cells] = top + np.log(np.exp(each - top[:, None]).mean(axis=1))
+        return scores
+
+
+def _iterate(
+    problem: Problem, pool: np.ndarray, q: np.ndarray, presences: np.ndarray, record: np.ndarray
+) -> LogLinear:
+    """Weight each record's draws by their density, refit to their means, and repeat."""
+    # A drawn product may leave the observed range, so the features are refitted to the draws'.
+    features, beta = problem.features, problem.beta.copy()
+    zero, one = features.zero.copy(), features.one.copy()
+    for j in np.flatnonzero(features.second_order):
+        product = pool[features.layer[j]] * pool[features.other[j]]
+        zero[j], one[j] = product.min(), product.max()
+        beta[j] *= (features.one[j] - features.zero[j]) / (one[j] - zero[j])
+    basis = replace(problem.basis, features=replace(features, zero=zero, one=one))
+    design = LayerDesign(SortedLayers(pool), basis.features)
+    records = LayerDesign(SortedLayers(presences), basis.features)
+
+    coefficients, scores = np.zeros(len(beta)), np.zeros(len(record))
+    for _ in range(MAX_ROUNDS):
+        density = np.exp(scores - scores.max())
+        total, count = records.sums(density / np.bincount(record, density)[record])
+        solution = minimise(design, total / count, beta, q, coefficients, tolerance=1e-5)
+        coefficients, previous = solution.coefficients, scores
+        model = LogLinear.of(basis, coefficients, total / count, beta, solution.gain)
+        scores = model.score(presences)
+        if np.std(scores - previous) < 0.005:
+            break
+    return model

@@ -1,0 +1,1 @@
+"""Raster files as layers on one grid, read a tile at a time."""

@@ -1,0 +1,298 @@
+"""The study area: which cells of the grid count."""
+
+import os
+import threading
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from rasterio.crs import CRS
+from rasterio.transform import Affine
+from rasterio.windows import Window
+
+from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.rasters.alignment import Alignment
+from sdm_maxent.rasters.extent import (
+    NEARLY_A_TURN,
+    covering,
+    footprint,
+    intersects,
+    spans_all_longitudes,
+)
+from sdm_maxent.rasters.grid import LONLAT, Grid, apply, reproject, same_crs
+from sdm_maxent.rasters.reading.bands import Band
+from sdm_maxent.rasters.reading.files import file_bands, usable_crs
+from sdm_maxent.rasters.reading.sources import RASTER_SUFFIXES
+
+if TYPE_CHECKING:
+    import geopandas
+
+# rasterio swaps the warning filters while it rasterizes, which threads must not do at once.
+_RASTERIZING = threading.Lock()
+
+_MAX_BUFFER_KM = 9000  # further, and a circle would hold both poles
+
+
+@dataclass(frozen=True, eq=False)
+class Polygons:
+    """A study area as it was given."""
+
+    shapes: np.ndarray
+    crs: CRS | None
+    origin: str
+    files: tuple[Path, ...] = ()
+
+
+Area = Polygons | Band | Literal["all"] | None
+
+
+@dataclass(frozen=True, eq=False)
+class PolygonMask:
+    """Polygons in the grid's columns and rows. A cell is inside if its centre is."""
+
+    shapes: np.ndarray
+
+    def inside(self, window: Window) -> np.ndarray:
+        import shapely
+        from rasterio.features import rasterize
+
+        left, top, width, height = window.flatten()
+        near = shapely.clip_by_rect(
+            self.shapes, left - 1, top - 1, left + width + 1, top + height + 1
+        )
+        near = near[shapely.area(near) > 0]
+        if not len(near):
+            return np.zeros((height, width), bool)
+        with _RASTERIZING:
+            origin = Affine.translation(left, top)
+            return rasterize(near, (height, width), transform=origin, dtype="uint8").view(bool)
+
+
+@dataclass(frozen=True, eq=False)
+class RasterMask:
+    """The valid cells of a band."""
+
+    alignment: Alignment
+
+    def inside(self, window: Window) -> np.ndarray:
+        band = self.alignment.source
+        values = np.empty((window.height, window.width), band.dtype)
+        self.alignment.read([band], window, [values])
+        return ~np.isnan(values)
+
+
+def read_area(area: Any, layers: Sequence[Band]) -> tuple[Area, list[str]]:
+    """The study area that the user means, and notes on how it was understood."""
+    if area is None or isinstance(area, Polygons | Band):
+        return area, []
+    if not isinstance(area, str | os.PathLike):
+        return _polygons(area, "The study area"), []
+    named = {band.name: band for band in layers}
+    if area == "all":
+        return "all", []
+    path = Path(area).expanduser()
+    if area in named or (str(area) in named and not path.exists()):
+        return named[str(area)], []
+    if not path.exists():
+        nearest = unknown_name("file or layer", str(area), [*named, "all"])
+        raise InputError(f"The study area cannot be found. {nearest}")
+    if path.suffix.lower() in RASTER_SUFFIXES | {".txt"} or (path / "hdr.adf").exists():
+        return _raster_area(path)
+    return _polygons(_read_vector(path), str(path), _vector_files(path)), []
+
+
+def place_area(
+    area: Polygons | Band, grid: Grid, extent: Window
+) -> tuple[PolygonMask | RasterMask, Window]:
+    """The area's mask on the cells of `grid`, and the part of `extent` that its bounds take."""
+    whole = grid.crop(extent)
+    if isinstance(area, Band):
+        bounds = _shared_bounds(footprint(area.grid, whole), whole, area.origin)
+        return RasterMask(Alignment.between(area, grid)), covering(grid, bounds)
+    import shapely
+
+    from sdm_maxent.rasters.areas.polygons import between_longitudes
+
+    shapes = _on_grid(area, whole)
+    own_bounds = shapely.total_bounds(shapes) if len(shapes) else [np.nan] * 4
+    bounds = _shared_bounds(own_bounds, whole, area.origin)
+    if grid.is_geographic:
+        shapes = between_longitudes(shapes, bounds[0], bounds[2])
+    return PolygonMask(_in_cells(shapes, grid)), covering(grid, bounds)
+
+
+def buffer_area(points: "geopandas.GeoSeries", km: float) -> "geopandas.GeoSeries":
+    """Polygons, which may overlap, over all that lies within `km` of any point.
+
+    They are in EPSG:4326. If the points have no CRS, nor have they, and units are metres.
+    """
+    import geopandas
+    import shapely
+
+    from sdm_maxent.rasters.areas.polygons import geodesic_buffer
+
+    if not 0 < km <= _MAX_BUFFER_KM:
+        raise InputError(f"A buffer must be over 0 and at most {_MAX_BUFFER_KM} km, not {km}.")
+    x, y = shapely.get_coordinates(points.geometry.to_numpy()).T
+    if points.crs is not None:
+        x, y = reproject(x, y, points.crs.to_wkt(), LONLAT)
+    placed = np.isfinite(x + y) & ((np.abs(y) <= 90) | (points.crs is None))
+    x, y = x[placed], y[placed]
+    if not len(x):
+        raise InputError("There are no points to draw a buffer around. Check the records.")
+    if points.crs is None:
+        return geopandas.GeoSeries(shapely.buffer(shapely.points(x, y), km * 1000, quad_segs=16))
+    return geopandas.GeoSeries(geodesic_buffer(x, y, km), crs=LONLAT)
+
+
+def read_regions(
+    path: str | os.PathLike[str], name_column: str
+) -> "dict[str, geopandas.GeoSeries]":
+    """The polygons in a vector file by their names, in order. Rows of one name are one region."""
+    table = _read_vector(Path(path).expanduser())
+    columns = [column for column in table.columns if column != table.geometry.name]
+    matches = [column for column in columns if column.lower() == name_column.lower()]
+    if name_column not in columns and len(matches) != 1:
+        raise InputError(f"{path}: {unknown_name('column', name_column, columns)}")
+    values = table[name_column if name_column in columns else matches[0]]
+    names = values.convert_dtypes().astype("string").str.strip().fillna("")
+    if (names == "").any():
+        raise InputError(
+            f"{path} has no {name_column} in {(names == '').sum()} of its {len(names)} rows. "
+            "Name every region, or remove those rows."
+        )
+    regions = {str(name): shapes for name, shapes in table.geometry.groupby(names)}
+    for name, shapes in regions.items():
+        _polygons(shapes, f"The region {name} in {path}")
+    return regions
+
+
+def _raster_area(path: Path) -> tuple[Band, list[str]]:
+    band = file_bands(path)[0]
+    values = np.unique(band.sample())
+    band.store.close()
+    if np.array_equal(values, [0, 1]):  # with no gaps it could not mark an area otherwise
+        note = f"{path.name} holds only 0 and 1, so the study area is where it is 1."
+        return replace(band, nodata=(*band.nodata, 0.0)), [note]
+    return band, []
+
+
+def _read_vector(path: Path) -> "geopandas.GeoDataFrame":
+    import pyogrio
+
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of dropped measures, mended rings...
+            tables = [
+                name
+                for name, kind in pyogrio.list_layers(path)
+                if kind and "Point" not in kind and "Line" not in kind
+            ]
+            if len(tables) == 1:
+                return pyogrio.read_dataframe(path, layer=tables[0], on_invalid="ignore")
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise InputError(
+            f"{path} cannot be read as polygons: {error} Give a GeoPackage, a GeoJSON file, or a "
+            "shapefile with its .shx and .dbf."
+        ) from error
+    if tables:
+        raise InputError(
+            f"{path} has several polygon layers ({', '.join(tables)}). Export the one that you "
+            "mean to a file of its own."
+        )
+    raise _no_polygons(str(path))
+
+
+def _vector_files(path: Path) -> tuple[Path, ...]:
+    if path.is_dir():
+        files = list(path.iterdir())
+    elif path.suffix.lower() == ".shp":
+        companions = (".shp", ".shx", ".prj")
+        files = [
+            f
+            for f in path.parent.iterdir()
+            if f.stem == path.stem and f.suffix.lower() in companions
+        ]
+    else:
+        files = [path]
+    return tuple(sorted(file.absolute() for file in files if file.is_file()))
+
+
+def _polygons(table: Any, origin: str, files: tuple[Path, ...] = ()) -> Polygons:
+    import shapely
+
+    from sdm_maxent.rasters.areas.polygons import polygon_parts
+
+    if not hasattr(table, "geometry"):
+        raise InputError(
+            f"The study area cannot be a {type(table).__name__}. Give a file, a GeoDataFrame, a "
+            "GeoSeries, a layer's name or 'all'."
+        )
+    shapes = polygon_parts(shapely.force_2d(table.geometry.to_numpy()))
+    if not len(shapes):
+        raise _no_polygons(origin)
+    crs = usable_crs(CRS.from_wkt(table.crs.to_wkt())) if table.crs else None
+    return Polygons(shapes, crs, origin, files)
+
+
+def _no_polygons(origin: str) -> InputError:
+    return InputError(f"{origin} holds no polygons. Points and lines enclose no area: buffer them.")
+
+
+def _shared_bounds(area: Sequence[float], grid: Grid, origin: str) -> list[float]:
+    bounds, limits = np.array(area), np.array(grid.bounds)
+    if grid.is_geographic and bounds[2] - bounds[0] > NEARLY_A_TURN:
+        bounds[::2] = limits[::2]
+    elif _wraps(grid):
+        limits[::2] = -np.inf, np.inf  # an area may straddle the seam of a global grid
+    elif spans_all_longitudes(grid) and (bounds[0] < limits[0] or bounds[2] > limits[2]):
+        bounds[::2] = limits[::2]
+    if not intersects(bounds.tolist(), limits.tolist()):
+        raise InputError(
+            f"{origin} does not overlap the layers. Check that it is the right region, and that "
+            "it and the layers have the right CRS."
+        )
+    return [*np.maximum(bounds, limits)[:2], *np.minimum(bounds, limits)[2:]]
+
+
+def _wraps(grid: Grid) -> bool:
+    """Whether the grid's cells carry on past its seam."""
+    return (
+        spans_all_longitudes(grid)
+        and abs(grid.width * grid.transform.a - 360) < 1e-3 * grid.transform.a
+    )
+
+
+def _on_grid(area: Polygons, grid: Grid) -> np.ndarray:
+    """The area's polygons in the grid's coordinates."""
+    import shapely
+
+    from sdm_maxent.rasters.areas import polygons
+
+    shapes, crs = area.shapes, area.crs
+    bounds = shapely.total_bounds(shapes)
+    if crs is None and not intersects(bounds, grid.bounds) and (np.abs(bounds[1::2]) <= 90).all():
+        crs = CRS.from_string(LONLAT)
+    if crs is not None and grid.crs is not None and not same_crs(crs, grid.crs):
+        if crs.is_geographic:  # far-off polygons may have no place in the grid's projection
+            left, bottom, right, top = footprint(grid, Grid(crs, Affine.scale(1, -1), 0, 0))
+            shapes = polygons.within_lonlat(shapes, (left - 5, bottom - 5, right + 5, top + 5))
+        if len(shapes):
+            shapes = polygons.reproject_polygons(shapes, crs, grid.crs)
+    if _wraps(grid):
+        return polygons.narrowest_longitudes(shapes)
+    return polygons.within_lonlat(shapes, grid.bounds) if grid.is_geographic else shapes
+
+
+def _in_cells(shapes: np.ndarray, grid: Grid) -> np.ndarray:
+    import shapely
+
+    # Nudged, so that no centre lies exactly on an edge, where the window would tip the balance.
+    nudge = np.array([np.pi, np.e]) * 1e-7
+    return shapely.transform(
+        shapes, lambda xy: np.column_stack(apply(~grid.transform, *xy.T)) + nudge
+    )

@@ -1,0 +1,1 @@
+"""What the cells around a gap say about it."""

@@ -1,0 +1,1 @@
+"""Files and arrays as bands: stored numbers in, measurements and gaps out."""

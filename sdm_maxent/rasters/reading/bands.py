@@ -1,0 +1,189 @@
+"""One layer on its own grid: stored numbers in, measurements and NaN out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import ceil, hypot
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from rasterio.crs import CRS
+from rasterio.transform import Affine
+from rasterio.windows import Window
+
+from sdm_maxent.limits import HUGE
+from sdm_maxent.rasters.grid import Grid, apply, overlap, tile
+
+# Numbers that stand for "no data" even in files that do not say so.
+SENTINELS = (-9999.0, -32768.0, -2147483648.0)
+
+_SAMPLE_WINDOWS = 25
+_SAMPLE_WINDOW_CELLS = 2**16
+
+
+class Store(Protocol):
+    """Where a band's numbers are kept: a file or an array."""
+
+    @property
+    def files(self) -> tuple[Path, ...]: ...
+
+    def read(self, window: Window, out: np.ndarray) -> None:
+        """Fill `out` with the stored numbers, and NaN where a mask hides them."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """A layer as its source describes it. `transform` may be south-up or rotated."""
+
+    name: str
+    origin: str  # what messages call the source
+    store: Store
+    crs: CRS | None
+    transform: Affine
+    shape: tuple[int, int]
+    block_shape: tuple[int, int]
+    stored_dtype: np.dtype
+    nodata: tuple[float, ...] = ()
+    scale: float = 1.0
+    offset: float = 0.0
+    class_names: Mapping[int, str] = field(default_factory=dict)
+    palette: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    lazy: bool = False  # looking at its values would start a computation
+    categorical: bool = False
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The smallest float type that holds the measurements exactly."""
+        exact = np.can_cast(self.stored_dtype, np.float32) and (self.scale, self.offset) == (1, 0)
+        return np.dtype(np.float32 if exact else np.float64)
+
+    @property
+    def is_striped(self) -> bool:
+        return self.block_shape[1] >= self.shape[1]
+
+    @property
+    def is_upright(self) -> bool:
+        """Whether `grid` is made of the band's own cells."""
+        return self.transform.b == self.transform.d == 0 and self.transform.a > 0
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The band's cells, north-up; for a rotated band, cells of that size over its bounds."""
+        t, (height, width) = self.transform, self.shape
+        if self.is_upright:
+            top = t.f if t.e < 0 else t.f + t.e * height
+            return Grid(self.crs, Affine(t.a, 0, t.c, 0, -abs(t.e), top), width, height)
+        x, y = apply(t, np.array([0, width, 0, width]), np.array([0, 0, height, height]))
+        dx, dy = hypot(t.a, t.d), hypot(t.b, t.e)
+        if abs(t.b) > abs(t.a):  # on its side
+            dx, dy = dy, dx
+        origin = Affine(dx, 0, x.min(), 0, -dy, y.max())
+        return Grid(self.crs, origin, ceil(np.ptp(x) / dx - 1e-6), ceil(np.ptp(y) / dy - 1e-6))
+
+    @property
+    def read_transform(self) -> Affine:
+        """The transform of the cells as `read` numbers them."""
+        return self.grid.transform if self.is_upright else self.transform
+
+    @cached_property
+    def columns_per_turn(self) -> int | None:
+        """After how many columns longitudes repeat, if that is a whole number."""
+        if not (self.is_upright and self.grid.is_geographic):
+            return None
+        columns = 360 / self.transform.a
+        whole = round(columns)
+        return whole if whole == self.shape[1] or abs(columns - whole) < 0.01 else None
+
+    def with_crs(self, crs: CRS | None) -> "Band":
+        return replace(self, crs=crs) if self.crs is None else self
+
+    def read(self, window: Window, out: np.ndarray | None = None) -> np.ndarray:
+        """Measurements in a window, north-up, with NaN for gaps and beyond the edges."""
+        if out is None:
+            out = np.empty((window.height, window.width), self.dtype)
+        parts = [part for w in self._turns(window) if (part := overlap(w, *self.shape))]
+        if len(parts) != 1 or out[parts[0][1]].shape != out.shape:
+            out.fill(np.nan)
+        for part, place in parts:
+            self._read_stored(part, out[place])
+        self._decode(out)
+        return out
+
+    def sample(self) -> np.ndarray:
+        """Measurements from all over the band, with NaN for gaps; all of a small band."""
+        values = self.stored_sample()
+        self._decode(values)
+        return values
+
+    def stored_sample(self) -> np.ndarray:
+        """The same cells as `sample`, as they are stored."""
+        height, width = self.shape
+        cols = min(width, max(self.block_shape[1], 256), _SAMPLE_WINDOW_CELLS)
+        windows = tile(height, width, _SAMPLE_WINDOW_CELLS // cols, cols)
+        if len(windows) > _SAMPLE_WINDOWS:
+            # At random, since even steps could all fall in one column of tiles.
+            chosen = np.random.default_rng(0).choice(len(windows), _SAMPLE_WINDOWS, replace=False)
+            windows = [windows[i] for i in sorted(chosen)]
+        pieces = [np.empty((w.height, w.width), self.dtype) for w in windows]
+        for window, piece in zip(windows, pieces, strict=True):
+            self.store.read(window, piece)
+        return np.concatenate([piece.ravel() for piece in pieces])
+
+    @cached_property
+    def gap_values(self) -> tuple[float, ...]:
+        """The stored numbers that mean a gap, besides NaN and the huge."""
+        tags = [tag for tag in self.nodata if abs(tag) < HUGE]
+        if self.stored_dtype == np.float32:  # a tag is kept as text, with other rounding
+            tags = [float(np.float32(tag)) for tag in tags]
+        # Packing with an offset spreads real values over all integers, -9999 among them.
+        packed = self.offset != 0 and self.nodata
+        return tuple({*tags, *(() if packed else SENTINELS)})
+
+    def _turns(self, window: Window) -> list[Window]:
+        """The window, at each turn of the globe that may meet the band."""
+        turn = self.columns_per_turn
+        if turn is None:
+            return [window]
+        left, top, width, height = window.flatten()
+        first, last = (left - self.shape[1]) // turn + 1, (left + width - 1) // turn
+        return [Window(left - k * turn, top, width, height) for k in range(first, last + 1)]
+
+    def _read_stored(self, window: Window, out: np.ndarray) -> None:
+        if self.is_upright and self.transform.e > 0:
+            left, top, width, height = window.flatten()
+            self.store.read(Window(left, self.shape[0] - top - height, width, height), out)
+            out[:] = out[::-1]
+        else:
+            self.store.read(window, out)
+
+    def _decode(self, values: np.ndarray) -> None:
+        with np.errstate(invalid="ignore"):
+            values += 0  # R writes NA as a signalling NaN, which would spoil minima and maxima
+        # The range is quick to find, and rules out most passes over the values.
+        low, high = _value_range(values)
+        if low <= -HUGE or high >= HUGE:
+            np.copyto(values, np.nan, where=np.abs(values) >= HUGE)
+            low, high = _value_range(values)
+        for gap in self.gap_values:
+            if low <= gap <= high:
+                np.copyto(values, np.nan, where=values == gap)
+        if self.scale != 1:
+            values *= self.scale
+        if self.offset != 0:
+            values += self.offset
+
+
+def numbered(name: str, labels: list[str | None]) -> list[str]:
+    """Names for the bands of one source: their labels if those tell them apart, else numbers."""
+    if len(labels) == 1:
+        return [name]
+    if len(set(labels)) < len(labels):
+        labels = [None] * len(labels)
+    return [(label or "").strip() or f"{name}_{i}" for i, label in enumerate(labels, 1)]
+
+
+def _value_range(values: np.ndarray) -> tuple[float, float]:
+    return float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))

@@ -1,0 +1,109 @@
+"""The study area's cells, a window at a time."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+import rasterio
+from rasterio.windows import Window
+
+from sdm_maxent.models.protocols import Scorer
+from sdm_maxent.progress import track
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.rasters.neighbours.inverse_distance import fill_from_neighbours
+from sdm_maxent.threads import in_order
+
+Result = TypeVar("Result")
+# Runs work on each window and yields the results in order: threads here, or a cluster's workers.
+Spread = Callable[[Callable[[Window], Any], Iterable[Window]], Iterator[Any]]
+
+GDAL_CACHE_BYTES = 128 * 2**20  # its default, 5% of the machine's memory, fills with spent blocks
+
+
+class Tile:
+    """The cells of a window that have at least one layer, in row-major order."""
+
+    def __init__(self, layers: Layers, window: Window) -> None:
+        self.layers, self.window = layers, window
+        self.shape = int(window.height), int(window.width)
+        self.block = layers.read(window).reshape(len(layers.names), -1)
+        counts = np.zeros(self.block.shape[1], np.uint8)
+        self.known_cells = np.zeros(len(self.block), np.int64)  # for each layer
+        for layer, row in enumerate(self.block):
+            known = row == row
+            counts += known
+            self.known_cells[layer] = np.count_nonzero(known)
+        self.positions = np.flatnonzero(counts)
+        self.coverage = self._inside(counts)
+        self._filled: dict[int, np.ndarray] = {}
+        self._suitability: dict[int, np.ndarray] = {}
+
+    def _inside(self, block: np.ndarray) -> np.ndarray:
+        whole = len(self.positions) == block.shape[-1]
+        return block if whole else block.take(self.positions, axis=-1, mode="clip")
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """One row a layer, NaN in gaps."""
+        return self._inside(self.block)
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        """In km2."""
+        areas = self.layers.grid.window_areas(self.window)
+        return self._inside(np.broadcast_to(areas, self.shape).ravel())
+
+    def filled(self, radius: int) -> np.ndarray:
+        """The values, with gaps filled from the cells within `radius`."""
+        if not radius or self.coverage.min(initial=255) >= len(self.block):
+            return self.values
+        if radius not in self._filled:
+            block = fill_from_neighbours(self.layers, self.window, radius)
+            self._filled[radius] = self._inside(block.reshape(len(block), -1))
+        return self._filled[radius]
+
+    def values_for(self, model: Scorer) -> np.ndarray:
+        """The values as this model takes them."""
+        values = self.filled(model.about_.fill_radius)
+        if model.layers_ == self.layers.names:
+            return values
+        return values[[self.layers.names.index(name) for name in model.layers_]]
+
+    def suitability(self, model: Scorer) -> np.ndarray:
+        """The model's cloglog as it is written, computed once however many maps need it."""
+        if id(model) not in self._suitability:
+            cloglog = model.predict_values(self.values_for(model))
+            self._suitability[id(model)] = cloglog.astype(np.float32)
+        return self._suitability[id(model)]
+
+    def image(self, values: np.ndarray, nodata: float, dtype: str) -> np.ndarray:
+        """Values of the cells, one row a band, laid out as (band, row, column)."""
+        bands = np.atleast_2d(values).astype(dtype, copy=False)
+        if len(self.positions) < self.block.shape[1]:
+            whole = np.full((len(bands), self.block.shape[1]), nodata, dtype)
+            for band, row in zip(whole, bands, strict=True):
+                band[self.positions] = row
+            bands = whole
+        return bands.reshape(len(bands), *self.shape)
+
+
+def over_tiles(
+    layers: Layers,
+    work: Callable[[Tile], Result],
+    label: str,
+    spread: Spread = in_order,
+    windows: list[Window] | None = None,
+) -> Generator[tuple[Window, Result], None, None]:
+    """Read each window once, work on it, and yield the results in order."""
+    windows = layers.windows() if windows is None else windows
+    try:
+        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
+            results = spread(partial(_on_window, layers, work), windows)
+            yield from track(zip(windows, results, strict=True), label, len(windows))
+    finally:
+        layers.close()
+
+
+def _on_window(layers: Layers, work: Callable[[Tile], Result], window: Window) -> Result:
+    return work(Tile(layers, window))

@@ -1,0 +1,1 @@
+"""Occurrence files as one table, in which every row has a fate."""

@@ -1,0 +1,191 @@
+"""Where a table's records are, and in which CRS."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import shapely
+from pyproj import CRS
+from pyproj.exceptions import ProjError
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.rasters import grid
+from sdm_maxent.records.columns import Wanted, names_degrees, words
+from sdm_maxent.records.coordinates import (
+    could_be_thousands,
+    fit_degrees,
+    is_blank,
+    thousands_mark,
+    to_coordinates,
+)
+from sdm_maxent.records.tables import Table
+
+WGS84 = CRS.from_epsg(4326)
+SWAP_REMEDY = "Exchange the two column names, or give --x-column and --y-column."
+
+
+@dataclass(frozen=True)
+class Points:
+    """The coordinates of every row, NaN where there are none."""
+
+    x: np.ndarray
+    y: np.ndarray
+    bad: np.ndarray  # written, but unreadable or impossible
+    crs: CRS | None = None
+    guessed: bool = False  # nothing but the size of the numbers says that they are degrees
+    columns: tuple[int, ...] = ()
+    thousands: str = ","  # the mark that the coordinates leave free to group thousands
+
+
+def read_points(table: Table, wanted: Wanted, stated: CRS | None) -> Points:
+    """Points from the table's geometry, or from its columns if it has none or they are named."""
+    has_shapes = table.geometry is not None and not table.geometry.isna().all()
+    if (
+        table.geometry is not None
+        and not (wanted.x or wanted.y)
+        and (has_shapes or not wanted.is_header(table.header))
+    ):
+        points = _from_geometry(table)
+    else:
+        points = _from_columns(table, wanted)
+    return _with_crs(points, table, stated)
+
+
+def _from_geometry(table: Table) -> Points:
+    shapes = table.geometry.to_numpy()
+    is_point = (shapely.get_dimensions(shapes) == 0) & (shapely.get_num_coordinates(shapes) == 1)
+    others = np.flatnonzero(~is_point & (shapely.get_num_coordinates(shapes) > 0))
+    if len(others):
+        raise InputError(
+            f"{_place(table, others[0])} is a {shapes[others[0]].geom_type}, and a record must be "
+            "one point. Convert the features to single points or centroids first."
+        )
+    xy = np.full((len(shapes), 2), np.nan)
+    xy[is_point] = shapely.get_coordinates(shapes[is_point])
+    crs = table.geometry.crs
+    if crs is not None and crs.name.lower().startswith("undefined"):  # GeoPackage's "no CRS"
+        crs = None
+    return Points(xy[:, 0], xy[:, 1], np.isinf(xy).any(axis=1), crs)
+
+
+def _from_columns(table: Table, wanted: Wanted) -> Points:
+    axes = wanted.coordinates(table.header)
+    both = [cell for at in axes for cell in table.columns[at]]
+    thousands = thousands_mark(both)
+    x, bad_x = _read_axis(table, axes[0], thousands, "EW")
+    y, bad_y = _read_axis(table, axes[1], thousands, "NS")
+    with_commas = [cell for cell in both if isinstance(cell, str) and "," in cell]
+    decimal_comma = bool(with_commas) and thousands != ","
+    if (
+        decimal_comma
+        and all(map(could_be_thousands, with_commas))
+        and not (_mostly_degrees(x, y) or _mostly_degrees(y, x))
+    ):
+        raise InputError(
+            f"The comma in coordinates such as {with_commas[0]!r} could mark thousands or "
+            "decimals. Save them without thousands separators, or with a decimal point."
+        )
+    free_mark = thousands or ("." if decimal_comma else ",")
+    return Points(x, y, bad_x | bad_y, columns=axes, thousands=free_mark)
+
+
+def _read_axis(
+    table: Table, at: int, thousands: str, hemispheres: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """One coordinate of every row, and which of them are written but unreadable."""
+    name, cells = table.header[at], table.columns[at]
+    values, letters = to_coordinates(cells, thousands)
+    crossed = ~np.isin(letters, ["", *hemispheres])
+    values[crossed] = np.nan
+    bad = np.isnan(values)
+    bad[bad] = [not is_blank(cells[index]) for index in np.flatnonzero(bad).tolist()]
+    if bad.sum() > np.isfinite(values).sum():
+        first = int(np.argmax(crossed if crossed.any() else bad))
+        found = f"{_place(table, first)} has {cells[first]!r} in column {name!r}"
+        if crossed.any():
+            raise InputError(f"{found}: longitude and latitude are swapped. {SWAP_REMEDY}")
+        raise InputError(
+            f"{found}, which is not a coordinate, like most of that column. Write coordinates as "
+            "-8.6064 or 8°36'23\"W, or name the right columns with --x-column and --y-column."
+        )
+    # "Longitude (W)" above unsigned numbers counts westward.
+    negative = {"EW": {"w", "west"}, "NS": {"s", "south"}}[hemispheres]
+    opposite = {"e", "east", "n", "north"} & set(words(name))
+    if negative & set(words(name)) and not opposite and not (values < 0).any():
+        values = np.where(letters == "", -values, values)
+    return values, bad
+
+
+def _mostly_degrees(x: np.ndarray, y: np.ndarray) -> bool:
+    """One mistyped latitude must not turn a file of degrees into a file of metres."""
+    telling = np.isfinite(x) & np.isfinite(y) & ((x != 0) | (y != 0)) & ~((x == y) & (x <= -999))
+    return bool(2 * fit_degrees(x, y)[telling].sum() >= telling.sum())
+
+
+def _with_crs(points: Points, table: Table, stated: CRS | None) -> Points:
+    x, y = points.x, points.y
+    names = [table.header[at] for at in points.columns]
+    promised = bool(names) and all(map(names_degrees, names))
+    crs = points.crs or stated
+    if _mostly_degrees(x, y):
+        if crs and crs.is_projected and promised:
+            raise InputError(
+                f"The columns {names[0]!r} and {names[1]!r} hold degrees, but --occurrence-crs "
+                f"says {crs.name}, which is projected. Leave it out, or name the other columns."
+            )
+        points = replace(points, crs=crs or WGS84, guessed=crs is None and not promised)
+    elif crs and not crs.is_geographic:
+        points = replace(points, crs=crs)
+    else:
+        first = int(np.argmax(np.isfinite(x + y) & ~fit_degrees(x, y)))
+        found = f"{_place(table, first)} has x = {x[first]:.10g} and y = {y[first]:.10g}"
+        if (crs or promised) and _mostly_degrees(y, x):
+            raise InputError(
+                f"{found}, but no latitude exceeds 90: longitude and latitude are swapped. "
+                + SWAP_REMEDY
+            )
+        if stated and stated.is_geographic:
+            raise InputError(
+                f"{found}, which look like metres, but --occurrence-crs says {stated.name}, which "
+                "is in degrees. Give the projected CRS that they were recorded in."
+            )
+        points = replace(points, crs=stated)  # GeoJSON claims degrees whatever it holds
+    if points.crs and points.crs.is_geographic:
+        return replace(points, bad=points.bad | (np.isfinite(x + y) & ~fit_degrees(x, y)))
+    return points
+
+
+def _place(table: Table, index: int) -> str:
+    return f"{table.row_word.capitalize()} {table.rows[index]}"
+
+
+def coordinates_of(records: gpd.GeoDataFrame) -> tuple[np.ndarray, np.ndarray]:
+    shapes = records.geometry.to_numpy()
+    return shapely.get_x(shapes), shapely.get_y(shapes)
+
+
+def as_geometry(x: np.ndarray, y: np.ndarray, crs: Any) -> gpd.array.GeometryArray:
+    """Points, and None where a coordinate is missing."""
+    placed = np.isfinite(x) & np.isfinite(y)
+    shapes = np.full(len(x), None, dtype=object)
+    shapes[placed] = shapely.points(x[placed], y[placed])
+    return gpd.array.from_shapely(shapes, crs=crs)
+
+
+def reproject(
+    x: np.ndarray, y: np.ndarray, source: Any, target: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Coordinates in the target CRS, NaN where it has none; unchanged if either CRS is unknown."""
+    if source is None or target is None:
+        return x, y
+    source, target = CRS.from_user_input(source), CRS.from_user_input(target)
+    if source.equals(target, ignore_axis_order=True):
+        return x, y
+    try:
+        return grid.reproject(x, y, source.to_wkt(), target.to_wkt())
+    except ProjError as error:
+        raise InputError(
+            f"Coordinates in {source.name} cannot be converted to {target.name}. Check the CRS of "
+            "the records and of the layers."
+        ) from error

@@ -1,0 +1,275 @@
+"""Finding the table in a text file or a worksheet, and cutting it into columns."""
+
+import csv
+import io
+import math
+import re
+from array import array
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from operator import itemgetter
+from typing import IO, Any
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.files import encoding_of
+from sdm_maxent.records.columns import Wanted
+from sdm_maxent.records.coordinates import is_blank, to_coordinate, to_number
+
+SEPARATORS = "\t;,| "
+HEAD_ROWS = 100  # how far down the header may be
+_BLOCK_BYTES = 2**20
+_BATCH_ROWS = 50_000
+_LONGEST_QUOTE = 1000  # lines
+_WORD = re.compile(r"[^\W\d]{3}")
+
+Row = tuple[int, Sequence[Any]]
+
+
+class NoTable(InputError):
+    """No header with coordinates: normal in a sheet of notes or an archive's README."""
+
+
+@dataclass
+class Table:
+    """Columns of cells as the source had them, and where each row can be found in it."""
+
+    header: list[str]
+    columns: list[Sequence[Any]]
+    rows: Sequence[int]
+    row_word: str = "line"
+    geometry: Any = None  # a GeoSeries, where the source has one
+
+
+@dataclass(frozen=True)
+class _Header:
+    names: list[str]
+    start: int  # how many rows come before the first record
+
+
+def read_text(stream: IO[bytes], wanted: Wanted) -> Table:
+    """The table in delimited text, read a line at a time."""
+    encoding = _encoding(stream)
+    stream.seek(0)
+    with io.TextIOWrapper(stream, encoding) as text:
+        return _read_lines((line.replace("\0", "") for line in text), wanted)
+
+
+def _read_lines(lines: Iterator[str], wanted: Wanted) -> Table:
+    head = [line.lstrip("\ufeff") for line in islice(lines, HEAD_ROWS)]
+    splits = {mark: [_split(line, mark) for line in head] for mark in SEPARATORS}
+    for find in (_named_header, _maxent_header):
+        for separator, rows in splits.items():
+            if header := find(rows, wanted):
+                body = islice(enumerate(chain(head, lines), 1), header.start, None)
+                axes = wanted.coordinates(header.names)
+                cut = _rows(body, separator, len(header.names), axes)
+                return _collect(header.names, cut, wanted, "line")
+    del splits[" "]  # by which any title would be the widest row
+    raise _no_table(chain.from_iterable(rows[:10] for rows in splits.values()), wanted)
+
+
+def read_sheet(cells: Iterator[Sequence[Any]], wanted: Wanted) -> Table:
+    """The table in a worksheet's rows."""
+    head = list(islice(cells, HEAD_ROWS))
+    texts = [["" if cell is None else str(cell) for cell in row] for row in head]
+    header = _named_header(texts, wanted) or _maxent_header(texts, wanted)
+    if not header:
+        raise _no_table(texts[:10], wanted)
+    body = islice(enumerate(chain(head, cells), 1), header.start, None)
+    # A note beside the table shifts nothing, unlike a surplus field in text.
+    rows = ((number, row[: len(header.names)]) for number, row in body)
+    return _collect(header.names, rows, wanted, "row")
+
+
+def _encoding(stream: IO[bytes]) -> str:
+    # Only a block with accents can tell, and a download is too large to judge whole.
+    blocks = iter(lambda: stream.read(_BLOCK_BYTES), b"")
+    sample = next((block for block in blocks if not block.isascii()), b"")
+    if rest_of_line := stream.readline():
+        sample += rest_of_line + b"\0" * (len(rest_of_line) % 2)  # UTF-16 comes in pairs
+    if not (encoding := encoding_of(sample)):
+        raise NoTable("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
+    return encoding
+
+
+def _no_table(rows: Iterable[list[str]], wanted: Wanted) -> NoTable:
+    widest = max(
+        ([cell.strip() for cell in row if cell.strip()] for row in rows), key=len, default=[]
+    )
+    if not widest:
+        return NoTable("It is empty. Give a file with a header and a row for each record.")
+    return NoTable(str(wanted.no_coordinates(widest)))
+
+
+def _named_header(rows: list[list[str]], wanted: Wanted) -> _Header | None:
+    """The last row that names coordinates before numbers start: a title may name them too."""
+    header = None
+    for index, cells in enumerate(rows):
+        names = [cell.strip() for cell in cells]
+        if header and sum(not math.isnan(to_coordinate(name)[0]) for name in names) >= 2:
+            break
+        if wanted.is_header(names) and (header is None or len(names) >= len(header.names)):
+            header = header if header and names == header.names else _Header(names, index + 1)
+    if header is None:
+        return None
+    body = [row for row in rows[header.start : -1] if any(row)] or rows[header.start :]
+    labels = {row[0] for row in body if len(row) == len(header.names) + 1 and row[-1].strip()}
+    if body and len(labels) == len(body) and all(label.isdigit() for label in labels):
+        return _Header(["", *header.names], header.start)  # R's write.table names no row names
+    return header
+
+
+def _maxent_header(rows: list[list[str]], wanted: Wanted) -> _Header | None:
+    """Maxent's samples file: species, x and y by position, under any header or none."""
+    filled = [(index, row) for index, row in enumerate(rows) if any(map(str.strip, row))]
+    if wanted.x or wanted.y or not filled or any(any(row[3:]) for _, row in filled):
+        return None
+    points = {
+        index: (to_number(row[1]), to_number(row[2]))
+        for index, row in filled
+        if len(row) >= 3 and not math.isnan(to_number(row[1]) + to_number(row[2]))
+    }
+    # Years and counts are numbers too, but whole and small.
+    if len(points) < len(filled) / 2 or not all(
+        any(point[axis] % 1 or abs(point[axis]) > 9999 for point in points.values())
+        for axis in (0, 1)
+    ):
+        return None
+    names = [wanted.species or "species", "x", "y"]
+    first = min(points)
+    above = [(index, row) for index, row in filled if index < first and all(row[:3]) and row[2:]]
+    if not above:
+        return _Header(names, filled[0][0])
+    index, titles = above[0]
+    if "lat" in titles[1].lower() and "lat" not in titles[2].lower():  # as Maxent does
+        names[1:] = "y", "x"
+    return _Header(names, index + 1)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    """The fields of one line, on its own."""
+    line = line.strip() if separator == " " else line.rstrip("\n")
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:  # a field too long to be one
+        return line.split(separator)
+
+
+def _rows(
+    lines: Iterator[tuple[int, str]], separator: str, width: int, axes: tuple[int, int]
+) -> Iterator[Row]:
+    """Cut numbered lines into fields, honouring quotes only where they swallow no record.
+
+    Spreadsheets quote text that holds a separator or a line break. GBIF, eBird and people do not
+    quote, so there a lone quotation mark is just a character.
+    """
+
+    def is_record(line: str) -> bool:
+        cells = line.split(separator)
+        if len(cells) >= width and separator == "\t":  # prose holds commas, but hardly ever tabs
+            return True
+        is_placed = all(
+            at < len(cells) and not math.isnan(to_coordinate(cells[at])[0]) for at in axes
+        )
+        return is_placed and (len(cells) >= width or '"' not in line)
+
+    ahead: deque[tuple[int, str]] = deque()
+
+    def take() -> tuple[int, str] | None:
+        return ahead.popleft() if ahead else next(lines, None)
+
+    for number, line in iter(take, None):
+        if separator == " ":
+            yield number, _split(line, separator)
+            continue
+        cells = line.rstrip("\n").split(separator)
+        if '"' in line:
+            quoted, further = _quoted_row(line, take, separator, is_record)
+            if quoted is not None and (len(quoted) == width or len(cells) != width):
+                cells = quoted
+            elif quoted is not None and separator != "\t" and not further:
+                cells = quoted  # a short row, whose quoted separators happen to fill it up
+            else:
+                cells = [cell.strip('"') for cell in cells]
+                ahead.extendleft(reversed(further))
+        yield number, cells
+
+
+def _quoted_row(
+    line: str,
+    take: Callable[[], tuple[int, str] | None],
+    separator: str,
+    is_record: Callable[[str], bool],
+) -> tuple[list[str] | None, list[tuple[int, str]]]:
+    """The row that starts on this line (None if its quote is a stray) and the lines it took."""
+    further: list[tuple[int, str]] = []
+
+    def feed() -> Iterator[str]:
+        yield line
+        records = int(is_record(line))
+        while len(further) < _LONGEST_QUOTE and (following := take()):
+            further.append(following)
+            records += is_record(following[1])
+            if records > 1:
+                break
+            yield following[1]
+        raise csv.Error
+
+    try:
+        return next(csv.reader(feed(), delimiter=separator, skipinitialspace=True)), further
+    except csv.Error:
+        return None, further
+
+
+def _collect(header: list[str], rows: Iterable[Row], wanted: Wanted, row_word: str) -> Table:
+    """Gather the needed columns of every row that holds anything."""
+    width = len(header)
+    x, y = wanted.coordinates(header)
+    needed = wanted.needed(header)
+    pick = itemgetter(*needed)
+    columns: list[list[Any]] = [[] for _ in needed]
+
+    def records() -> Iterator[tuple[Any, ...]]:
+        usual_width = 0
+        for number, cells in rows:
+            if len(cells) < width:
+                cells = [*cells, *[None] * (width - len(cells))]
+            first = str(cells[x] or "").strip()
+            if not first and all(cell is None or not str(cell).strip() for cell in cells):
+                continue
+            if first == header[x] and str(cells[y]).strip() == header[y]:
+                continue  # the header again, where files were joined
+            usual_width = usual_width or len(cells)
+            if len(cells) > width and not _is_harmless(cells, width, usual_width, max(x, y)):
+                raise InputError(
+                    f"Line {number} has {len(cells)} fields and the header has {width}, so its "
+                    f"columns cannot be told apart: {' | '.join(cells)[:200]!r}. Put quotes around "
+                    "values that contain the separator (decimal commas too), or add the missing "
+                    "column name."
+                )
+            if len(cells) > width and needed[-1] == width - 1 > max(x, y):
+                cells = [
+                    *cells[: width - 1],
+                    ", ".join(filter(None, map(str.strip, cells[width - 1 :]))),
+                ]
+            numbers.append(number)
+            yield pick(cells)
+
+    numbers = array("q")
+    picked = records()
+    while batch := list(islice(picked, _BATCH_ROWS)):
+        for column, cells in zip(columns, zip(*batch, strict=True), strict=True):
+            shared: dict[str, str] = {}  # names and statuses repeat: hold each once
+            column += [shared.setdefault(c, c) if type(c) is str else c for c in cells]
+    return Table([header[at] for at in needed], list(columns), numbers, row_word)
+
+
+def _is_harmless(cells: Sequence[str], width: int, usual_width: int, last_axis: int) -> bool:
+    """Whether a row's surplus fields leave its coordinates where the header says they are."""
+    last, *surplus = cells[width - 1 :]
+    if all(map(is_blank, surplus)):  # a closing separator, unless a number was pushed along
+        return len(cells) == usual_width or last_axis == width - 1 or math.isnan(to_number(last))
+    is_remark = _WORD.search(last) and _WORD.search(surplus[0])
+    return last_axis < width - 1 and bool(is_remark)

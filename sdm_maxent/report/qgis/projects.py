@@ -1,0 +1,142 @@
+"""QGIS styles beside the results, and projects that still open after their folder is moved."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, ElementTree, indent
+
+from rasterio.crs import CRS
+
+from sdm_maxent.report.qgis.layers import MAPS, Layer, layers_of, legend_of, result_files
+from sdm_maxent.report.qgis.styles import add
+
+PROJECT = "project.qgs"
+QGIS_VERSION = "3.22.0"
+# QGIS opens every layer of a project at once, and macOS lets a program open 256 files.
+MAX_PROJECT_LAYERS = 200
+
+
+def add_qgis_files(folder: Path, title: str) -> None:
+    """Write a style beside each raster and vector file of a result, and a project of them all."""
+    for path in result_files(folder):
+        write_styles(path)
+    project = _Project(folder / PROJECT, title)
+    project.add_layers(_group(project.legend, title, is_on=True), legend_of(folder))
+    if project.maps:
+        project.save()
+
+
+def write_styles(path: Path) -> None:
+    for layer in layers_of(path):
+        document = Element("qgis", version=QGIS_VERSION, styleCategories="Symbology")
+        document.append(layer.style)
+        _save(document, path.with_name(path.stem + layer.style_suffix))
+
+
+def write_project(
+    path: Path, title: str, groups: Mapping[str, Sequence[Path]], home: Path | None = None
+) -> None:
+    """Write one project of many results, each a folder or a file. The first is switched on.
+
+    If there are too many layers, each group gets the main maps of as many results as fit. Paths
+    start from `home`, if the project will be moved there.
+    """
+    listed = {name: results for name, results in groups.items() if results}
+    share = max(1, MAX_PROJECT_LAYERS // max(1, len(listed)))
+    legends = {
+        name: {result: legend_of(result) for result in listed[name][:share]}
+        for name in list(listed)[:MAX_PROJECT_LAYERS]
+    }
+    sizes = [len(layers) for results in legends.values() for layers in results.values()]
+    is_cut = sum(sizes) > MAX_PROJECT_LAYERS or len(sizes) < sum(map(len, listed.values()))
+
+    project = _Project(path, title, home)
+    for name, results in legends.items():
+        group = _group(project.legend, name, is_on=not len(project.legend))
+        # One map would hide the next, so ticking a result unticks the others in its group.
+        group.attrib |= {"mutually-exclusive": "1", "mutually-exclusive-child": "0"}
+        for result, layers in results.items():
+            species = next((layer.species for layer in layers if layer.species), result.stem)
+            shown = _main_map(layers) if is_cut else layers
+            project.add_layers(_group(group, species, is_on=not len(group)), shown)
+    if is_cut:
+        _group(project.legend, "Not every map is listed: each folder has its own project", False)
+    project.save()
+
+
+class _Project:
+    def __init__(self, path: Path, title: str, home: Path | None = None) -> None:
+        self.home = home or path.parent
+        self.path, self.document = path, Element("qgis", version=QGIS_VERSION)
+        add(self.document, "title", title)
+        self.legend = add(self.document, "layer-tree-group")
+        self.definitions = add(self.document, "projectlayers")
+        self.maps: list[Layer] = []
+
+    def add_layers(self, group: Element, layers: Sequence[Layer]) -> None:
+        """The records and the main map are ticked, so that one tick on the group shows them."""
+        main = _main_map(layers)
+        self.maps += main
+        for layer in layers:
+            key = f"sdm_maxent_layer_{len(self.definitions)}"
+            _define(self.definitions, layer, key, self.home)
+            is_on = layer.kind == "records" or layer in main
+            add(group, "layer-tree-layer", id=key, name=layer.name, **_state(is_on))
+
+    def save(self) -> None:
+        if self.maps:
+            _look_at(self.document, self.maps[0])
+        properties = add(self.document, "properties")
+        add(add(properties, "Paths"), "Absolute", "false", type="bool")
+        # Without this, QGIS ignores the project's CRS.
+        add(add(properties, "SpatialRefSys"), "ProjectionsEnabled", 1, type="int")
+        _save(self.document, self.path)
+
+
+def _main_map(layers: Sequence[Layer]) -> list[Layer]:
+    return [layer for layer in layers[-1:] if layer.kind in MAPS]
+
+
+def _group(parent: Element, name: str, is_on: bool) -> Element:
+    return add(parent, "layer-tree-group", name=name, **_state(is_on))
+
+
+def _state(is_on: bool) -> dict[str, object]:
+    return {"checked": "Qt::Checked" if is_on else "Qt::Unchecked", "expanded": int(is_on)}
+
+
+def _define(definitions: Element, layer: Layer, key: str, home: Path) -> None:
+    source = "./" + Path(os.path.relpath(layer.path, home)).as_posix()
+    if layer.kind == "records":
+        definition = add(definitions, "maplayer", type="vector", geometry="Point")
+        add(definition, "datasource", f"{source}|layername=records")
+        add(definition, "provider", "ogr", encoding="UTF-8")
+    else:
+        definition = add(definitions, "maplayer", type="raster")
+        add(definition, "datasource", source)
+        add(definition, "provider", "gdal")
+    add(definition, "id", key)
+    add(definition, "layername", layer.name)
+    _add_crs(add(definition, "srs"), layer.crs)
+    definition.append(layer.style)
+
+
+def _look_at(project: Element, layer: Layer) -> None:
+    """Take the layer's CRS, and open with the whole of it in view."""
+    _add_crs(add(project, "projectCrs"), layer.crs)
+    canvas = add(project, "mapcanvas", name="theMapCanvas")
+    extent = add(canvas, "extent")
+    for edge, value in zip(("xmin", "ymin", "xmax", "ymax"), layer.bounds, strict=True):
+        add(extent, edge, value)
+    _add_crs(add(canvas, "destinationsrs"), layer.crs)
+
+
+def _add_crs(parent: Element, crs: CRS | None) -> None:
+    system = add(parent, "spatialrefsys")
+    if crs:
+        add(system, "wkt", crs.to_wkt(version="WKT2_2019"))
+
+
+def _save(document: Element, path: Path) -> None:
+    indent(document)
+    ElementTree(document).write(path, encoding="utf-8", xml_declaration=True)

@@ -1,0 +1,48 @@
+"""Findings in words and tables, written once for both the terminal and a page."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+UNKNOWN = "n/a"
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    sentences: Sequence[str]
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    text_columns: int = 1  # these come first; the others hold numbers
+
+
+def number(value: float | None, decimals: int = 2) -> str:
+    if value is None or not math.isfinite(value):
+        return UNKNOWN
+    return f"{value:z,.{decimals}f}"
+
+
+def percent(share: float | None) -> str:
+    """Never 0% for some, nor 100% for nearly all."""
+    if share is None or not math.isfinite(share):
+        return UNKNOWN
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def km2(area: float) -> str:
+    return f"{area:,.0f} km²" if area >= 100 else f"{area:.3g} km²"
+
+
+def share(part: float, whole: float) -> str:
+    return percent(part / (whole or 1)).replace("<", "under ").replace(">", "over ")
+
+
+def count_and_share(part: int, whole: int) -> str:
+    return f"{part:,} ({share(part, whole)})" if part else "0"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """Such as "a, b and c", or "a, b, c and 5 more"."""
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

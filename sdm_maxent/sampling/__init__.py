@@ -1,0 +1,1 @@
+"""Records onto cells, and a sample of the cells."""

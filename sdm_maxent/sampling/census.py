@@ -1,0 +1,119 @@
+"""One pass over the layers: what they cover, a background sample, and the values at records."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from rasterio.windows import Window
+
+from sdm_maxent.rasters.grid import Grid, apply, indices, nearest_turn
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.rasters.tiles import Tile, over_tiles
+
+
+@dataclass(frozen=True)
+class Census:
+    """Arrays with one entry or row a layer follow the layers' names."""
+
+    cells: int  # in the study area
+    complete: int
+    known: np.ndarray  # how many cells have each layer
+    low: np.ndarray
+    high: np.ndarray
+    background: np.ndarray  # cells, ascending
+    background_values: np.ndarray
+    probed_values: np.ndarray  # all NaN for a cell outside the study area
+
+
+def take_census(layers: Layers, background: int, seed: int, probes: np.ndarray) -> Census:
+    """Draw `background` cells uniformly without replacement, and read the cells in `probes`.
+
+    Every cell has a lottery number made from its place and the seed, and the lowest numbers win. So
+    the draw does not depend on windows, threads or the margins around the study area.
+    """
+    grid, count = layers.grid, len(layers.names)
+    finder = _Finder(grid, probes)
+    numbers: np.ndarray = np.empty(0, np.uint64)
+    drawn: np.ndarray = np.empty(0, np.int64)
+    values: np.ndarray = np.empty((count, 0))
+    probed = np.full((count, len(probes)), np.nan)
+    to_beat = np.iinfo(np.uint64).max
+
+    def survey(tile: Tile) -> tuple[np.ndarray, ...]:
+        lottery = _lottery(grid, tile.window, seed).take(tile.positions)
+        best = np.flatnonzero(lottery <= to_beat)
+        if len(best) > background:
+            best = best[lottery[best].argpartition(background)[:background]]
+        rows, cols = np.divmod(tile.positions[best], tile.shape[1])
+        cells = (rows + int(tile.window.row_off)) * grid.width + cols + int(tile.window.col_off)
+        here, positions = finder.within(tile.window)
+        tally = [len(tile.positions), np.count_nonzero(tile.coverage == count), *tile.known_cells]
+        extremes = np.fmin.reduce(tile.block, axis=1), np.fmax.reduce(tile.block, axis=1)
+        entries = lottery[best], cells, tile.block[:, tile.positions[best]]
+        return np.array(tally), *extremes, here, tile.block[:, positions], *entries
+
+    totals, (low, high) = np.zeros(count + 2, np.int64), np.full((2, count), np.nan)
+    for _, (tally, least, most, here, found, *entries) in over_tiles(layers, survey, "Sampling"):
+        totals += tally
+        low, high = np.fmin(low, least), np.fmax(high, most)
+        probed[:, here] = found
+        if len(entries[0]):
+            merged = zip((numbers, drawn, values), entries, strict=True)
+            numbers, drawn, values = (np.concatenate(pair, axis=-1) for pair in merged)
+        if len(numbers) > background:
+            best = numbers.argpartition(background)[:background]
+            numbers, drawn, values = numbers[best], drawn[best], values[:, best]
+            to_beat = numbers.max(initial=0)
+    order = drawn.argsort()
+    cells, complete = totals[:2].tolist()
+    return Census(cells, complete, totals[2:], low, high, drawn[order], values[:, order], probed)
+
+
+def filled_values_at(layers: Layers, cells: np.ndarray, radius: int) -> np.ndarray:
+    """The values in cells of the study area, with gaps filled from their neighbours."""
+    finder = _Finder(layers.grid, cells)
+
+    def look_up(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+        here, positions = finder.within(tile.window)
+        return here, tile.filled(radius)[:, tile.positions.searchsorted(positions)]
+
+    values = np.empty((len(layers.names), len(cells)))
+    windows = [window for window in layers.windows() if len(finder.within(window)[0])]
+    for _, (here, found) in over_tiles(layers, look_up, "Filling gaps", windows=windows):
+        values[:, here] = found
+    return values
+
+
+class _Finder:
+    """Which of some cells lie in a window, without a look at them all."""
+
+    def __init__(self, grid: Grid, cells: np.ndarray) -> None:
+        self.order = cells.argsort()
+        self.rows, self.cols = np.divmod(cells[self.order], grid.width)
+
+    def within(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """Their numbers, and their flat positions in the window."""
+        left, top, width, height = map(int, window.flatten())
+        near = np.arange(*self.rows.searchsorted([top, top + height]))
+        near = near[(self.cols[near] >= left) & (self.cols[near] < left + width)]
+        return self.order[near], (self.rows[near] - top) * width + self.cols[near] - left
+
+
+def _lottery(grid: Grid, window: Window, seed: int) -> np.ndarray:
+    rows, cols = indices(window)
+    x, y = apply(grid.transform, cols + 0.5, rows + 0.5)
+    x = nearest_turn(x, 0) if grid.is_geographic else x
+    # Centres lie at whole or half multiples of the cell size; the quarter keeps clear of both.
+    across, down = (
+        np.floor(centres / step + 0.25).astype(np.int64).view(np.uint64)
+        for centres, step in ((x, grid.transform.a), (y, grid.transform.e))
+    )
+    salt = np.random.SeedSequence(seed).generate_state(2, np.uint64)
+    return _scramble((_scramble(down + salt[0])[:, None] ^ _scramble(across + salt[1])).ravel())
+
+
+def _scramble(numbers: np.ndarray) -> np.ndarray:
+    """The mixing function of SplitMix64 (Steele, Lea and Flood 2014), in place."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        numbers ^= numbers >> np.uint64(shift)
+        numbers *= np.uint64(factor)
+    return numbers

@@ -1,0 +1,230 @@
+"""Putting records on the layers' grid, and saying why they do not fit when they do not."""
+
+from collections import Counter
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.records.coordinates import fit_degrees
+from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.points import SWAP_REMEDY, WGS84, as_geometry, coordinates_of, reproject
+from sdm_maxent.sampling.snapping import snap_suggestion
+
+_LARGEST_PLOT = 2000  # metres
+_PROBES = 200  # records enough to tell whether another reading of the coordinates fits
+
+
+def settle_crs(layers: Layers, records: gpd.GeoDataFrame) -> Layers:
+    """The layers, once it is clear how their coordinates relate to the records'."""
+    grid = layers.grid
+    x, y = _places(records)
+    if not len(x):
+        return layers  # nothing to relate; explain_no_records says why
+    if grid.crs is not None:
+        if records.crs is None:
+            check_axes(records, layers)
+            raise InputError(f"{_source(records)}: {_metres_without_crs(records, layers)}")
+        return layers
+
+    if grid.fits_degrees and records.crs is not None:
+        in_degrees = layers.with_crs("EPSG:4326")
+        if (in_degrees.grid.cells_at(*reproject(x, y, records.crs, WGS84)) >= 0).any():
+            return in_degrees.with_note(
+                "The layers have no CRS. They fit degrees and hold the records, so they are taken "
+                "as longitude and latitude (EPSG:4326).",
+            )
+    elif records.crs is None or records.attrs.get("crs_guessed"):
+        # Numbers that fit degrees can be metres in a small plot, but not on a continent's grid.
+        is_plausible = records.crs is None or np.abs(grid.bounds).max() <= _LARGEST_PLOT
+        if is_plausible and (grid.cells_at(x, y) >= 0).any():
+            return layers.with_note(
+                "Neither the layers nor the records have a CRS. They are taken to share one, with "
+                "distances in metres, and the maps have none. Give --layer-crs and "
+                "--occurrence-crs to name it.",
+            )
+    check_axes(records, layers.with_crs("EPSG:4326") if grid.fits_degrees else layers)
+    remedy = "Say what the layers' CRS is with --layer-crs"
+    if records.crs is None:
+        remedy += ", and the records' with --occurrence-crs"
+    raise InputError(
+        f"The layers have no CRS, and nothing shows how the records relate to them. "
+        f"{_extents(records, layers)} {remedy}, or check that both cover the same region."
+    )
+
+
+def locate(
+    records: gpd.GeoDataFrame, layers: Layers, max_uncertainty: float | None = None
+) -> gpd.GeoDataFrame:
+    """The records in the grid's CRS, with the flat index of their `cell` (-1 off the grid).
+
+    A record of unknown uncertainty passes `max_uncertainty`, which is in metres.
+    """
+    grid = layers.grid
+    x, y = coordinates_of(records)
+    fates = records["fate"].to_numpy(dtype=object, copy=True)
+    if grid.crs is None and records.attrs.get("crs_guessed"):
+        # They were not degrees after all, so 95 is not an impossible y.
+        fates[(fates == Fate.BAD_COORDINATES) & np.isfinite(x + y)] = Fate.USED.value
+    x, y = reproject(x, y, records.crs, grid.crs)
+    cells = np.full(len(records), -1, dtype=np.int64)
+    placed = np.isfinite(x + y) & ~np.isin(fates, (Fate.BAD_COORDINATES, Fate.ZERO_ZERO))
+    cells[placed] = grid.cells_at(x[placed], y[placed])
+    if max_uncertainty is not None:  # first, or snapping would bring these back
+        too_uncertain = records["uncertainty"].to_numpy() > max_uncertainty
+        fates[(fates == Fate.USED) & too_uncertain] = Fate.TOO_UNCERTAIN.value
+    fates[(fates == Fate.USED) & (cells < 0)] = Fate.OFF_GRID.value
+
+    table = pd.DataFrame(records.drop(columns=records.geometry.name)).assign(fate=fates, cell=cells)
+    located = gpd.GeoDataFrame(table, geometry=as_geometry(x, y, grid.crs))
+    located.attrs = {**records.attrs, "crs_guessed": False}
+    return located
+
+
+def check_axes(records: gpd.GeoDataFrame, layers: Layers) -> None:
+    """Refuse records that fit the layers far better with x and y exchanged.
+
+    Give it all the records and the whole of the layers: one region of a study may well lie where
+    another's records would be if they were swapped.
+    """
+    if message := _swapped(records, layers):
+        raise InputError(f"{_source(records)}: {message}")
+
+
+def explain_no_records(records: gpd.GeoDataFrame, layers: Layers) -> str:
+    """Why none of the records, or hardly any, can be used, and what to do about it."""
+    counts = Counter(map(Fate, records["fate"]))
+    if not counts:
+        return f"{_source(records)}: There are no records."
+    tally = "; ".join(
+        f"{count:,} {'usable' if fate == Fate.USED else fate.explanation}"
+        for fate, count in counts.most_common()
+    )
+    stranded = counts[Fate.OFF_GRID] + counts[Fate.OUTSIDE_AREA]
+    commonest = max(counts.keys() - {Fate.USED}, key=lambda f: (counts[f], f), default=Fate.USED)
+    if records.crs is None and layers.grid.crs is not None and len(_places(records)[0]):
+        advice = _metres_without_crs(records, layers)
+    elif "cell" not in records:
+        return explain_no_records(locate(records, layers), layers)
+    elif swapped := _swapped(records, layers):
+        advice = swapped
+    elif stranded >= max(counts[commonest], 1):
+        advice = _misplaced(records, layers)
+    else:
+        first = records["row"][records["fate"] == commonest].iloc[0]
+        advice = _REMEDIES.get(commonest, "").format(row=first)
+    return f"{_source(records)}: Of the records, {tally}. {advice}".strip()
+
+
+_REMEDIES = {
+    Fate.ABSENCE: "A Maxent model is fitted to presences; give some.",
+    Fate.NO_COORDINATES: "Check the coordinate columns (row {row} is one such record), or name "
+    "others with --x-column and --y-column.",
+    Fate.BAD_COORDINATES: "Check the coordinates, starting with row {row}.",
+    Fate.ZERO_ZERO: "Give their true coordinates, starting with row {row}.",
+    Fate.NO_SPECIES: "Fill in the names (row {row} has none), or choose another column with "
+    "--species-column.",
+    Fate.TOO_UNCERTAIN: "Raise --max-uncertainty.",
+    Fate.THINNED: "Thin by a shorter distance.",
+    Fate.DUPLICATE: "Only one record counts in each cell; finer layers would tell more apart.",
+    Fate.INCOMPLETE: "Use --missing aware, which keeps records in cells with gaps.",
+    Fate.NO_EFFORT: "Give a bias raster that covers the records.",
+}
+
+
+def _source(records: gpd.GeoDataFrame) -> str:
+    return records.attrs.get("source", "The records")
+
+
+def _places(records: gpd.GeoDataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct places that the records claim, sorted."""
+    x, y = coordinates_of(records)
+    claimed = np.isfinite(x + y) & (records["fate"] != Fate.ZERO_ZERO).to_numpy()
+    places = np.unique(x[claimed] + 1j * y[claimed])
+    return places.real, places.imag
+
+
+def _probes(records: gpd.GeoDataFrame) -> tuple[np.ndarray, np.ndarray, object]:
+    """An even sample of the places as their file had them, even once located, and their CRS."""
+    x, y = _places(records)
+    step = max(1, -(-len(x) // _PROBES))
+    crs = (records.attrs.get("source_crs") if "cell" in records else None) or records.crs
+    return *reproject(x[::step], y[::step], records.crs, crs), crs
+
+
+def _cells(x: np.ndarray, y: np.ndarray, crs: object, layers: Layers) -> np.ndarray:
+    """The cells of those points that fall on the grid."""
+    x, y = reproject(x, y, crs, layers.grid.crs)
+    finite = np.isfinite(x + y)
+    cells = layers.grid.cells_at(x[finite], y[finite])
+    return cells[cells >= 0]
+
+
+def _in_area(cells: np.ndarray, layers: Layers) -> int:
+    return int((~np.isnan(layers.values_at(cells))).any(axis=0).sum()) if len(cells) else 0
+
+
+def _swapped(records: gpd.GeoDataFrame, layers: Layers) -> str | None:
+    x, y, crs = _probes(records)
+    if not len(x):
+        return None
+    exchanged = _cells(y, x, crs, layers)
+    if len(exchanged) < 0.2 * len(x):
+        return None  # the usual case, which reads no raster
+    # A global grid, or one astride the diagonal, holds both readings: only its values can tell.
+    as_given = _in_area(_cells(x, y, crs, layers), layers)
+    if as_given > len(x) / 2:
+        return None
+    swapped = _in_area(exchanged, layers)
+    most_fit = swapped >= max(0.7 * len(x), 2 * as_given)
+    many_more_fit = swapped >= max(0.2 * len(x), 5 * as_given, 5)
+    if not (most_fit or many_more_fit):
+        return None
+    return (
+        f"Longitude and latitude (x and y) look swapped: {as_given / len(x):.0%} of the records "
+        f"lie in the study area as they are, and {swapped / len(x):.0%} would the other way round. "
+        f"{SWAP_REMEDY} If they are right, leave out the records from other regions."
+    )
+
+
+def _metres_without_crs(records: gpd.GeoDataFrame, layers: Layers) -> str:
+    x, y = _places(records)
+    first = np.argmin(fit_degrees(x, y))
+    code = layers.grid.crs.to_string() if layers.grid.crs else ""
+    if len(_cells(x, y, None, layers)) > len(x) / 2 and len(code) < 20:
+        hint = f"They would fall on the layers in the layers' own, --occurrence-crs {code}."
+    else:
+        hint = "For example, UTM zone 29 north is --occurrence-crs EPSG:32629."
+    return (
+        f"Coordinates such as {x[first]:.10g}, {y[first]:.10g} look like metres, not degrees, and "
+        f"have no CRS. Say which they were recorded in with --occurrence-crs. {hint}"
+    )
+
+
+def _misplaced(records: gpd.GeoDataFrame, layers: Layers) -> str:
+    if suggestion := snap_suggestion(records, layers):
+        count, metres = suggestion
+        return f"--snap {metres:.10g} would move {count:,} of them to the nearest mapped cell."
+    x, y, crs = _probes(records)
+    if len(x) and fit_degrees(x, y).all():
+        signs = {"longitudes": (-x, y), "latitudes": (x, -y), "coordinates": (-x, -y)}
+        for what, (new_x, new_y) in signs.items():
+            if _in_area(_cells(new_x, new_y, crs, layers), layers) >= 0.7 * len(x):
+                return (
+                    f"They would fit if the {what} had the other sign: west and south are negative."
+                )
+    return (
+        f"{_extents(records, layers)} Check that both cover the same region, and that "
+        "--occurrence-crs and --layer-crs are right."
+    )
+
+
+def _extents(records: gpd.GeoDataFrame, layers: Layers) -> str:
+    def span(left: float, bottom: float, right: float, top: float) -> str:
+        return f"x {left:.7g} to {right:.7g} and y {bottom:.7g} to {top:.7g}"
+
+    x, y = _places(records)
+    theirs = f"span {span(x.min(), y.min(), x.max(), y.max())}" if len(x) else "cannot be projected"
+    return f"The records {theirs}; the layers span {span(*layers.grid.bounds)}."

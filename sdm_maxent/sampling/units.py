@@ -1,0 +1,116 @@
+"""Catching a layer that comes in other units than the model was fitted on."""
+
+from typing import Any
+
+import numpy as np
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.models.about import Landmarks
+from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.rasters.grid import Grid, reproject
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.sampling.census import take_census
+
+LANDMARKS = 200
+ENOUGH = 5
+
+_TENS = [10.0**power for power in (-4, -3, -2, -1, 1, 2, 3, 4)]
+# Each takes a new value to the model's units, as scale * value + offset.
+_CONVERSIONS = [
+    *((scale, 0.0, f"{1 / scale:g} times those") for scale in _TENS),
+    *(
+        (
+            model / new,
+            sign * 273.15 * model,
+            "in kelvin against Celsius, or the reverse, beside those",
+        )
+        for sign in (-1, 1)
+        for model in (1, 10)
+        for new in (1, 10)
+    ),
+]
+_FAHRENHEIT = [
+    (scale, offset, "in Fahrenheit against Celsius, or the reverse, beside those")
+    for scale, offset in ((1.8, 32.0), (1 / 1.8, -32 / 1.8))
+]
+
+
+def landmarks(
+    grid: Grid, names: tuple[str, ...], cells: np.ndarray, values: np.ndarray
+) -> Landmarks:
+    chosen = slice(None, None, -(-len(cells) // LANDMARKS))
+    x, y = grid.centres(cells[chosen])
+    rows = np.where(np.isnan(values[:, chosen]), np.array(None), values[:, chosen]).tolist()
+    crs = grid.crs.to_wkt() if grid.crs else None
+    return Landmarks(crs, x.tolist(), y.tolist(), dict(zip(names, rows, strict=True)))
+
+
+def check_units(model: Maxent, layers: Layers) -> None:
+    """Refuse a layer that a change of units would bring far closer to the training values.
+
+    Where the layers cover training cells, the same places are compared, so a lowland corner of the
+    region is not mistaken for other units. Elsewhere, only distributions can be.
+    """
+    if model.sample_ is None:
+        return
+    before, now = _same_places(model, layers)
+    sampled = None
+    for layer in np.flatnonzero(~model.categorical_):
+        both = ~np.isnan(before[layer] + now[layer])
+        if both.sum() >= ENOUGH:
+            old, new = before[layer, both], now[layer, both]
+            verdict = _paired_verdict(old, new)
+        else:
+            sampled = sampled or take_census(layers, 2000, 0, np.empty(0, np.int64))
+            old, new = model.sample_.background[layer], sampled.background_values[layer]
+            old, new = old[~np.isnan(old)], new[~np.isnan(new)]
+            verdict = _unpaired_verdict(old, new) if min(len(old), len(new)) >= ENOUGH else None
+        if verdict:
+            raise InputError(
+                f"The layer {model.layers_[layer]!r} seems to be in other units: its values "
+                f"({new.min():.4g} to {new.max():.4g}) look {verdict} that the model was fitted on "
+                f"({old.min():.4g} to {old.max():.4g}). Convert it or, if the values are right, "
+                "add --trust-units."
+            )
+
+
+def _same_places(model: Maxent, layers: Layers) -> tuple[np.ndarray, np.ndarray]:
+    marks, grid = model.about_.landmarks, layers.grid
+    if not marks or (marks.crs is None) != (grid.crs is None):
+        nothing = np.empty((len(model.layers_), 0))
+        return nothing, nothing
+    x, y = marks.x, marks.y
+    if marks.crs and grid.crs:
+        x, y = reproject(x, y, marks.crs, grid.crs)
+    before = np.array([marks.values[name] for name in model.layers_], float)
+    with layers:
+        return before, layers.values_at(grid.cells_at(x, y))
+
+
+def _nearest(old: np.ndarray, new: np.ndarray, conversions: list[Any]) -> tuple[float, str]:
+    return min(
+        (np.abs(scale * new + offset - old).mean(), words) for scale, offset, words in conversions
+    )
+
+
+def _paired_verdict(old: np.ndarray, new: np.ndarray) -> str | None:
+    could_be_air = max(np.abs(old).max(), np.abs(new).max()) < 150
+    conversions = _CONVERSIONS + (_FAHRENHEIT if could_be_air else [])
+    if old.min() * old.max() >= 0:  # depth, but not an anomaly, which may truly turn about
+        conversions.append((-1.0, 0.0, "opposite in sign to those"))
+    if new.any() and old.any():
+        ratio = np.abs(new).mean() / np.abs(old).mean()
+        if not 1 / 3 < ratio < 3 and np.abs(new / ratio - old).mean() < 0.1 * old.std():
+            return f"{ratio:.3g} times those"  # feet, inches, a day against a year
+    error, words = _nearest(old, new, conversions)
+    # Shrinking by ten "improves" any layer that has grown a lot; it must also fit.
+    fits = error < 0.5 * max(np.abs(old).mean(), old.std())
+    return words if fits and error < 0.3 * np.abs(new - old).mean() else None
+
+
+def _unpaired_verdict(old: np.ndarray, new: np.ndarray) -> str | None:
+    old, new = (np.quantile(values, np.linspace(0.05, 0.95, 10)) for values in (old, new))
+    error, words = _nearest(old, new, _CONVERSIONS)
+    as_it_is, spread = np.abs(new - old).mean(), np.ptp(old)
+    plainly = error < 0.15 * as_it_is or (error < 0.3 * as_it_is and old[0] > spread / 2)
+    return words if plainly and error < spread else None

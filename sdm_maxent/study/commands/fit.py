@@ -1,0 +1,102 @@
+"""The `fit` command: inputs, training table, model, assessment and result, for each species."""
+
+from pathlib import Path
+from typing import Any
+
+from sdm_maxent.evaluation.thresholding import threshold
+from sdm_maxent.maps.derived import MeasuredSuitability, map_facts
+from sdm_maxent.maps.painting import CoverageMap, Map, Totals
+from sdm_maxent.models.lambdas import write_lambdas
+from sdm_maxent.progress import track
+from sdm_maxent.records.files import TEXTS
+from sdm_maxent.records.geopackage import write_records
+from sdm_maxent.records.swd import is_swd
+from sdm_maxent.study.data.on_rasters import Rasters, RasterTraining
+from sdm_maxent.study.data.on_tables import Tables
+from sdm_maxent.study.data.training import Source, Training, record_counts
+from sdm_maxent.study.results.folders import check_free
+from sdm_maxent.study.results.jobs import Results, run_jobs
+from sdm_maxent.study.results.notes import fit_notes, lookalike_notes
+from sdm_maxent.study.results.provenance import Inputs, checksums_meanwhile, closing, input_files
+from sdm_maxent.study.results.species import account_for_the_rest, species_folders
+from sdm_maxent.study.settings import Settings
+from sdm_maxent.summaries.fit import FitSummary
+
+
+def fit_species(occurrences: Path, sources: Any, out: Path, settings: Settings) -> Results[str]:
+    """Fit and map each species. One that fails is reported and the rest go on."""
+    source: Source
+    if is_swd(sources) and occurrences.suffix.lower() in TEXTS:
+        source = Tables(occurrences, sources[0], settings)
+    else:
+        source = Rasters(occurrences, sources, settings)
+    folders = species_folders(source.species, out)
+    for name, folder in folders.items():
+        check_free(folder, settings.overwrite, name)
+    records = source.placed()
+    inputs = checksums_meanwhile(input_files(occurrences, source.layer_files, settings))
+    results = run_jobs(
+        track(source.species, "Fitting", len(source.species)),
+        lambda name: SpeciesFit(source.training(name), folders[name], inputs),
+        settings.overwrite,
+    )
+    results.notes += lookalike_notes(source.species)
+    account_for_the_rest(records, results, out, settings.overwrite)
+    return results
+
+
+class SpeciesFit:
+    """The job that makes one species' folder."""
+
+    def __init__(self, training: Training, folder: Path, inputs: Inputs) -> None:
+        self.training, self.folder, self.inputs = training, folder, inputs
+        self.owner: str | None = training.species
+        self.layers = training.region.layers if isinstance(training, RasterTraining) else None
+        self.model = training.fit()
+        self.threshold = self.model.about_.threshold or threshold(self.model)
+        self.assessment = None
+        if not training.settings.map_only:
+            from sdm_maxent.study.results.assessment import Assessment  # with matplotlib and jinja2
+
+            self.assessment = Assessment(training, self.model)
+
+    def maps(self, draft: Path) -> list[Map]:
+        return [
+            MeasuredSuitability(draft / "suitability.tif", self.model, threshold=self.threshold),
+            CoverageMap(draft / "coverage.tif", len(self.model.layers_)),
+            *(self.assessment.maps(draft, self.threshold) if self.assessment else ()),
+        ]
+
+    def finish(self, draft: Path, totals: dict[str, Totals]) -> FitSummary:
+        training, model = self.training, self.model
+        records = training.fates(model)
+        if self.assessment:
+            records["held_out_in"] = self.assessment.record_folds()
+        write_records(records, draft / "records.gpkg")
+        model.save(draft / "model.sdm")
+        if training.settings.lambdas:
+            write_lambdas(model, draft / "model.lambdas")
+        summary: FitSummary = {
+            "species": training.species,
+            "folder": self.folder.name,
+            "records": record_counts(records),
+            "threshold": self.threshold,
+            "threshold_rule": model.about_.threshold_rule,
+            **map_facts(totals),
+            "background": training.background_facts,
+            "layers": training.layer_facts,
+            "model": {
+                "features": model.features,
+                "regularization": model.regularization,
+                "entropy": model.scale_.entropy,
+                "coefficients": model.coefficients_,
+                "gap_terms": {", ".join(names): term for names, term in model.gap_terms_.items()},
+                "tuning": model.about_.tuning,
+            },
+            "scores": {"regularized_gain": model.gain_},
+            "notes": fit_notes(training, model),
+            **closing(training.settings, "fit", self.inputs()),
+        }
+        if self.assessment:
+            self.assessment.finish(draft, totals, summary)
+        return summary

@@ -1,0 +1,166 @@
+"""The `inspect` command: what the gaps cost and what they go with, before any fit."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sdm_maxent.evaluation.gaps.statistics import correlations, gap_contrasts, little_test
+from sdm_maxent.maps.painting import CoverageMap, Map, Totals
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.records.fates import Fate
+from sdm_maxent.report.words.gap_advice import COLLINEAR, advise
+from sdm_maxent.sampling.gap_survey import GapSurvey, survey_gaps
+from sdm_maxent.sampling.placement import explain_no_records
+from sdm_maxent.sampling.thinning import thin
+from sdm_maxent.study.data.on_rasters import Rasters
+from sdm_maxent.study.data.region import Region
+from sdm_maxent.study.results.folders import check_free
+from sdm_maxent.study.results.jobs import run_job
+from sdm_maxent.study.results.provenance import checksums, closing, input_files
+from sdm_maxent.study.settings import Settings
+from sdm_maxent.summaries import Summary
+from sdm_maxent.summaries.gaps import InspectionSummary
+from sdm_maxent.threads import one_blas_thread, using_threads
+
+OWNER = "sdm-maxent inspect"  # so that --overwrite replaces no other command's result
+PATTERNS_LISTED = 8
+
+
+def inspect_gaps(
+    records: Any, layers: Any, out: str | PathLike[str] | None = None, **settings: Any
+) -> InspectionSummary:
+    """What the gaps cost, ending in `["advice"]`. Given `out`, also write a page and a GeoTIFF."""
+    chosen = Settings().updated(settings, "inspect")
+    with using_threads(chosen.threads):
+        return inspect(records, layers, None if out is None else Path(out), chosen)
+
+
+def inspect(
+    occurrences: Any, sources: Any, out: Path | None, settings: Settings
+) -> InspectionSummary:
+    if out:
+        check_free(out, settings.overwrite, OWNER)
+    source = Rasters(occurrences, sources, settings)
+    names, region = source.species, source.region
+    fates, species = region.records["fate"].copy(), {}
+    for name in names:
+        own = thin(region.records.iloc[region.rows_of[name]], settings.thin, settings.seed)
+        fates.update(own["fate"])
+        species[name] = _count(own["fate"], region)
+    if settings.species:
+        fates = fates.iloc[np.concatenate([region.rows_of[name] for name in names])]
+    used = fates.index[fates == Fate.USED].to_numpy()
+
+    census, survey = region.census, survey_gaps(region.layers, region.census.background_values)
+    files = input_files(occurrences, source.layer_files, settings) if out else []
+    summary: InspectionSummary = {  # type: ignore[typeddict-item]  # mypy cannot see into **
+        "cells": {
+            "study_area": census.cells,
+            "partial": census.cells - census.complete,
+            "sampled": len(census.background),
+        },
+        "records": _count(fates, region) | {"fates": fates.value_counts().to_dict()},
+        "by_species": species,
+        **_costs(region, survey, np.isnan(region.values[:, used])),
+        **_associations(region),
+        "sketch": _sketch(survey.sketch),
+        "notes": list(region.layers.notes),
+        "advice": [],
+        **closing(settings, "inspect", checksums(files)),
+    }
+    with region.layers:
+        problem = None if used.size else explain_no_records(region.records, region.layers)
+    doubt = None if region.layers.area_given else region.doubtful_gap()
+    summary["advice"] = [*filter(None, [problem, doubt]), *advise(summary)]
+    if out:
+        run_job(_Inspection(out, region.layers, region, used, summary), settings.overwrite)
+    return summary
+
+
+@dataclass
+class _Inspection:
+    folder: Path
+    layers: Layers
+    region: Region
+    used: np.ndarray
+    summary: InspectionSummary
+    owner: str | None = OWNER
+
+    def maps(self, draft: Path) -> list[Map]:
+        return [CoverageMap(draft / "coverage.tif", len(self.region.layers.names))]
+
+    def finish(self, draft: Path, totals: dict[str, Totals]) -> Summary:
+        from sdm_maxent.report.pages.inspect import write_inspect_page
+
+        cells = np.unique(self.region.records["cell"][self.used])
+        write_inspect_page(draft, self.summary, self.region.layers.grid.centres(cells))
+        return self.summary
+
+
+def _count(fates: Any, region: Region) -> Any:
+    values = region.values[:, fates.index[fates == Fate.USED]]
+    partial = int(np.isnan(values).any(axis=0).sum())
+    return {"read": len(fates), "used": values.shape[1], "partial": partial}
+
+
+def _costs(region: Region, survey: GapSurvey, record_gaps: np.ndarray) -> Any:
+    """The cells and records that each layer and each common pattern takes, counted exactly."""
+    names, census = region.layers.names, region.census
+    alone = record_gaps[:, record_gaps.sum(axis=0) == 1]
+    in_pattern = Counter(map(np.ndarray.tobytes, record_gaps.T))
+    gappy = np.flatnonzero(survey.patterns.any(axis=1))
+    return {
+        "layers": {
+            name: {
+                "type": "categorical" if name in region.layers.categorical else "continuous",
+                "missing_cells": int(census.cells - census.known[layer]),
+                "missing_records": int(record_gaps[layer].sum()),
+                "cells_missing_only_this": int(survey.alone[layer]),
+                "records_missing_only_this": int(alone[layer].sum()),
+            }
+            for layer, name in enumerate(names)
+        },
+        "patterns": {
+            "distinct": len(gappy),
+            "all_counted": survey.has_every_pattern,
+            "commonest": [
+                {
+                    "missing": [names[layer] for layer in np.flatnonzero(survey.patterns[row])],
+                    "cells": int(survey.cells[row]),
+                    "records": in_pattern[survey.patterns[row].tobytes()],
+                }
+                for row in gappy[:PATTERNS_LISTED]
+            ],
+        },
+    }
+
+
+def _associations(region: Region) -> Any:
+    """How the gaps and the layers go with each other, in the sampled cells."""
+    names, values = region.layers.names, region.census.background_values
+    continuous = ~np.isin(names, region.layers.categorical)
+    with one_blas_thread():
+        little = little_test(values, continuous)
+        contrasts = np.nan_to_num(gap_contrasts(values)) * continuous
+        r = np.triu(np.nan_to_num(correlations(values)) * np.outer(continuous, continuous), 1)
+    strongest = [
+        {"gap": names[gap], "layer": names[other], "difference": float(contrasts[gap, other])}
+        for gap, other in enumerate(np.abs(contrasts).argmax(axis=1))
+        if contrasts[gap, other]
+    ]
+    pairs = sorted(np.argwhere(np.abs(r) >= COLLINEAR), key=lambda pair: -abs(r[*pair]))
+    return {
+        "little_test": asdict(little) if little else None,
+        "contrasts": strongest,
+        "collinear": [{"layers": [names[a], names[b]], "r": float(r[a, b])} for a, b in pairs],
+    }
+
+
+def _sketch(shares: np.ndarray) -> list[str]:
+    """The gaps in ASCII, which every console and pipe can take."""
+    marks = np.select([shares > 0.5, shares > 0, shares == 0], ["#", "+", "."], " ")
+    return "\n".join("".join(row).rstrip() for row in marks).strip("\n").split("\n")

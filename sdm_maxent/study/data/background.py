@@ -1,0 +1,84 @@
+"""The background, and the three ways of telling it about sampling bias."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.occurrences import read_occurrences
+from sdm_maxent.sampling.census import Census
+from sdm_maxent.sampling.placement import check_axes, locate, settle_crs
+from sdm_maxent.study.settings import Settings
+
+# Unsampled cells have next to no say in the fit, but still count in the map's normaliser.
+LEAST_EFFORT = 1e-9
+FEWEST_GIVEN_CELLS = 10
+
+
+@dataclass(frozen=True)
+class Background:
+    cells: np.ndarray
+    values: np.ndarray
+    effort: np.ndarray
+    by_area: bool  # drawn cells stand for their area; given points already follow it
+    description: str
+
+
+def given_cells(layers: Layers, settings: Settings) -> np.ndarray:
+    """The cell of each of the target group's records or of the user's points, or -1."""
+    source = settings.background_points if settings.target_group is None else settings.target_group
+    if source is None:
+        return np.empty(0, np.int64)
+    points = read_occurrences(source, occurrence_crs=settings.occurrence_crs)
+    with settle_crs(layers, points) as layers:
+        check_axes(points, layers)
+    points = locate(points, layers, settings.max_uncertainty)
+    # A place was visited even where the row is an absence or names no species.
+    visited = points["fate"].isin([Fate.USED, Fate.ABSENCE, Fate.NO_SPECIES])
+    return np.where(visited, points["cell"], -1)
+
+
+def choose_background(
+    layers: Layers, census: Census, given: np.ndarray, given_values: np.ndarray, settings: Settings
+) -> Background:
+    if not len(given):
+        effort = effort_at(layers, census.background, settings)
+        if not effort.any():
+            raise InputError(f"{settings.bias} has no effort above 0 in the study area.")
+        effort = np.maximum(effort, LEAST_EFFORT * effort.max())
+        drawn = "all the" if len(effort) == census.cells else f"{len(effort):,} random"
+        weighted = "" if settings.bias is None else ", weighted by sampling effort"
+        description = f"{drawn} cells of the study area{weighted}"
+        return Background(census.background, census.background_values, effort, True, description)
+
+    inside = np.flatnonzero(~np.isnan(given_values).all(axis=0))
+    cells, first = np.unique(given[inside], return_index=True)
+    what = "background points" if settings.target_group is None else "target-group records"
+    description = (
+        f"the {len(cells):,} cells that hold {what} ({len(given):,} read, "
+        f"{len(given) - len(inside):,} unusable or outside the study area)"
+    )
+    if len(cells) < FEWEST_GIVEN_CELLS:
+        raise InputError(f"The background would be only {description}. Check that file.")
+    return Background(
+        cells, given_values[:, inside[first]], np.ones(len(cells)), False, description
+    )
+
+
+def effort_at(layers: Layers, cells: np.ndarray, settings: Settings) -> np.ndarray:
+    """The bias raster's values, 0 in its gaps; or 1 everywhere without one."""
+    if settings.bias is None:
+        return np.ones(len(cells))
+    try:
+        bias = layers.beside(settings.bias)
+    except InputError as error:
+        raise InputError(f"--bias: {error} For a file of records, use --target-group.") from error
+    with bias:
+        if len(bias.names) > 1:
+            raise InputError(f"{settings.bias} has {len(bias.names)} bands; a bias raster has one.")
+        effort = np.nan_to_num(bias.values_at(cells)[0])
+    if effort.min(initial=0) < 0:
+        raise InputError(f"{settings.bias} holds {effort.min():g}, and effort cannot be negative.")
+    return effort

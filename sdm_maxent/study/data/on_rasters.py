@@ -1,0 +1,120 @@
+"""Training tables from records and rasters."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import geopandas as gpd
+import numpy as np
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.models.about import About
+from sdm_maxent.models.sample import Sample
+from sdm_maxent.records.fates import Fate
+from sdm_maxent.sampling.placement import check_axes, explain_no_records, settle_crs
+from sdm_maxent.sampling.thinning import thin
+from sdm_maxent.sampling.units import landmarks
+from sdm_maxent.study.data.inputs import chosen_species, read_layers, read_records
+from sdm_maxent.study.data.region import Region
+from sdm_maxent.study.data.training import Training
+from sdm_maxent.study.settings import Settings
+from sdm_maxent.summaries import LayerFacts
+
+
+class Rasters:
+    """Records and layers that are known to fit together."""
+
+    def __init__(self, occurrences: Any, sources: Any, settings: Settings) -> None:
+        self.settings, self.records = settings, read_records(occurrences, settings)
+        with settle_crs(read_layers(sources, settings), self.records) as self.layers:
+            check_axes(self.records, self.layers)
+            if self.records["species"].isna().all():
+                raise InputError(explain_no_records(self.records, self.layers))
+        self.species, self.layer_files = chosen_species(self.records, settings), self.layers.files
+
+    @cached_property
+    def region(self) -> Region:
+        return Region.sample(self.records, self.layers, self.settings)
+
+    def placed(self) -> gpd.GeoDataFrame:
+        if self.settings.survey is not None:
+            from sdm_maxent.study.data.survey import Survey
+
+            Survey(self.settings, self.layers, self.species).require_any(self.species)
+        self.region.require_records()
+        if not self.settings.buffer:
+            self.region.require_clear_area()
+        return self.region.records.drop(columns="cell")
+
+    def training(self, species: str) -> "RasterTraining":
+        return RasterTraining.of(self.region, species, self.settings)
+
+
+@dataclass(frozen=True, eq=False)
+class RasterTraining(Training):
+    """The points of the sample are the background, then the presences by ascending cell."""
+
+    region: Region
+
+    @classmethod
+    def of(cls, region: Region, species: str, settings: Settings) -> Self:
+        if settings.buffer:
+            region = region.around(species, settings.buffer)
+        region.require_clear_area()
+        records = thin(region.records.iloc[region.rows_of[species]], settings.thin, settings.seed)
+        used = records[records["fate"] == Fate.USED].sort_values("cell").index.to_numpy()
+        return cls(species, settings, records, used, region)
+
+    @property
+    def cells(self) -> np.ndarray:
+        return np.concatenate([self.region.background.cells, self.records["cell"][self.used]])
+
+    @cached_property
+    def measured(self) -> Sample:
+        return self._table(self.region)
+
+    def sample(self, missing: str) -> Sample:
+        radius = self._fill_radius(missing)
+        return self._table(self.region.filled(radius)) if radius else self.measured
+
+    @property
+    def background_facts(self) -> dict[str, Any]:
+        background = self.region.background
+        return {"cells": len(background.cells), "description": background.description}
+
+    @property
+    def layer_facts(self) -> dict[str, LayerFacts]:
+        facts, census = super().layer_facts, self.region.census
+        for layer, known in zip(facts.values(), census.known.tolist(), strict=True):
+            layer["missing_cells"] = census.cells - known
+        return facts
+
+    def _table(self, region: Region) -> Sample:
+        layers, background, cells = region.layers, region.background, self.cells
+        return Sample(
+            layers.names,
+            np.isin(layers.names, layers.categorical),
+            np.ascontiguousarray(np.hstack([background.values, region.values[:, self.used]])),
+            np.arange(len(cells)) >= len(background.cells),
+            layers.grid.cell_areas(cells) if background.by_area else np.ones(len(cells)),
+            np.concatenate([background.effort, region.effort[self.used]]),
+            np.array(layers.grid.lonlat(cells)),
+        )
+
+    def _about(self, missing: str) -> About:
+        layers, background = self.region.layers, self.region.background
+        recorded = ("background", "thin", "snap", "max_uncertainty", "buffer")
+        return replace(
+            super()._about(missing),
+            settings={name: getattr(self.settings, name) for name in recorded},
+            fill_radius=self._fill_radius(missing),
+            area_layer=layers.area_layer,
+            landmarks=landmarks(layers.grid, layers.names, background.cells, background.values),
+        )
+
+    def _fill_radius(self, missing: str) -> int:
+        return self.settings.fill_radius if missing == "spatial" else 0
+
+    def _why_so_few(self) -> str:
+        with self.region.layers as layers:
+            return explain_no_records(self.records, layers)

@@ -1,0 +1,99 @@
+"""Training tables from Maxent's SWD files. With no rasters there is no map and no report."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.models import tables
+from sdm_maxent.models.sample import Sample
+from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.points import coordinates_of
+from sdm_maxent.records.swd import SwdTable
+from sdm_maxent.study.data.inputs import chosen_species
+from sdm_maxent.study.data.region import missing_layers, rows_by_species
+from sdm_maxent.study.data.training import Training
+from sdm_maxent.study.settings import Settings, option
+
+
+class Tables:
+    def __init__(self, samples: Path, background: Path, settings: Settings) -> None:
+        require_table_settings(settings, "fit")
+        self.settings = settings
+        self.layer_files: tuple[Path, ...] = (background,)
+        self.cells = SwdTable(background, crs=settings.occurrence_crs)
+        self.presences = SwdTable(samples, list(self.cells.values), settings.occurrence_crs)
+        self.records = _with_fates(self.presences)
+        self.species = chosen_species(self.records, settings)
+        self._rows_of = rows_by_species(self.records)
+        if not self.species:
+            raise InputError(f"{samples} has no species name in its first column.")
+
+    def placed(self) -> gpd.GeoDataFrame:
+        return self.records
+
+    def training(self, species: str) -> Training:
+        own = self.records.iloc[self._rows_of[species]]
+        used = own.index[own["fate"] == Fate.USED].to_numpy()
+        return TableTraining(species, self.settings, own, used, self.presences.values, self.cells)
+
+
+@dataclass(frozen=True, eq=False)
+class TableTraining(Training):
+    values: pd.DataFrame  # of all the records
+    cells: SwdTable
+
+    @cached_property
+    def measured(self) -> Sample:
+        known = self.cells.values.notna().any(axis=1)
+        columns = tables.columns_of(
+            pd.concat([self.values.loc[self.used], self.cells.values[known]])
+        )
+        names, classes = (
+            sorted(columns),
+            tables.categorical_names(columns, self.settings.categorical),
+        )
+        points = self.records.loc[self.used], self.cells.points[known]
+        places = np.hstack([coordinates_of(each) for each in points])
+        in_degrees = all(each.crs and each.crs.is_geographic for each in points)
+        ones = np.ones(places.shape[1])
+        return Sample(
+            tuple(names),
+            np.isin(names, list(classes)),
+            tables.to_values(columns, names, {}),
+            np.arange(len(ones)) < len(self.used),
+            ones,
+            ones,
+            places if in_degrees and not np.isnan(places).any() else np.empty((2, 0)),
+        )
+
+    @property
+    def background_facts(self) -> dict[str, Any]:
+        read, cells = len(self.cells.values), int((~self.measured.presence).sum())
+        return {"read": read, "cells": cells, "description": f"{cells:,} of {read:,} rows"}
+
+
+def require_table_settings(settings: Settings, command: str) -> None:
+    others = [each.name for each in Settings.of(command) if not each.metadata.get("tables")]
+    given = [option(name) for name in settings.changed(*others)]
+    if given := given + ["--missing spatial"] * (settings.missing == "spatial"):
+        raise InputError(f"{given[0]} does not go with SWD tables. Drop it, or give rasters.")
+
+
+def _with_fates(table: SwdTable) -> gpd.GeoDataFrame:
+    """As in Maxent, duplicates share their coordinates."""
+    points, gaps = table.points, table.values.isna()
+    x, y = coordinates_of(points)
+    repeats = pd.DataFrame({"species": points["species"], "x": x, "y": y}).duplicated()
+    reasons = {
+        Fate.NO_SPECIES.value: points["species"].isna(),
+        Fate.OUTSIDE_AREA.value: gaps.all(axis=1),
+        Fate.DUPLICATE.value: repeats & ~np.isnan(x + y),
+    }
+    fates = np.select([*reasons.values()], [*reasons], Fate.USED.value)
+    return points.assign(fate=fates, missing_layers=missing_layers(gaps.to_numpy().T, tuple(gaps)))

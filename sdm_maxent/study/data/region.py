@@ -1,0 +1,163 @@
+"""A study area, sampled once for all the species in it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import geopandas as gpd
+import numpy as np
+
+from sdm_maxent.core.patterns import find_patterns
+from sdm_maxent.errors import InputError
+from sdm_maxent.rasters.areas.area import buffer_area
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.records.fates import Fate
+from sdm_maxent.sampling.census import Census, filled_values_at, take_census
+from sdm_maxent.sampling.placement import explain_no_records, locate
+from sdm_maxent.sampling.snapping import snap
+from sdm_maxent.study.data.background import Background, choose_background, effort_at, given_cells
+from sdm_maxent.study.settings import Settings
+
+# A gap this large that holds this few of the records may be sea, or may be unsurveyed land.
+DOUBTFUL_AREA, DOUBTFUL_RECORDS = 0.25, 0.05
+FEW_CODES = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    layers: Layers  # without any that are constant or empty
+    census: Census
+    background: Background
+    records: gpd.GeoDataFrame  # of all species, placed on the grid
+    values: np.ndarray  # one column for each of those records
+    effort: np.ndarray  # likewise
+    settings: Settings
+
+    @classmethod
+    def sample(cls, records: gpd.GeoDataFrame, layers: Layers, settings: Settings) -> Self:
+        records = locate(records, layers, settings.max_uncertainty).reset_index(drop=True)
+        given = given_cells(layers, settings)
+        probes = np.concatenate([records["cell"].to_numpy(), given])
+        layers, census = _census_of_useful(layers, settings, probes)
+        layers = _noting_possible_classes(layers, census, settings)
+        values, given_values = np.split(census.probed_values, [len(records)], axis=1)
+
+        outside = np.isnan(values).all(axis=0)
+        records.loc[outside & (records["fate"] == Fate.USED), "fate"] = Fate.OUTSIDE_AREA.value
+        if settings.snap:
+            with layers:
+                records = snap(records, layers, settings.snap)
+                moved = outside & (records["fate"] == Fate.USED).to_numpy()
+                values[:, moved] = layers.values_at(records["cell"][moved])
+        records["missing_layers"] = missing_layers(np.isnan(values), layers.names)
+
+        background = choose_background(layers, census, given, given_values, settings)
+        effort = effort_at(layers, records["cell"].to_numpy(), settings)
+        records.loc[(effort == 0) & (records["fate"] == Fate.USED), "fate"] = Fate.NO_EFFORT.value
+        return cls(layers, census, background, records, values, effort, settings)
+
+    def around(self, species: str, km: float) -> Self:
+        """The part of the study area within a distance of one species' records."""
+        own = self.records[(self.records["species"] == species) & self._usable]
+        if own.empty:
+            return self
+        layers = self.layers.narrowed(buffer_area(own.geometry, km))
+        records = self.records.drop(columns=["cell", "snapped_metres"], errors="ignore")
+        return self.sample(records, layers, self.settings)
+
+    @property
+    def _usable(self) -> np.ndarray:
+        return (self.records["fate"] == Fate.USED).to_numpy()
+
+    @cached_property
+    def rows_of(self) -> dict[str, np.ndarray]:
+        return rows_by_species(self.records)
+
+    def filled(self, radius: int) -> Self:
+        """With the values' gaps filled from neighbouring cells."""
+        if radius not in self._filled:
+            cells = np.concatenate([self.background.cells, self.records["cell"][self._usable]])
+            found = filled_values_at(self.layers, cells, radius)
+            values, size = self.values.copy(), len(self.background.cells)
+            values[:, self._usable] = found[:, size:]
+            background = replace(self.background, values=found[:, :size])
+            self._filled[radius] = replace(self, background=background, values=values)
+        return self._filled[radius]
+
+    @cached_property
+    def _filled(self) -> dict[int, Self]:
+        return {}
+
+    def doubtful_gap(self) -> str | None:
+        """The largest gap that the records cannot tell from sea, in words, if there is one."""
+        if self._usable.sum() < self.settings.min_records:
+            return None
+        cells = 1 - self.census.known / self.census.cells
+        held = np.isnan(self.values[:, self._usable]).sum(axis=1)
+        doubtful = (cells > DOUBTFUL_AREA) & (held < DOUBTFUL_RECORDS * self._usable.sum())
+        if not doubtful.any():
+            return None
+        layer = np.where(doubtful, cells, 0).argmax()
+        name, count = self.layers.names[layer], held[layer]
+        records = f"only {count} of the {self._usable.sum():,} records" if count else "no record"
+        return (
+            f"{cells[layer]:.0%} of the area lacks {name} and holds {records}. Records cannot tell "
+            f"sea from unsurveyed land. If the species cannot live there, give --area {name} (or a "
+            "polygon file); to map it all, give --area all."
+        )
+
+    def require_records(self) -> None:
+        if not self._usable.any():
+            with self.layers:
+                raise InputError(explain_no_records(self.records, self.layers))
+
+    def require_clear_area(self) -> None:
+        if not self.layers.area_given and (doubt := self.doubtful_gap()):
+            raise InputError(doubt)
+
+
+def _census_of_useful(
+    layers: Layers, settings: Settings, probes: np.ndarray
+) -> tuple[Layers, Census]:
+    census = take_census(layers, settings.background, settings.seed, probes)
+    if not census.cells:
+        raise InputError("No layer has a value in the study area. Check the layers and --area.")
+    useful = census.high > census.low
+    if useful.all():
+        return layers, census
+    if not useful.any():
+        raise InputError(
+            f"Every layer ({', '.join(layers.names)}) is constant or empty in the study area, so "
+            "there is nothing to fit. Check the layers and --area."
+        )
+    for layer in np.flatnonzero(~useful):
+        why = f"constant ({census.low[layer]:g})" if census.known[layer] else "empty"
+        layers = layers.with_note(f"Dropped {layers.names[layer]}: it is {why} in the study area.")
+    # Cells that had only those layers leave the study area, so it is counted again.
+    kept = layers.select(name for name, keep in zip(layers.names, useful, strict=True) if keep)
+    return kept, take_census(kept, settings.background, settings.seed, probes)
+
+
+def _noting_possible_classes(layers: Layers, census: Census, settings: Settings) -> Layers:
+    for name, row in zip(layers.names, census.background_values, strict=True):
+        if name not in (*layers.categorical, *settings.continuous):
+            codes = np.unique(row[~np.isnan(row)])
+            if 2 < len(codes) <= FEW_CODES and (codes % 1 == 0).all():
+                layers = layers.with_note(
+                    f"{name} is taken as a measurement, but holds only {len(codes)} whole numbers. "
+                    f"If they are classes, add --categorical {name}."
+                )
+    return layers
+
+
+def rows_by_species(records: gpd.GeoDataFrame) -> dict[str, np.ndarray]:
+    """Each species' rows. Nameless ones go with the species, if there is only one."""
+    rows = records.groupby("species").indices
+    return dict.fromkeys(rows, np.arange(len(records))) if len(rows) == 1 else rows
+
+
+def missing_layers(gaps: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+    """For each record, the layers that it lacks; none for a record that has no cell."""
+    patterns, pattern = find_patterns(gaps)
+    lists = ["" if lacks.all() else ", ".join(np.array(names)[lacks]) for lacks in patterns]
+    return np.array(lists, object)[pattern]

@@ -1,0 +1,50 @@
+"""A run over several species: their folders, their failures, and the rows that none holds."""
+
+from itertools import count
+from pathlib import Path
+
+import geopandas as gpd
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.geopackage import write_records
+from sdm_maxent.report.qgis.projects import write_styles
+from sdm_maxent.study.data.training import TooFewRecords
+from sdm_maxent.study.results.folders import safe_names
+from sdm_maxent.study.results.jobs import Results
+
+
+def species_folders(names: list[str], out: Path) -> dict[str, Path]:
+    return {name: out / folder for name, folder in safe_names(names, out).items()}
+
+
+def failure_in_words(species: str, error: Exception) -> str:
+    return str(error) if species in str(error) else f"{species}: {error}"
+
+
+def account_for_the_rest(
+    records: gpd.GeoDataFrame, results: Results[str], out: Path, overwrite: bool
+) -> None:
+    """Write or count the rows that no species' folder holds. With no folder at all, give up."""
+    if not results.summaries:
+        why, *others = (failure_in_words(*each) for each in results.failures.items())
+        lead = f"None of the {len(others) + 1} species could be fitted. " if others else ""
+        raise InputError(lead + why)
+    names = records["species"]
+    if names.nunique() == 1:
+        return
+    done = names.isin([*results.summaries])
+    records = records.assign(fate=records["fate"].copy())
+    for error in results.failures.values():
+        if isinstance(error, TooFewRecords) and error.records is not None:
+            records.loc[error.records.index, "fate"] = error.records["fate"]
+    rest = records[names.isna() | names.isin([*results.failures])]
+    if unasked := len(records) - done.sum() - len(rest):
+        results.notes.append(f"Rows of species that --species left out: {unasked:,}.")
+    if len(rest):
+        paths = (out / f"other-records{f'-{n}' if n > 1 else ''}.gpkg" for n in count(1))
+        path = next(path for path in paths if overwrite or not path.exists())
+        fates = rest["fate"].replace(Fate.USED.value, Fate.NOT_MODELLED.value)
+        write_records(rest.assign(fate=fates), path)
+        write_styles(path)
+        results.notes.append(f"{path} has the rows of no species or of failed ones: {len(rest):,}.")

@@ -1,0 +1,45 @@
+"""What each command's summary.json holds. Workflows write it; reports and messages read it."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NotRequired, TypedDict
+
+Summary = Mapping[str, Any]  # of any command
+
+
+class Closing(TypedDict):
+    """How a result was made."""
+
+    settings: dict[str, Any]
+    seed: int
+    inputs: dict[str, str]  # each file's checksum
+    versions: dict[str, str]
+
+
+class RecordCounts(TypedDict):
+    read: int
+    used: int
+    partial: int  # used, in a cell that lacks a layer
+    fates: dict[str, int]
+
+
+class LayerFacts(TypedDict):
+    type: str
+    missing_cells: NotRequired[int]
+    missing_records: NotRequired[int]
+
+
+class MapFacts(TypedDict, total=False):
+    """What comes of mapping. A model of SWD tables has none of it."""
+
+    cells: dict[str, int]
+    mapped_km2: float
+    suitable_km2: float | None
+    novel_km2: float
+    novel_km2_by_layer: dict[str, float]
+
+
+def to_json(summary: Any) -> str:
+    """Strict JSON, in which a score that could not be computed is null."""
+    loose = json.dumps(summary, default=lambda value: value.tolist())
+    return json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2) + "\n"

@@ -1,0 +1,27 @@
+from typing import Any, NotRequired, TypedDict
+
+from sdm_maxent.summaries import Closing, LayerFacts, MapFacts, RecordCounts
+
+
+class ModelFacts(TypedDict):
+    features: str
+    regularization: float
+    entropy: float
+    coefficients: dict[str, float]
+    gap_terms: dict[str, float]
+    tuning: list[dict[str, Any]] | None
+
+
+class FitSummary(MapFacts, Closing):
+    species: str
+    folder: str
+    records: RecordCounts
+    background: dict[str, Any]
+    layers: dict[str, LayerFacts]
+    model: ModelFacts
+    threshold: float
+    threshold_rule: str | float
+    scores: dict[str, float]
+    notes: list[str]
+    verdict: NotRequired[dict[str, str]]  # these two come with the evaluation
+    validation: NotRequired[dict[str, Any]]
