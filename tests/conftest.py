@@ -1,4 +1,7 @@
 import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -45,3 +48,17 @@ def cli(capsys):
         return SimpleNamespace(status=status, out=captured.out, err=captured.err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def cases(shared, tmp_path_factory):
+    """The folder of each case in ../shared/cases, written once."""
+    folder = tmp_path_factory.mktemp("cases")
+    subprocess.run([sys.executable, shared.parent / "cases" / "make.py", folder], check=True)
+    return folder
+
+
+@pytest.fixture
+def case(cases, tmp_path, monkeypatch):
+    """Work in a copy of the case of this name."""
+    return lambda name: monkeypatch.chdir(shutil.copytree(cases / name, tmp_path / name))

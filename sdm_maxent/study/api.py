@@ -10,9 +10,9 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.maps.painting import SuitabilityMap, write_maps
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.study.data.inputs import one_species
 from sdm_maxent.study.data.on_rasters import Rasters
 from sdm_maxent.study.data.projected import layers_for
+from sdm_maxent.study.data.records import one_species
 from sdm_maxent.study.data.training import Training
 from sdm_maxent.study.results.notes import fit_notes
 from sdm_maxent.study.settings import Settings
@@ -43,7 +43,7 @@ def build_problem(records: Any, layers: Any, **settings: Any) -> Problem:
     """
     chosen = _settings(settings, "fit")
     sample = training_for(records, layers, chosen).sample("aware-single")
-    return sample.informed.problem(Recipe(chosen.features, chosen.regularization))
+    return sample.informed.problem(Recipe(chosen.features or "auto", chosen.regularization or 1.0))
 
 
 def predict_map(

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from enum import IntEnum
@@ -17,6 +18,7 @@ THRESHOLD_RULES = (
     *("max-sss", "equal-ss", "min-presence", "10-percentile"),
     *("cumulative-1", "cumulative-5", "cumulative-10", "balance", "entropy"),
 )
+TUNING_RULES = ("auc", "omission", "aicc")
 FOLDS = ("folds", "fold_count", "fold_column")
 
 FIT = ("fit",)
@@ -52,6 +54,7 @@ _records = partial(_setting, group="records", commands=WITH_RECORDS, stage=Stage
 _placing = partial(_records, stage=Stage.SAMPLING)
 _layers = partial(_setting, group="layers and study area", commands=EVERY, stage=Stage.OPENING)
 _types = partial(_layers, (), "NAME", commands=WITH_RECORDS, tables=True)
+_choosing = partial(_layers, commands=WITH_RECORDS, stage=Stage.SAMPLING, tables=True)
 _model = partial(_setting, group="model", commands=MODELLING, stage=Stage.FITTING, tables=True)
 _drawing = partial(_model, commands=WITH_RECORDS, stage=Stage.SAMPLING)
 _bias = partial(_placing, None, "FILE", group="sampling bias", commands=MODELLING)
@@ -60,6 +63,7 @@ _folds = partial(_evaluation, commands=MODELLING)
 _extra = partial(_evaluation, extra=True)
 _projection = partial(_setting, group="projection", commands=PREDICT, stage=Stage.FITTING)
 _output = partial(_model, group="output")
+_mapping = partial(_output, commands=(*FIT, *PREDICT), tables=False, extra=True)
 
 
 @dataclass(frozen=True)
@@ -72,9 +76,23 @@ class Settings:
     species_column: str | None = _records(None, "NAME", "the column of species names")
     x_column: str | None = _records(None, "NAME", "the column of longitudes or eastings")
     y_column: str | None = _records(None, "NAME", "the column of latitudes or northings")
+    presence_column: str | None = _records(
+        None, "NAME", "the column whose zeros are not presences, or 'none' if there is none"
+    )
     occurrence_crs: Any = _records(None, "CRS", "the CRS of records that carry none", tables=True)
+    years: str | None = _records(None, "FROM-TO", "use only the records of these years")
+    months: str | None = _records(None, "FROM-TO", "use only these months; 11-2 is November on")
+    only: tuple[str, ...] = _records((), "COLUMN=VALUE", "use only the rows that have this value")
+    exclude: tuple[str, ...] = _records((), "COLUMN=VALUE", "leave out the rows with this value")
+    keep_flagged: bool = _records(
+        False, "", "also use records flagged as fossil, captive, rejected or misplaced"
+    )
     max_uncertainty: float | None = _placing(
-        None, "METRES", "drop records whose coordinates are less certain than this", least=0
+        None,
+        "METRES",
+        "leave out records whose coordinates are less certain than this (default: 10 km or two "
+        "cells, whichever is more)",
+        least=0,
     )
     snap: float = _placing(
         0.0, "METRES", "move records this near the study area to its nearest cell", least=0
@@ -86,6 +104,17 @@ class Settings:
         3, "N", "the fewest records for a species", least=2, group="records", commands=WITH_RECORDS
     )
 
+    layer: tuple[str, ...] = _layers(
+        (), "NAME", "use only these layers or bands; * is a wildcard", tables=True
+    )
+    rename: tuple[str, ...] = _layers((), "OLD=NEW", "give a layer another name as it is read")
+    nodata: tuple[str, ...] = _layers(
+        (), "[NAME=]VALUE", "a value that marks a gap; NAME=none says that a suspect value is data"
+    )
+    max_vif: float | None = _choosing(
+        None, "X", "drop collinear layers until no variance inflation is above this", above=1
+    )
+    keep_layer: tuple[str, ...] = _choosing((), "NAME", "a layer that --max-vif may not drop")
     categorical: tuple[str, ...] = _types("this layer holds classes")
     continuous: tuple[str, ...] = _types("this layer holds measurements")
     layer_crs: Any = _layers(None, "CRS", "the CRS of layers that carry none")
@@ -106,10 +135,23 @@ class Settings:
     )
 
     missing: str = _model(DEFAULT, "METHOD", "how gaps are handled", commands=FIT, choices=METHODS)
-    features: str = _model(
-        "auto", "lqpht", "feature classes: linear, quadratic, product, hinge, threshold"
+    neighbours: bool = _model(
+        True,
+        "",
+        "let 'aware' use what nearby cells show about a gap",
+        commands=("inspect", *FIT),
+        tables=False,
     )
-    regularization: float = _model(1.0, "X", "a multiplier on every beta", above=0)
+    averaging: bool = _model(True, "", "average fits on halves of the layers; off is plain Maxent")
+    # These two have no default here, so that --tune can tell a value that the user set.
+    features: str | None = _model(
+        None,
+        "lqpht",
+        "feature classes: linear, quadratic, product, hinge, threshold (default: auto)",
+    )
+    regularization: float | None = _model(
+        None, "X", "a multiplier on every beta (default: 1)", above=0
+    )
     background: int = _drawing(10000, "N", "background cells", least=2, most=10**7, tables=False)
     clamp: bool = _model(
         True, "", "hold values beyond the training range at its edge", commands=FIT
@@ -120,7 +162,9 @@ class Settings:
     seed: int = _drawing(0, "N", "governs every random choice", least=0)
 
     bias: Any = _bias("a raster of relative sampling effort")
-    target_group: Any = _bias("records of species collected the same way, as the background")
+    target_group: Any = _bias(
+        "records of species collected the same way, as the background; or 'records' for your own"
+    )
     background_points: Any = _bias("your own background points")
 
     folds: str = _folds("auto", "METHOD", "how records are held out", choices=FOLD_METHODS)
@@ -136,6 +180,11 @@ class Settings:
         commands=(*FIT, *PREDICT),
     )
     tune: bool = _evaluation(False, "", "choose features and regularization by cross-validation")
+    tune_by: str = _evaluation("auc", "RULE", "the score that --tune goes by", choices=TUNING_RULES)
+    tune_features: tuple[str, ...] = _evaluation((), "LIST", "the classes to try, such as l,lq,lqh")
+    tune_regularization: tuple[str, ...] = _evaluation(
+        (), "LIST", "the multipliers to try, such as 0.5,1,2"
+    )
     jackknife: bool = _extra(False, "", "refit without each layer, and with it alone")
     bootstrap: int = _extra(0, "N", "refit on N resamples of the records", least=0, most=1000)
     null_models: int = _extra(0, "N", "test against N random-record models", least=0, most=10000)
@@ -150,10 +199,23 @@ class Settings:
         extra=True,
     )
     without: tuple[str, ...] = _projection((), "NAME", "refit without this layer", tables=True)
+    unchanged: tuple[str, ...] = _projection((), "NAME", "take this layer from the present")
+    dispersal: float | None = _projection(
+        None, "KM", "gains farther than this from present habitat are out of reach", least=0
+    )
     trust_units: bool = _projection(False, "", "go on even if a layer seems to be in other units")
 
     map_only: bool = _output(
         False, "", "skip evaluation, figures and report", commands=(*FIT, *PREDICT)
+    )
+    zones: Any = _mapping(None, "FILE", "polygons, such as reserves, to give the habitat of each")
+    zone_column: str | None = _mapping(None, "NAME", "the column of the zones' names")
+    exact_records: bool = _mapping(
+        False,
+        "",
+        "show the records' exact places in pages and figures",
+        commands=WITH_RECORDS,
+        extra=False,
     )
     lambdas: bool = _output(False, "", "also write Maxent's .lambdas file", commands=FIT)
     overwrite: bool = _output(
@@ -176,10 +238,9 @@ class Settings:
     def __post_init__(self) -> None:
         for setting in fields(self):
             object.__setattr__(self, setting.name, _checked(setting, getattr(self, setting.name)))
-        if self.features.lower() != "auto" and not set() < set(self.features.lower()) <= {*"lqpht"}:
-            raise InputError(
-                f"features must be 'auto' or letters of 'lqpht', not {self.features!r}."
-            )
+        for letters in (*self.tune_features, *[self.features] * (self.features is not None)):
+            if not re.fullmatch("(?i)auto|[lqpht]+", str(letters)):
+                raise InputError(f"features must be 'auto' or letters of 'lqpht', not {letters!r}.")
         ways = ("bias", "target_group", "background_points")
         if len(given := [name for name in ways if getattr(self, name) is not None]) > 1:
             raise InputError(f"Give only one of {' and '.join(map(option, given))}.")
@@ -253,15 +314,23 @@ def _checked(setting: Field[Any], value: Any) -> Any:
         return value
     if kind == tuple[str, ...]:
         several = isinstance(value, Iterable) and not isinstance(value, str)
+        if isinstance(value, Mapping) and "=" in rules["metavar"]:
+            value = [f"{name}={each}" for name, each in value.items()]
         names = tuple(value) if several else () if value is None else (value,)
-        if not all(isinstance(name, str) for name in names):
+        if not all(
+            isinstance(name, str if rules["metavar"] == "NAME" else str | Real) for name in names
+        ):
             raise refuse("a name or a list of names")
-        return names
+        if rules["metavar"] == "LIST":
+            names = tuple(re.findall(r"[^,\s]+", ",".join(map(str, names))))
+        return tuple(map(str, names))
     if kind is bool:
         if value not in (True, False):
             raise refuse("true or false")
         return bool(value)
     if kind in (str, str | None):
+        if rules["metavar"] == "FROM-TO" and isinstance(value, Integral | list | tuple):
+            value = "-".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
         if not isinstance(value, str):
             raise refuse("text")
         if value not in rules.get("choices", (value,)):

@@ -19,8 +19,9 @@ from sdm_maxent.study.batch.batches import Share
 from sdm_maxent.study.batch.stamps import fingerprint
 from sdm_maxent.study.batch.study import Study, concerning
 from sdm_maxent.study.data.background import effort_at, given_cells
-from sdm_maxent.study.data.inputs import read_layers, read_records
-from sdm_maxent.study.data.region import Region, rows_by_species
+from sdm_maxent.study.data.layers import read_layers
+from sdm_maxent.study.data.records import read_records, rows_by_species
+from sdm_maxent.study.data.region import Region
 from sdm_maxent.study.results.provenance import checksums, input_files
 from sdm_maxent.study.settings import FILES, Settings, Stage
 

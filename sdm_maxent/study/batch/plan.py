@@ -13,7 +13,7 @@ from sdm_maxent.study.batch.batches import Task
 from sdm_maxent.study.batch.grounds import WHOLE, Ground, Grounds
 from sdm_maxent.study.batch.stamps import Stamp, fingerprint
 from sdm_maxent.study.batch.study import CURRENT, RICHNESS, Study, Variation, concerning
-from sdm_maxent.study.data.inputs import chosen_species
+from sdm_maxent.study.data.records import chosen_species
 from sdm_maxent.study.results.folders import safe_names
 from sdm_maxent.study.settings import Settings
 

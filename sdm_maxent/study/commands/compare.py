@@ -29,9 +29,8 @@ from sdm_maxent.records.geopackage import write_records
 from sdm_maxent.report.pages.compare import write_compare_page
 from sdm_maxent.report.words.method_advice import verdict_in_words
 from sdm_maxent.sampling.shifted_gaps import cut_values
-from sdm_maxent.study.data.inputs import one_species
 from sdm_maxent.study.data.on_rasters import Rasters, RasterTraining
-from sdm_maxent.study.data.training import record_counts
+from sdm_maxent.study.data.records import one_species, record_counts
 from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import Results, run_jobs
 from sdm_maxent.study.results.notes import fit_notes
@@ -177,7 +176,7 @@ class Comparison:
                 "by_layer": self.by_layer,
             },
             "notes": fit_notes(training, self.models[DEFAULT]),
-            **closing(training.settings, "compare", self.inputs),
+            **closing(training.settings_of(self.models[DEFAULT]), "compare", self.inputs),
         }
         summary["verdict"] |= verdict_in_words(summary)
         write_csv(draft / "comparison.csv", _table(summary))

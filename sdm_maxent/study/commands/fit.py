@@ -13,7 +13,8 @@ from sdm_maxent.records.geopackage import write_records
 from sdm_maxent.records.swd import is_swd
 from sdm_maxent.study.data.on_rasters import Rasters, RasterTraining
 from sdm_maxent.study.data.on_tables import Tables
-from sdm_maxent.study.data.training import Source, Training, record_counts
+from sdm_maxent.study.data.records import record_counts
+from sdm_maxent.study.data.training import Source, Training
 from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import Results, run_jobs
 from sdm_maxent.study.results.notes import fit_notes, lookalike_notes
@@ -95,7 +96,7 @@ class SpeciesFit:
             },
             "scores": {"regularized_gain": model.gain_},
             "notes": fit_notes(training, model),
-            **closing(training.settings, "fit", self.inputs()),
+            **closing(training.settings_of(model), "fit", self.inputs()),
         }
         if self.assessment:
             self.assessment.finish(draft, totals, summary)

@@ -15,8 +15,8 @@ from sdm_maxent.records.fates import Fate
 from sdm_maxent.report.words.gap_advice import COLLINEAR, advise
 from sdm_maxent.sampling.gap_survey import GapSurvey, survey_gaps
 from sdm_maxent.sampling.placement import explain_no_records
-from sdm_maxent.sampling.thinning import thin
 from sdm_maxent.study.data.on_rasters import Rasters
+from sdm_maxent.study.data.records import record_notes
 from sdm_maxent.study.data.region import Region
 from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import run_job
@@ -48,7 +48,7 @@ def inspect(
     names, region = source.species, source.region
     fates, species = region.records["fate"].copy(), {}
     for name in names:
-        own = thin(region.records.iloc[region.rows_of[name]], settings.thin, settings.seed)
+        own = region.sifted(name, settings)
         fates.update(own["fate"])
         species[name] = _count(own["fate"], region)
     if settings.species:
@@ -68,7 +68,7 @@ def inspect(
         **_costs(region, survey, np.isnan(region.values[:, used])),
         **_associations(region),
         "sketch": _sketch(survey.sketch),
-        "notes": list(region.layers.notes),
+        "notes": [*record_notes(region.records), *region.layers.notes],
         "advice": [],
         **closing(settings, "inspect", checksums(files)),
     }

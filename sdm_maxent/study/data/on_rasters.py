@@ -12,9 +12,9 @@ from sdm_maxent.models.about import About
 from sdm_maxent.models.sample import Sample
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.sampling.placement import check_axes, explain_no_records, settle_crs
-from sdm_maxent.sampling.thinning import thin
 from sdm_maxent.sampling.units import landmarks
-from sdm_maxent.study.data.inputs import chosen_species, read_layers, read_records
+from sdm_maxent.study.data.layers import read_layers
+from sdm_maxent.study.data.records import chosen_species, read_records
 from sdm_maxent.study.data.region import Region
 from sdm_maxent.study.data.training import Training
 from sdm_maxent.study.settings import Settings
@@ -61,7 +61,7 @@ class RasterTraining(Training):
         if settings.buffer:
             region = region.around(species, settings.buffer)
         region.require_clear_area()
-        records = thin(region.records.iloc[region.rows_of[species]], settings.thin, settings.seed)
+        records = region.sifted(species, settings)
         used = records[records["fate"] == Fate.USED].sort_values("cell").index.to_numpy()
         return cls(species, settings, records, used, region)
 

@@ -15,8 +15,7 @@ from sdm_maxent.models.sample import Sample
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.records.points import coordinates_of
 from sdm_maxent.records.swd import SwdTable
-from sdm_maxent.study.data.inputs import chosen_species
-from sdm_maxent.study.data.region import missing_layers, rows_by_species
+from sdm_maxent.study.data.records import chosen_species, missing_layers, rows_by_species
 from sdm_maxent.study.data.training import Training
 from sdm_maxent.study.settings import Settings, option
 

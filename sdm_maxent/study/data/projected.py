@@ -8,7 +8,7 @@ from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.rasters.grid import LONLAT
 from sdm_maxent.rasters.layers import Layers, open_layers
 from sdm_maxent.sampling.units import check_units
-from sdm_maxent.study.data.inputs import read_layers
+from sdm_maxent.study.data.layers import read_layers
 from sdm_maxent.study.settings import Settings
 
 

@@ -7,20 +7,20 @@ from typing import Self
 import geopandas as gpd
 import numpy as np
 
-from sdm_maxent.core.patterns import find_patterns
 from sdm_maxent.errors import InputError
 from sdm_maxent.rasters.areas.area import buffer_area
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.sampling.census import Census, filled_values_at, take_census
-from sdm_maxent.sampling.placement import explain_no_records, locate
+from sdm_maxent.sampling.census import Census, filled_values_at
+from sdm_maxent.sampling.placement import explain_no_records
 from sdm_maxent.sampling.snapping import snap
 from sdm_maxent.study.data.background import Background, choose_background, effort_at, given_cells
+from sdm_maxent.study.data.layers import chosen_layers
+from sdm_maxent.study.data.records import located, missing_layers, rows_by_species, sifted
 from sdm_maxent.study.settings import Settings
 
 # A gap this large that holds this few of the records may be sea, or may be unsurveyed land.
 DOUBTFUL_AREA, DOUBTFUL_RECORDS = 0.25, 0.05
-FEW_CODES = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +35,10 @@ class Region:
 
     @classmethod
     def sample(cls, records: gpd.GeoDataFrame, layers: Layers, settings: Settings) -> Self:
-        records = locate(records, layers, settings.max_uncertainty).reset_index(drop=True)
+        records = located(records, layers, settings)
         given = given_cells(layers, settings)
         probes = np.concatenate([records["cell"].to_numpy(), given])
-        layers, census = _census_of_useful(layers, settings, probes)
-        layers = _noting_possible_classes(layers, census, settings)
+        layers, census = chosen_layers(layers, settings, probes)
         values, given_values = np.split(census.probed_values, [len(records)], axis=1)
 
         outside = np.isnan(values).all(axis=0)
@@ -72,6 +71,10 @@ class Region:
     @cached_property
     def rows_of(self) -> dict[str, np.ndarray]:
         return rows_by_species(self.records)
+
+    def sifted(self, species: str, settings: Settings) -> gpd.GeoDataFrame:
+        rows = self.rows_of[species]
+        return sifted(self.records.iloc[rows], self.values[:, rows], self.layers, settings)
 
     def filled(self, radius: int) -> Self:
         """With the values' gaps filled from neighbouring cells."""
@@ -114,50 +117,3 @@ class Region:
     def require_clear_area(self) -> None:
         if not self.layers.area_given and (doubt := self.doubtful_gap()):
             raise InputError(doubt)
-
-
-def _census_of_useful(
-    layers: Layers, settings: Settings, probes: np.ndarray
-) -> tuple[Layers, Census]:
-    census = take_census(layers, settings.background, settings.seed, probes)
-    if not census.cells:
-        raise InputError("No layer has a value in the study area. Check the layers and --area.")
-    useful = census.high > census.low
-    if useful.all():
-        return layers, census
-    if not useful.any():
-        raise InputError(
-            f"Every layer ({', '.join(layers.names)}) is constant or empty in the study area, so "
-            "there is nothing to fit. Check the layers and --area."
-        )
-    for layer in np.flatnonzero(~useful):
-        why = f"constant ({census.low[layer]:g})" if census.known[layer] else "empty"
-        layers = layers.with_note(f"Dropped {layers.names[layer]}: it is {why} in the study area.")
-    # Cells that had only those layers leave the study area, so it is counted again.
-    kept = layers.select(name for name, keep in zip(layers.names, useful, strict=True) if keep)
-    return kept, take_census(kept, settings.background, settings.seed, probes)
-
-
-def _noting_possible_classes(layers: Layers, census: Census, settings: Settings) -> Layers:
-    for name, row in zip(layers.names, census.background_values, strict=True):
-        if name not in (*layers.categorical, *settings.continuous):
-            codes = np.unique(row[~np.isnan(row)])
-            if 2 < len(codes) <= FEW_CODES and (codes % 1 == 0).all():
-                layers = layers.with_note(
-                    f"{name} is taken as a measurement, but holds only {len(codes)} whole numbers. "
-                    f"If they are classes, add --categorical {name}."
-                )
-    return layers
-
-
-def rows_by_species(records: gpd.GeoDataFrame) -> dict[str, np.ndarray]:
-    """Each species' rows. Nameless ones go with the species, if there is only one."""
-    rows = records.groupby("species").indices
-    return dict.fromkeys(rows, np.arange(len(records))) if len(rows) == 1 else rows
-
-
-def missing_layers(gaps: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-    """For each record, the layers that it lacks; none for a record that has no cell."""
-    patterns, pattern = find_patterns(gaps)
-    lists = ["" if lacks.all() else ", ".join(np.array(names)[lacks]) for lacks in patterns]
-    return np.array(lists, object)[pattern]

@@ -1,6 +1,7 @@
 """One species' records and background, ready to fit, whether from rasters or from tables."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,7 +18,7 @@ from sdm_maxent.models.sample import Sample
 from sdm_maxent.records.coordinates import to_text
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.study.settings import Settings
-from sdm_maxent.summaries import LayerFacts, RecordCounts
+from sdm_maxent.summaries import LayerFacts
 
 
 class Source(Protocol):
@@ -76,8 +77,8 @@ class Training(ABC):
         sample = self.sample(missing)
         model = Maxent(
             missing,
-            settings.features,
-            settings.regularization,
+            settings.features or "auto",
+            settings.regularization or 1.0,
             np.array(sample.names)[sample.categorical].tolist(),
             settings.clamp,
             settings.seed,
@@ -91,6 +92,12 @@ class Training(ABC):
             return tune(model, **fixed)
         model.about_ = replace(model.about_, threshold=threshold(model))
         return model
+
+    def settings_of(self, model: Maxent) -> Settings:
+        """The settings as they were used: with what defaults or tuning chose."""
+        used = copy(self.settings)  # `replace` would refuse both beside --tune
+        vars(used).update(features=model.features, regularization=model.regularization)
+        return used
 
     def fates(self, model: Maxent) -> gpd.GeoDataFrame:
         """The species' records once the model is fitted, with its suitability at each used one."""
@@ -137,13 +144,3 @@ class Training(ABC):
 
     def _why_so_few(self) -> str:
         return ""
-
-
-def record_counts(records: gpd.GeoDataFrame) -> RecordCounts:
-    used = records["fate"] == Fate.USED
-    return {
-        "read": len(records),
-        "used": used.sum().item(),
-        "partial": (used & (records["missing_layers"] != "")).sum().item(),
-        "fates": records["fate"].value_counts().to_dict(),
-    }

@@ -17,8 +17,8 @@ from sdm_maxent.maps.derived import BinaryMap, NoveltyMap, UncertaintyMap
 from sdm_maxent.maps.painting import Map, Totals
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.report.pages.fit import write_fit_report
-from sdm_maxent.study.data.inputs import chosen_species
 from sdm_maxent.study.data.on_rasters import RasterTraining
+from sdm_maxent.study.data.records import chosen_species
 from sdm_maxent.study.data.region import Region
 from sdm_maxent.study.data.survey import Survey
 from sdm_maxent.study.data.training import Training

@@ -8,6 +8,7 @@ import numpy as np
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.sampling.snapping import snap_suggestion
 from sdm_maxent.study.data.on_rasters import RasterTraining
+from sdm_maxent.study.data.records import record_notes
 from sdm_maxent.study.data.training import Training
 
 NOTICEABLE_GAP_TERM = 0.05
@@ -15,9 +16,10 @@ MUCH_UNSEEN = 0.1  # share of the study area
 
 
 def fit_notes(training: Training, model: Maxent) -> list[str]:
-    if not isinstance(training, RasterTraining):
-        return [*_on_the_model(training, model)]
-    return [*training.region.layers.notes, *_on_the_model(training, model), *_on_records(training)]
+    notes = [*record_notes(training.records), *_on_the_model(training, model)]
+    if isinstance(training, RasterTraining):
+        notes = [*training.region.layers.notes, *notes, *_on_records(training)]
+    return notes
 
 
 def unseen_share(training: Training, model: Maxent) -> float:

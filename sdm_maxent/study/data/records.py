@@ -1,0 +1,90 @@
+"""The records that the settings describe: read, placed and chosen."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+
+from sdm_maxent.core.patterns import find_patterns
+from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.occurrences import read_occurrences
+from sdm_maxent.sampling.placement import locate
+from sdm_maxent.sampling.thinning import thin
+from sdm_maxent.study.settings import Settings
+from sdm_maxent.summaries import RecordCounts
+
+
+def read_records(source: Any, settings: Settings, keep: Iterable[str] = ()) -> gpd.GeoDataFrame:
+    return read_occurrences(
+        source,
+        occurrence_crs=settings.occurrence_crs,
+        species_column=settings.species_column,
+        x_column=settings.x_column,
+        y_column=settings.y_column,
+        keep=[*keep, *filter(None, [settings.fold_column])],
+    )
+
+
+def chosen_species(records: gpd.GeoDataFrame, settings: Settings) -> list[str]:
+    """The species asked for, or all. An underscore may stand for a space, and the reverse."""
+    names = sorted(records["species"].dropna().unique())
+    chosen = []
+    for asked in settings.species:
+        alike = [name for name in names if name.replace("_", " ") == asked.replace("_", " ")]
+        if asked not in names and len(alike) != 1:
+            raise unknown_name("species", asked, names)
+        chosen.append(asked if asked in names else alike[0])
+    return sorted(set(chosen)) or names
+
+
+def one_species(records: gpd.GeoDataFrame, settings: Settings) -> str:
+    first, *others = chosen_species(records, settings)
+    if others:
+        raise InputError(
+            f"The records hold {len(others) + 1} species, and this takes one. Choose it with "
+            f"--species, or species={first!r} in Python."
+        )
+    return first
+
+
+def located(records: gpd.GeoDataFrame, layers: Layers, settings: Settings) -> gpd.GeoDataFrame:
+    """All the records with their cells, numbered from 0."""
+    return locate(records, layers, settings.max_uncertainty).reset_index(drop=True)
+
+
+def sifted(
+    records: gpd.GeoDataFrame, values: np.ndarray, layers: Layers, settings: Settings
+) -> gpd.GeoDataFrame:
+    """One species' located records with their last fates. `values` has a column for each."""
+    return thin(records, settings.thin, settings.seed)
+
+
+def record_notes(records: gpd.GeoDataFrame) -> list[str]:
+    """What was guessed or noticed about the records."""
+    return list(records.attrs.get("notes", ()))
+
+
+def record_counts(records: gpd.GeoDataFrame) -> RecordCounts:
+    used = records["fate"] == Fate.USED
+    return {
+        "read": len(records),
+        "used": used.sum().item(),
+        "partial": (used & (records["missing_layers"] != "")).sum().item(),
+        "fates": records["fate"].value_counts().to_dict(),
+    }
+
+
+def rows_by_species(records: gpd.GeoDataFrame) -> dict[str, np.ndarray]:
+    """Each species' rows. Nameless ones go with the species, if there is only one."""
+    rows = records.groupby("species").indices
+    return dict.fromkeys(rows, np.arange(len(records))) if len(rows) == 1 else rows
+
+
+def missing_layers(gaps: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+    """For each record, the layers that it lacks; none for a record that has no cell."""
+    patterns, pattern = find_patterns(gaps)
+    lists = ["" if lacks.all() else ", ".join(np.array(names)[lacks]) for lacks in patterns]
+    return np.array(lists, object)[pattern]
