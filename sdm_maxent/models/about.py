@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from sdm_maxent.models.neighbours import Neighbours
+
 
 @dataclass(frozen=True)
 class FoldPlan:
@@ -28,6 +30,7 @@ class About:
     species: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # for the tags of its maps
     fill_radius: int = 0  # cells, for the spatial method
+    neighbours: Neighbours | None = None
     area_layer: str | None = None
     landmarks: Landmarks | None = None
     folds: FoldPlan = field(default_factory=FoldPlan)
