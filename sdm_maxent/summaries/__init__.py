@@ -27,6 +27,8 @@ class LayerFacts(TypedDict):
     type: str
     missing_cells: NotRequired[int]
     missing_records: NotRequired[int]
+    reach_cells: NotRequired[float]  # how deep into a gap it is estimated from its neighbours
+    tested_error: NotRequired[float | None]
 
 
 class MapFacts(TypedDict, total=False):
@@ -37,6 +39,13 @@ class MapFacts(TypedDict, total=False):
     suitable_km2: float | None
     novel_km2: float
     novel_km2_by_layer: dict[str, float]
+    area_unit: str  # "km2"; or "cells", which every *_km2 then counts, if the grid has no unit
+    thin_evidence_km2: float  # suitable, but without the layers that carry most of the model
+    unsampled_km2: float  # suitable, in conditions that a given background never reached
+    unsampled_mapped_km2: float  # all that lies in such conditions, suitable or not
+    coast: dict[str, Any]  # the `side` that is kept, and the gappy `cells_left_out` across it
+    patches: dict[str, float]  # `count` and `largest_km2`
+    zones: list[dict[str, Any]]  # the rows of zones.csv
 
 
 def to_json(summary: Any) -> str:

@@ -23,5 +23,6 @@ class FitSummary(MapFacts, Closing):
     threshold_rule: str | float
     scores: dict[str, float]
     notes: list[str]
+    collinearity: NotRequired[dict[str, Any]]
     verdict: NotRequired[dict[str, str]]  # these two come with the evaluation
     validation: NotRequired[dict[str, Any]]
