@@ -41,10 +41,10 @@ def _lines(summary: ProjectionSummary, out: Path) -> list[str]:
             "novelty.tif."
         )
     if change := summary.get("change"):
-        parts = (
-            f"{area_text(change[f'{name}_km2'])} {name}" for name in ("lost", "kept", "gained")
+        lines.append(
+            f"Range change: {area_text(change['lost_km2'])} lost, {area_text(change['kept_km2'])} "
+            f"kept, {area_text(change['gained_km2'])} gained."
         )
-        lines.append(f"Range change: {', '.join(parts)}.")
         lines.append(
             f"That is within the {area_text(change['compared_km2'])} that both maps cover."
         )

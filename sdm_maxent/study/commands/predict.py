@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ from sdm_maxent.study.results.provenance import checksums, closing, input_files
 from sdm_maxent.study.results.tables import write_csv
 from sdm_maxent.study.settings import Settings
 from sdm_maxent.summaries import Closing, Summary
-from sdm_maxent.summaries.projection import ProjectionSummary
+from sdm_maxent.summaries.projection import Change, ProjectionSummary
 
 
 class Projection:
@@ -116,7 +116,7 @@ class Projection:
                 raise InputError(
                     f"--present {self.settings.present} shares no cell with the layers."
                 )
-            summary["change"] = change
+            summary["change"] = cast(Change, change)
         return summary
 
 
