@@ -23,6 +23,7 @@ from sdm_maxent.rasters.extent import (
     spans_all_longitudes,
 )
 from sdm_maxent.rasters.grid import LONLAT, Grid, apply, reproject, same_crs
+from sdm_maxent.rasters.naming import composed
 from sdm_maxent.rasters.reading.bands import Band
 from sdm_maxent.rasters.reading.files import file_bands, usable_crs
 from sdm_maxent.rasters.reading.sources import RASTER_SUFFIXES
@@ -94,8 +95,8 @@ def read_area(area: Any, layers: Sequence[Band]) -> tuple[Area, list[str]]:
     if area == "all":
         return "all", []
     path = Path(area).expanduser()
-    if area in named or (str(area) in named and not path.exists()):
-        return named[str(area)], []
+    if (name := composed(str(area))) in named and (isinstance(area, str) or not path.exists()):
+        return named[name], []
     if not path.exists():
         nearest = unknown_name("file or layer", str(area), [*named, "all"])
         raise InputError(f"The study area cannot be found. {nearest}")

@@ -11,7 +11,6 @@ from rasterio.transform import Affine
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.limits import MAX_LAYERS
 from sdm_maxent.rasters.grid import LONLAT
 from sdm_maxent.rasters.reading.bands import Band, numbered
 from sdm_maxent.rasters.reading.classes import flag_names
@@ -74,11 +73,7 @@ def _bands(name: str, array: "xarray.DataArray", dataset: "xarray.Dataset") -> l
     origin = f"the xarray variable {name}"
     if array.dtype.kind not in "biuf":
         raise InputError(f"{origin} holds {array.dtype}, not numbers. Convert it or drop it.")
-    if (count := prod(array.shape[:-2])) > MAX_LAYERS:
-        raise InputError(
-            f"{origin} has {count} bands or time steps, and the limit is {MAX_LAYERS} layers. "
-            "Summarise them first, for instance as means and ranges."
-        )
+    count = prod(array.shape[:-2])
     # xarray moves these out of attrs once it has applied them.
     attrs = array.attrs
     tags = [attrs.get(key) for key in ("_FillValue", "missing_value", "nodata")]
@@ -103,6 +98,8 @@ def _bands(name: str, array: "xarray.DataArray", dataset: "xarray.Dataset") -> l
             offset=float(offsets[i]),
             class_names=flag_names(attrs),
             lazy=array.chunks is not None,
+            number=i + 1,
+            unit=unit.strip() if isinstance(unit := attrs.get("units"), str) else "",
         )
         for i, step in enumerate(np.ndindex(array.shape[:-2]))
     ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil, hypot
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from rasterio.crs import CRS
@@ -14,6 +14,7 @@ from rasterio.windows import Window
 
 from sdm_maxent.limits import HUGE
 from sdm_maxent.rasters.grid import Grid, apply, overlap, tile
+from sdm_maxent.rasters.naming import composed
 
 # Numbers that stand for "no data" even in files that do not say so.
 SENTINELS = (-9999.0, -32768.0, -2147483648.0)
@@ -52,7 +53,24 @@ class Band:
     class_names: Mapping[int, str] = field(default_factory=dict)
     palette: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     lazy: bool = False  # looking at its values would start a computation
+    file: Path | None = None
+    number: int = 1  # its place in the file or array
+    description: str = ""
+    unit: str = ""
+    # The rest is not in the source, but is declared by the user or seen in the values.
     categorical: bool = False
+    fills: tuple[float, ...] = ()  # more stored numbers that mean a gap
+    trusted: bool = False  # no other number is suspected of meaning one
+    codes: Mapping[int, int] = field(default_factory=dict)  # what class codes are read as
+    settled: bool = False  # its values have been looked at
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", composed(self.name))
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """Equal for bands that read alike."""
+        return self.name, self.store, self.categorical, self.gap_values, tuple(self.codes.items())
 
     @property
     def dtype(self) -> np.dtype:
@@ -100,6 +118,18 @@ class Band:
     def with_crs(self, crs: CRS | None) -> "Band":
         return replace(self, crs=crs) if self.crs is None else self
 
+    def named(self, name: str) -> "Band":
+        return self if name == self.name else replace(self, name=name)
+
+    def with_codes(self, codes: Mapping[int, int]) -> "Band":
+        """A class layer that reads each of these codes as another. Others stay."""
+        moved = {codes[old]: label for old, label in self.class_names.items() if old in codes}
+        names = {old: label for old, label in self.class_names.items() if old not in codes}
+        earlier = {old: codes.get(new, new) for old, new in self.codes.items()}
+        return replace(
+            self, categorical=True, class_names=names | moved, codes={**codes, **earlier}
+        )
+
     def read(self, window: Window, out: np.ndarray | None = None) -> np.ndarray:
         """Measurements in a window, north-up, with NaN for gaps and beyond the edges."""
         if out is None:
@@ -135,12 +165,12 @@ class Band:
     @cached_property
     def gap_values(self) -> tuple[float, ...]:
         """The stored numbers that mean a gap, besides NaN and the huge."""
-        tags = [tag for tag in self.nodata if abs(tag) < HUGE]
+        tags = [tag for tag in (*self.nodata, *self.fills) if abs(tag) < HUGE]
         if self.stored_dtype == np.float32:  # a tag is kept as text, with other rounding
             tags = [float(np.float32(tag)) for tag in tags]
         # Packing with an offset spreads real values over all integers, -9999 among them.
         packed = self.offset != 0 and self.nodata
-        return tuple({*tags, *(() if packed else SENTINELS)})
+        return tuple({*tags, *(() if packed or self.trusted else SENTINELS)})
 
     def _turns(self, window: Window) -> list[Window]:
         """The window, at each turn of the globe that may meet the band."""
@@ -174,6 +204,10 @@ class Band:
             values *= self.scale
         if self.offset != 0:
             values += self.offset
+        if self.codes:
+            old, new = np.array(sorted(self.codes.items())).T
+            nearest = old.searchsorted(values).clip(max=len(old) - 1)
+            np.copyto(values, new[nearest], where=old[nearest] == values)
 
 
 def numbered(name: str, labels: list[str | None]) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 import rasterio.shutil
 from rasterio.io import DatasetReader, MemoryFile
 
-from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.errors import InputError
 from sdm_maxent.limits import MAX_CLASSES
 from sdm_maxent.rasters.reading.bands import Band
 
@@ -29,18 +29,17 @@ def declare_types(
     bands: Sequence[Band], categorical: Collection[str], continuous: Collection[str]
 ) -> list[Band]:
     """The bands with the types that the user gave them."""
-    named = {band.name: band for band in bands}
-    for name in (*categorical, *continuous):
-        if name not in named and {part.strip() for part in name.split(",")} <= set(named):
-            raise InputError(f"{name!r} is several layers. Repeat the option for each name.")
-        if name not in named:
-            raise unknown_name("layer", name, named)
-        if name in categorical and name in continuous:
-            raise InputError(f"{name} is given as both categorical and continuous. Choose one.")
-        if name in categorical and not named[name].categorical:
-            _check_class_count(named[name])
-        named[name] = replace(named[name], categorical=name in categorical)
-    return list(named.values())
+    typed = []
+    for band in bands:
+        if band.name in categorical and band.name in continuous:
+            raise InputError(
+                f"{band.name} is given as both categorical and continuous. Choose one."
+            )
+        if band.name in categorical and not band.categorical:
+            _check_class_count(band)
+        is_declared = band.name in (*categorical, *continuous)
+        typed.append(replace(band, categorical=band.name in categorical) if is_declared else band)
+    return typed
 
 
 def detect_types(bands: Sequence[Band], names: Collection[str]) -> tuple[list[Band], list[str]]:

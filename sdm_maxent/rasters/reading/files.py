@@ -20,7 +20,6 @@ from rasterio.transform import Affine
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.limits import MAX_LAYERS
 from sdm_maxent.rasters.grid import LONLAT, nearest_turn
 from sdm_maxent.rasters.reading.bands import Band, numbered
 from sdm_maxent.rasters.reading.classes import file_class_names, value_table
@@ -120,7 +119,8 @@ def file_bands(path: Path) -> list[Band]:
         name = variable if len(found) > 1 else path.stem
         name = re.sub(r"^Band(?=\d+$)", lambda _: f"{path.stem}_", name)  # GDAL's stand-in name
         names = numbered(name, [None] * len(steps))
-        bands += [replace(band, name=name) for band, name in zip(steps, names, strict=True)]
+        for band, name in zip(steps, names, strict=True):
+            bands.append(replace(band, name=name, description=variable, number=len(bands) + 1))
     if not bands:
         raise InputError(
             f"{path} does not say where its cells lie, or they are not on a regular grid. "
@@ -154,11 +154,6 @@ def _open(path: Path, address: str) -> Iterator[DatasetReader]:
 def _bands(path: Path, dataset: DatasetReader, files: tuple[Path, ...]) -> list[Band]:
     if not dataset.count or dataset.transform.is_identity or dataset.transform.is_degenerate:
         return []
-    if dataset.count > MAX_LAYERS:
-        raise InputError(
-            f"{path} has {dataset.count} bands or time steps, and the limit is {MAX_LAYERS} "
-            "layers. Summarise them first, for instance as means and ranges."
-        )
     if any("complex" in dtype for dtype in dataset.dtypes):
         raise InputError(f"{path} holds complex numbers. Export the part that you need.")
     # Among the whole numbers of a text grid, GDAL would read "nan" as 0.
@@ -191,6 +186,10 @@ def _bands(path: Path, dataset: DatasetReader, files: tuple[Path, ...]) -> list[
                 offset=dataset.offsets[i],
                 class_names=class_names[i],
                 palette=_palette(dataset, index) if has_palette else {},
+                file=path,
+                number=index,
+                description=dataset.descriptions[i] or "",
+                unit=(dataset.units[i] or dataset.tags(index).get("units", "")).strip(),
             )
         )
     return bands

@@ -1,13 +1,15 @@
 """Finding the layers among what the user points at."""
 
 import os
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.limits import HUGE, MAX_LAYERS
+from sdm_maxent.limits import MAX_LAYERS
+from sdm_maxent.rasters.naming import fits
+from sdm_maxent.rasters.reading.arrays import array_bands, as_dataset
 from sdm_maxent.rasters.reading.bands import Band
 from sdm_maxent.rasters.reading.files import file_bands
 
@@ -18,18 +20,32 @@ RASTER_SUFFIXES = frozenset(
 )
 
 
-def path_bands(paths: Iterable[str | os.PathLike[str]]) -> tuple[list[Band], list[str]]:
-    """The layers in files and folders, and notes on the rasters that were passed over."""
+def source_bands(
+    sources: Iterable[Any], wanted: Sequence[str] = ()
+) -> tuple[list[Band], list[str]]:
+    """The bands of all sources, and notes on the rasters that were passed over.
+
+    `wanted` are the patterns by which some will be chosen. With none, all must be usable.
+    """
     files: dict[str, list[Band]] = {}  # a file that is reached twice counts once
+    others: list[Band] = []
     notes: list[str] = []
-    for path in (Path(path).expanduser() for path in paths):
-        if path.is_dir() and not _is_raster(path):
-            found = _folder_bands(path, notes)
+    for source in sources:
+        if isinstance(source, str | os.PathLike):
+            found = _path_bands(Path(source).expanduser(), wanted, notes)
+            files |= {os.path.abspath(file): bands for file, bands in found.items()}
+        elif isinstance(source, Band):
+            others.append(source)
+        elif hasattr(source, "coords"):
+            others += array_bands(as_dataset(source))
+        elif hasattr(source, "bands"):  # Layers
+            others += source.bands
         else:
-            path = _main_file(path)
-            found = {path: file_bands(path)}
-        files |= {os.path.abspath(file): bands for file, bands in found.items()}
-    return [band for bands in files.values() for band in bands], sorted(set(notes))
+            raise InputError(
+                f"Layers cannot be a {type(source).__name__}. Give raster files, folders, or an "
+                "xarray Dataset."
+            )
+    return [*(band for bands in files.values() for band in bands), *others], sorted(set(notes))
 
 
 def in_name_order(bands: Iterable[Band]) -> list[Band]:
@@ -43,24 +59,24 @@ def in_name_order(bands: Iterable[Band]) -> list[Band]:
         named[band.name] = band
     if not named:
         raise InputError("No layers were given. Name raster files, or a folder of them.")
+    origin, count = Counter(band.origin for band in named.values()).most_common(1)[0]
+    if count > MAX_LAYERS:
+        raise InputError(
+            f"{origin} has {count} bands or time steps, and the limit is {MAX_LAYERS} layers. "
+            "Choose some with --layer, or summarise them first, for instance as means and ranges."
+        )
     _check_count(len(named), "The input")
     return [named[name] for name in sorted(named)]
 
 
-def sentinel_notes(bands: Iterable[Band]) -> list[str]:
-    """Tell of the nodata values seen in layers that declare none."""
-    notes = []
-    for band in bands:
-        if not band.nodata and not band.lazy and band.stored_dtype.kind in "if":
-            stored = band.stored_sample()
-            seen = np.unique(stored[np.isin(stored, band.gap_values) | (np.abs(stored) >= HUGE)])
-            if len(seen):
-                listed = " and ".join(f"{value:g}" for value in seen[:3])
-                notes.append(f"{band.name} declares no nodata value; {listed} is read as a gap.")
-    return notes
+def _path_bands(path: Path, wanted: Sequence[str], notes: list[str]) -> dict[Path, list[Band]]:
+    if path.is_dir() and not _is_raster(path):
+        return _folder_bands(path, wanted, notes)
+    path = _main_file(path)
+    return {path: file_bands(path)}
 
 
-def _folder_bands(folder: Path, notes: list[str]) -> dict[Path, list[Band]]:
+def _folder_bands(folder: Path, wanted: Sequence[str], notes: list[str]) -> dict[Path, list[Band]]:
     try:
         paths = sorted(path for path in folder.iterdir() if _is_raster(path))
     except OSError as error:
@@ -70,11 +86,11 @@ def _folder_bands(folder: Path, notes: list[str]) -> dict[Path, list[Band]]:
             f"{folder} holds no rasters (.tif, .asc, .bil, .grd, .vrt or .nc). Folders and "
             "archives inside it are not searched: name or unpack the one that has the layers."
         )
-    virtual = {path: file_bands(path) for path in paths if path.suffix.lower() == ".vrt"}
+    virtual = {p: _bands_if_wanted(p, wanted) for p in paths if p.suffix.lower() == ".vrt"}
     in_folder = {path.resolve(): path for path in paths}
     passed_over = set()
     for path, bands in virtual.items():
-        needed = (file.resolve() for file in bands[0].store.files[1:])
+        needed = (file.resolve() for band in bands[:1] for file in band.store.files[1:])
         parts = {in_folder[file] for file in needed if file in in_folder}
         if len(parts) == len(bands) > 1 and bands[0].name == f"{path.stem}_1":
             passed_over.add(path)  # the files have better names than its bands
@@ -83,8 +99,19 @@ def _folder_bands(folder: Path, notes: list[str]) -> dict[Path, list[Band]]:
             passed_over |= parts
             notes.append(f"The rasters that {path.name} is made of are not layers of their own.")
     paths = [path for path in paths if path not in passed_over]
-    _check_count(len(paths), str(folder))
-    return {path: virtual.get(path) or file_bands(path) for path in paths}
+    if not wanted:
+        _check_count(len(paths), str(folder))
+    return {path: virtual.get(path) or _bands_if_wanted(path, wanted) for path in paths}
+
+
+def _bands_if_wanted(path: Path, wanted: Sequence[str]) -> list[Band]:
+    """A faulty file is no obstacle to a study that does not ask for it."""
+    try:
+        return file_bands(path)
+    except InputError:
+        if wanted and not any(fits(each, n) for each in wanted for n in (path.stem, path.name)):
+            return []
+        raise
 
 
 def _is_raster(path: Path) -> bool:
@@ -108,6 +135,6 @@ def _main_file(path: Path) -> Path:
 def _check_count(count: int, what: str) -> None:
     if count > MAX_LAYERS:
         raise InputError(
-            f"{what} has {count} layers, and the limit is {MAX_LAYERS}. Choose fewer; if they are "
-            "tiles of one layer, join them in a VRT."
+            f"{what} has {count} layers, and the limit is {MAX_LAYERS}. Choose fewer with "
+            "--layer; if they are tiles of one layer, join them in a VRT."
         )

@@ -15,6 +15,9 @@ FEW_CODES = 30
 def read_layers(sources: Any, settings: Settings) -> Layers:
     return open_layers(
         sources,
+        layer=settings.layer,
+        rename=settings.rename,
+        nodata=settings.nodata,
         categorical=settings.categorical,
         continuous=settings.continuous,
         layer_crs=settings.layer_crs,
