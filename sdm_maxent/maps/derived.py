@@ -117,6 +117,8 @@ def map_facts(totals: dict[str, Totals]) -> MapFacts:
         "mapped_km2": own["mapped_km2"],
         "suitable_km2": own.get("suitable_km2"),
     }
+    for name, area in totals.get("caution", {}).items():
+        facts[name] = area  # type: ignore[literal-required]
     if (novel := totals.get("novelty")) is not None:
         facts["novel_km2"] = sum(novel.values())
         facts["novel_km2_by_layer"] = dict(sorted(novel.items(), key=lambda entry: -entry[1]))

@@ -28,6 +28,7 @@ Kind = Literal[
     "change",
     "uncertainty",
     "novelty",
+    "caution",
     "difference",
     "richness",
 ]

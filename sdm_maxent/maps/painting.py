@@ -78,7 +78,8 @@ class CoverageMap(Map):
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
         known = zip(tile.layers.names, tile.known_cells.tolist(), strict=True)
-        return {"cells": len(values)} | {f"with {name}": cells for name, cells in known}
+        counts = {"cells": len(tile.positions), "across the coast": tile.across_the_coast}
+        return counts | {f"with {name}": cells for name, cells in known}
 
 
 def write_maps(

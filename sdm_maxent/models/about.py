@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from sdm_maxent.models.ground import Ground
 from sdm_maxent.models.neighbours import Neighbours
 
 
@@ -31,6 +32,7 @@ class About:
     settings: dict[str, Any] = field(default_factory=dict)  # for the tags of its maps
     fill_radius: int = 0  # cells, for the spatial method
     neighbours: Neighbours | None = None
+    ground: Ground = field(default_factory=Ground)
     area_layer: str | None = None
     landmarks: Landmarks | None = None
     folds: FoldPlan = field(default_factory=FoldPlan)

@@ -27,7 +27,8 @@ class Tile:
     def __init__(self, layers: Layers, window: Window) -> None:
         self.layers, self.window = layers, window
         self.shape = int(window.height), int(window.width)
-        self.block = layers.read(window).reshape(len(layers.names), -1)
+        block, self.across_the_coast = layers.read_and_count(window)
+        self.block = block.reshape(len(layers.names), -1)
         counts = np.zeros(self.block.shape[1], np.uint8)
         self.known_cells = np.zeros(len(self.block), np.int64)  # for each layer
         for layer, row in enumerate(self.block):

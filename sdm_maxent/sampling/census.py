@@ -16,6 +16,7 @@ class Census:
 
     cells: int  # in the study area
     complete: int
+    across_the_coast: int  # gappy cells that are left out for that
     known: np.ndarray  # how many cells have each layer
     low: np.ndarray
     high: np.ndarray
@@ -46,12 +47,13 @@ def take_census(layers: Layers, background: int, seed: int, probes: np.ndarray) 
         rows, cols = np.divmod(tile.positions[best], tile.shape[1])
         cells = (rows + int(tile.window.row_off)) * grid.width + cols + int(tile.window.col_off)
         here, positions = finder.within(tile.window)
-        tally = [len(tile.positions), np.count_nonzero(tile.coverage == count), *tile.known_cells]
+        tally = [len(tile.positions), np.count_nonzero(tile.coverage == count)]
+        tally += [tile.across_the_coast, *tile.known_cells]
         extremes = np.fmin.reduce(tile.block, axis=1), np.fmax.reduce(tile.block, axis=1)
         entries = lottery[best], cells, tile.block[:, tile.positions[best]]
         return np.array(tally), *extremes, here, tile.block[:, positions], *entries
 
-    totals, (low, high) = np.zeros(count + 2, np.int64), np.full((2, count), np.nan)
+    totals, (low, high) = np.zeros(count + 3, np.int64), np.full((2, count), np.nan)
     for _, (tally, least, most, here, found, *entries) in over_tiles(layers, survey, "Sampling"):
         totals += tally
         low, high = np.fmin(low, least), np.fmax(high, most)
@@ -64,8 +66,10 @@ def take_census(layers: Layers, background: int, seed: int, probes: np.ndarray) 
             numbers, drawn, values = numbers[best], drawn[best], values[:, best]
             to_beat = numbers.max(initial=0)
     order = drawn.argsort()
-    cells, complete = totals[:2].tolist()
-    return Census(cells, complete, totals[2:], low, high, drawn[order], values[:, order], probed)
+    cells, complete, across = totals[:3].tolist()
+    return Census(
+        cells, complete, across, totals[3:], low, high, drawn[order], values[:, order], probed
+    )
 
 
 def filled_values_at(layers: Layers, cells: np.ndarray, radius: int) -> np.ndarray:

@@ -57,19 +57,28 @@ class PolygonMask:
     shapes: np.ndarray
 
     def inside(self, window: Window) -> np.ndarray:
-        import shapely
-        from rasterio.features import rasterize
+        return burn(self.shapes, window)
 
-        left, top, width, height = window.flatten()
-        near = shapely.clip_by_rect(
-            self.shapes, left - 1, top - 1, left + width + 1, top + height + 1
+
+def burn(
+    shapes: np.ndarray, window: Window, size: float = 1, all_touched: bool = False
+) -> np.ndarray:
+    """Shapes in columns and rows, as a mask over a window of blocks of `size` by `size` cells."""
+    import shapely
+    from rasterio.features import rasterize
+
+    left, top, width, height = window.flatten()
+    box = np.array([left - 1, top - 1, left + width + 1, top + height + 1]) * size
+    near = shapely.clip_by_rect(shapes, *box)
+    near = near[(shapely.length if all_touched else shapely.area)(near) > 0]
+    if not len(near):
+        return np.zeros((height, width), bool)
+    origin = Affine(size, 0, left * size, 0, size, top * size)
+    with _RASTERIZING:
+        mask = rasterize(
+            near, (height, width), transform=origin, all_touched=all_touched, dtype="uint8"
         )
-        near = near[shapely.area(near) > 0]
-        if not len(near):
-            return np.zeros((height, width), bool)
-        with _RASTERIZING:
-            origin = Affine.translation(left, top)
-            return rasterize(near, (height, width), transform=origin, dtype="uint8").view(bool)
+    return mask.view(bool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +131,7 @@ def place_area(
     bounds = _shared_bounds(own_bounds, whole, area.origin)
     if grid.is_geographic:
         shapes = between_longitudes(shapes, bounds[0], bounds[2])
-    return PolygonMask(_in_cells(shapes, grid)), covering(grid, bounds)
+    return PolygonMask(in_cells(shapes, grid)), covering(grid, bounds)
 
 
 def buffer_area(points: "geopandas.GeoSeries", km: float) -> "geopandas.GeoSeries":
@@ -289,7 +298,7 @@ def _on_grid(area: Polygons, grid: Grid) -> np.ndarray:
     return polygons.within_lonlat(shapes, grid.bounds) if grid.is_geographic else shapes
 
 
-def _in_cells(shapes: np.ndarray, grid: Grid) -> np.ndarray:
+def in_cells(shapes: np.ndarray, grid: Grid) -> np.ndarray:
     import shapely
 
     # Nudged, so that no centre lies exactly on an edge, where the window would tip the balance.

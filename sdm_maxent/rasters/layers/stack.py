@@ -38,6 +38,8 @@ from sdm_maxent.rasters.reading.sources import in_name_order, source_bands
 if TYPE_CHECKING:
     import xarray
 
+    from sdm_maxent.rasters.areas.coast import Coast
+
 _TILE_SIDE = 512
 # The most values in a window, over all layers.
 _MAX_WINDOW_VALUES = 2**24
@@ -64,6 +66,7 @@ class Layers:
     _area_notes: tuple[str, ...] = ()
     _mask: PolygonMask | RasterMask | None = None
     _outer_masks: tuple[PolygonMask | RasterMask, ...] = ()
+    side: str | None = None  # "land" or "sea": gappy cells clearly on the other are outside
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -106,7 +109,7 @@ class Layers:
     def identity(self) -> tuple[Any, ...]:
         """Equal for layers that read alike, and so can share a pass."""
         bands = tuple(band.identity for band in self.bands)
-        return bands, self.grid, self.area_layer or self._mask, self._outer_masks
+        return bands, self.grid, self.area_layer or self._mask, self._outer_masks, self.side
 
     @property
     def is_lazy(self) -> bool:
@@ -139,6 +142,10 @@ class Layers:
 
         Gaps, cells beyond the grid and cells outside the study area are NaN.
         """
+        return self.read_and_count(window, halo)[0]
+
+    def read_and_count(self, window: Window, halo: int = 0) -> tuple[np.ndarray, int]:
+        """`read`, and how many of the window's own cells the coast left out."""
         left, top, width, height = map(int, window.flatten())
         padded = Window(left - halo, top - halo, width + 2 * halo, height + 2 * halo)
         values = np.empty((len(self.bands), padded.height, padded.width), self.dtype)
@@ -147,7 +154,23 @@ class Layers:
             values.fill(np.nan)
         if part is not None:
             self._fill(part, values[:, *place])
-        return values
+        if not self.side:
+            return values, 0
+        across = self.coast.across(self.side, padded)
+        gaps = np.isnan(values[:, across])
+        across[across] = gaps.any(axis=0) & ~gaps.all(axis=0)
+        values[:, across] = np.nan
+        return values, int(across[halo : halo + height, halo : halo + width].sum())
+
+    @cached_property
+    def coast(self) -> "Coast":
+        """The coast on the grid, which must have a CRS."""
+        from sdm_maxent.rasters.areas.coast import coast_of
+
+        return coast_of(self.grid)
+
+    def keeping_to(self, side: str | None) -> "Layers":
+        return self if side == self.side else replace(self, side=side)
 
     def windows(self, cells: int = 2**19) -> list[Window]:
         """Windows of at most `cells` cells that cover the grid and suit the files' blocks."""

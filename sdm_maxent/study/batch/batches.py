@@ -99,6 +99,7 @@ class Share(Region):
         parts: dict[str, Any] = {each.name: getattr(region, each.name) for each in fields(Region)}
         parts["records"] = region.records.iloc[rows].reset_index(drop=True)
         parts["values"], parts["effort"] = region.values[:, rows], region.effort[rows]
+        parts["as_read"] = region.as_read.iloc[rows]
         return cls(**parts)
 
     def doubtful_gap(self) -> None:

@@ -17,7 +17,7 @@ from sdm_maxent.study.data.records import record_counts
 from sdm_maxent.study.data.training import Source, Training
 from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import Results, run_jobs
-from sdm_maxent.study.results.notes import fit_notes, lookalike_notes
+from sdm_maxent.study.results.notes import fit_notes, lookalike_notes, map_notes
 from sdm_maxent.study.results.provenance import Inputs, checksums_meanwhile, closing, input_files
 from sdm_maxent.study.results.species import account_for_the_rest, species_folders
 from sdm_maxent.study.settings import Settings
@@ -53,6 +53,11 @@ class SpeciesFit:
         self.training, self.folder, self.inputs = training, folder, inputs
         self.owner: str | None = training.species
         self.layers = training.region.layers if isinstance(training, RasterTraining) else None
+        self.habitat = None
+        if self.layers and not training.settings.map_only:
+            from sdm_maxent.study.results.habitat import Habitat
+
+            self.habitat = Habitat(self.layers.grid, training.settings)
         self.model = training.fit()
         self.threshold = self.model.about_.threshold or threshold(self.model)
         self.assessment = None
@@ -62,11 +67,15 @@ class SpeciesFit:
             self.assessment = Assessment(training, self.model)
 
     def maps(self, draft: Path) -> list[Map]:
-        return [
+        maps = [
             MeasuredSuitability(draft / "suitability.tif", self.model, threshold=self.threshold),
             CoverageMap(draft / "coverage.tif", len(self.model.layers_)),
-            *(self.assessment.maps(draft, self.threshold) if self.assessment else ()),
         ]
+        if self.assessment and self.habitat:
+            maps += self.assessment.maps(draft, self.threshold)
+            importance = self.assessment.tables["importance"]
+            maps.append(self.habitat.caution(draft, self.model, self.threshold, importance))
+        return maps
 
     def finish(self, draft: Path, totals: dict[str, Totals]) -> FitSummary:
         training, model = self.training, self.model
@@ -98,6 +107,14 @@ class SpeciesFit:
             "notes": fit_notes(training, model),
             **closing(training.settings_of(model), "fit", self.inputs()),
         }
+        if self.habitat and isinstance(training, RasterTraining):
+            cells = training.cells[-len(training.used) :]
+            summary.update(self.habitat.write(draft, self.threshold, cells))
+        if isinstance(training, RasterTraining) and (
+            cut := training.region.census.across_the_coast
+        ):
+            summary["coast"] = {"side": training.region.layers.side, "cells_left_out": cut}
+        summary["notes"] += map_notes(summary)
         if self.assessment:
             self.assessment.finish(draft, totals, summary)
         return summary

@@ -18,6 +18,7 @@ from sdm_maxent.sampling.placement import explain_no_records
 from sdm_maxent.study.data.on_rasters import Rasters
 from sdm_maxent.study.data.records import record_notes
 from sdm_maxent.study.data.region import Region
+from sdm_maxent.study.data.sides import coast_note
 from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import run_job
 from sdm_maxent.study.results.provenance import checksums, closing, input_files
@@ -68,7 +69,11 @@ def inspect(
         **_costs(region, survey, np.isnan(region.values[:, used])),
         **_associations(region),
         "sketch": _sketch(survey.sketch),
-        "notes": [*record_notes(region.records), *region.layers.notes],
+        "notes": [
+            *record_notes(region.records),
+            *region.layers.notes,
+            *coast_note(region.layers.side, census.across_the_coast),
+        ],
         "advice": [],
         **closing(settings, "inspect", checksums(files)),
     }

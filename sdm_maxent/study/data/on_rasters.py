@@ -13,6 +13,7 @@ from sdm_maxent.models.sample import Sample
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.sampling.placement import check_axes, explain_no_records, settle_crs
 from sdm_maxent.sampling.units import landmarks
+from sdm_maxent.study.data.ground import ground_of
 from sdm_maxent.study.data.layers import read_layers
 from sdm_maxent.study.data.records import chosen_species, read_records
 from sdm_maxent.study.data.region import Region
@@ -58,8 +59,7 @@ class RasterTraining(Training):
 
     @classmethod
     def of(cls, region: Region, species: str, settings: Settings) -> Self:
-        if settings.buffer:
-            region = region.around(species, settings.buffer)
+        region = region.for_species(species, settings.buffer)
         region.require_clear_area()
         records = region.sifted(species, settings)
         used = records[records["fate"] == Fate.USED].sort_values("cell").index.to_numpy()
@@ -102,14 +102,17 @@ class RasterTraining(Training):
         )
 
     def _about(self, missing: str) -> About:
-        layers, background = self.region.layers, self.region.background
+        layers, census = self.region.layers, self.region.census
         recorded = ("background", "thin", "snap", "max_uncertainty", "buffer")
         return replace(
             super()._about(missing),
             settings={name: getattr(self.settings, name) for name in recorded},
             fill_radius=self._fill_radius(missing),
             area_layer=layers.area_layer,
-            landmarks=landmarks(layers.grid, layers.names, background.cells, background.values),
+            landmarks=landmarks(
+                layers.grid, layers.names, census.background, census.background_values
+            ),
+            ground=ground_of(self.region, self.cells[-len(self.used) :], self.measured),
         )
 
     def _fill_radius(self, missing: str) -> int:

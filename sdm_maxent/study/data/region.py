@@ -17,6 +17,7 @@ from sdm_maxent.sampling.snapping import snap
 from sdm_maxent.study.data.background import Background, choose_background, effort_at, given_cells
 from sdm_maxent.study.data.layers import chosen_layers
 from sdm_maxent.study.data.records import located, missing_layers, rows_by_species, sifted
+from sdm_maxent.study.data.sides import likely_side, records_allow, side_of_layers
 from sdm_maxent.study.settings import Settings
 
 # A gap this large that holds this few of the records may be sea, or may be unsurveyed land.
@@ -32,10 +33,23 @@ class Region:
     values: np.ndarray  # one column for each of those records
     effort: np.ndarray  # likewise
     settings: Settings
+    side: str | None  # of the coast, if the complete cells keep to one
+    as_read: gpd.GeoDataFrame  # the records and the layers, to sample again from
+    as_opened: Layers
 
     @classmethod
     def sample(cls, records: gpd.GeoDataFrame, layers: Layers, settings: Settings) -> Self:
-        records = located(records, layers, settings)
+        """The side of the coast is guessed before the census, so that one pass usually does."""
+        cells = located(records.iloc[:: 1 + len(records) // 2000], layers, settings)[
+            "cell"
+        ].to_numpy()
+        if not layers.area_given:
+            layers = layers.keeping_to(likely_side(layers, cells))
+        return cls._sample(records, layers, settings)._keeping_to(cells)
+
+    @classmethod
+    def _sample(cls, as_read: gpd.GeoDataFrame, layers: Layers, settings: Settings) -> Self:
+        records, as_opened = located(as_read, layers, settings), layers
         given = given_cells(layers, settings)
         probes = np.concatenate([records["cell"].to_numpy(), given])
         layers, census = chosen_layers(layers, settings, probes)
@@ -53,16 +67,40 @@ class Region:
         background = choose_background(layers, census, given, given_values, settings)
         effort = effort_at(layers, records["cell"].to_numpy(), settings)
         records.loc[(effort == 0) & (records["fate"] == Fate.USED), "fate"] = Fate.NO_EFFORT.value
-        return cls(layers, census, background, records, values, effort, settings)
+        side = side_of_layers(layers, census)
+        return cls(
+            layers, census, background, records, values, effort, settings, side, as_read, as_opened
+        )
 
-    def around(self, species: str, km: float) -> Self:
-        """The part of the study area within a distance of one species' records."""
-        own = self.records[(self.records["species"] == species) & self._usable]
-        if own.empty:
+    def for_species(self, species: str, km: float | None) -> Self:
+        """On the species' own side of the coast and, given `km`, that near to its records."""
+        rows = self.rows_of[species]
+        region = self._keeping_to(self.records["cell"].to_numpy()[rows])
+        if not km or not region._usable[rows].any():
+            return region
+        own = region.records.geometry.iloc[rows[region._usable[rows]]]
+        layers = region.as_opened.narrowed(buffer_area(own, km))
+        return self._sample(self.as_read, layers, self.settings)
+
+    def side_for(self, cells: np.ndarray) -> str | None:
+        """The side of the coast that the complete cells and the records in these cells share."""
+        return self.side if self.side and records_allow(self.layers, cells, self.side) else None
+
+    def _keeping_to(self, cells: np.ndarray) -> Self:
+        if self.layers.area_given or (side := self.side_for(cells)) == self.layers.side:
             return self
-        layers = self.layers.narrowed(buffer_area(own.geometry, km))
-        records = self.records.drop(columns=["cell", "snapped_metres"], errors="ignore")
-        return self.sample(records, layers, self.settings)
+        if side not in self._on_side:
+            opened = self.as_opened.keeping_to(side)
+            if side or self.census.across_the_coast:
+                region = self._sample(self.as_read, opened, self.settings)
+            else:  # the guess left nothing out
+                region = replace(self, layers=self.layers.keeping_to(None), as_opened=opened)
+            self._on_side[side] = replace(region, side=self.side)
+        return self._on_side[side]
+
+    @cached_property
+    def _on_side(self) -> dict[str | None, Self]:
+        return {}
 
     @property
     def _usable(self) -> np.ndarray:

@@ -5,30 +5,51 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from sdm_maxent.evaluation.unvisited import any_unvisited
 from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.report.words.findings import listed, share
 from sdm_maxent.sampling.snapping import snap_suggestion
 from sdm_maxent.study.data.on_rasters import RasterTraining
 from sdm_maxent.study.data.records import record_notes
+from sdm_maxent.study.data.sides import coast_note
 from sdm_maxent.study.data.training import Training
+from sdm_maxent.summaries import MapFacts
 
 NOTICEABLE_GAP_TERM = 0.05
+NOTICEABLE_AREA = 0.005  # share of the suitable area
 MUCH_UNSEEN = 0.1  # share of the study area
 
 
 def fit_notes(training: Training, model: Maxent) -> list[str]:
     notes = [*record_notes(training.records), *_on_the_model(training, model)]
     if isinstance(training, RasterTraining):
-        notes = [*training.region.layers.notes, *notes, *_on_records(training)]
+        layers, across = training.region.layers, training.region.census.across_the_coast
+        notes = [*layers.notes, *coast_note(layers.side, across), *notes, *_on_records(training)]
+    return notes
+
+
+def map_notes(summary: MapFacts) -> list[str]:
+    """How much of the suitable area rests on little."""
+    notes, suitable = [], summary.get("suitable_km2") or 0
+    if (thin := summary.get("thin_evidence_km2", 0)) > NOTICEABLE_AREA * suitable:
+        notes.append(
+            f"{share(thin, suitable).capitalize()} of the suitable area lacks the layers that "
+            "carry most of the model; caution.tif marks it."
+        )
+    if unsampled := summary.get("unsampled_km2"):
+        notes.append(
+            f"{share(unsampled, suitable).capitalize()} of the suitable area lies in conditions "
+            "that were never searched; caution.tif marks them."
+        )
     return notes
 
 
 def unseen_share(training: Training, model: Maxent) -> float:
-    """How much of the study area lies beyond the range of a background that the user gave."""
-    if not isinstance(training, RasterTraining) or training.region.background.by_area:
+    """How much of the study area has conditions that a given background never reached."""
+    if not isinstance(training, RasterTraining):
         return 0.0
-    cells, seen = training.region.census.background_values, training.sample(model.missing).values
-    low, high = np.fmin.reduce(seen, axis=1), np.fmax.reduce(seen, axis=1)
-    return float(((cells < low[:, None]) | (cells > high[:, None])).any(axis=0).mean())
+    cells = training.region.census.background_values
+    return float(any_unvisited(model.about_.ground.unvisited, model.layers_, cells).mean())
 
 
 def lookalike_notes(species: Iterable[str]) -> list[str]:
@@ -45,10 +66,12 @@ def lookalike_notes(species: Iterable[str]) -> list[str]:
 def _on_the_model(training: Training, model: Maxent) -> Iterator[str]:
     if not model.coefficients_:
         yield "No layer sets the records apart from the background, so the map is flat."
-    if (unseen := unseen_share(training, model)) > MUCH_UNSEEN:
+    if unseen := unseen_share(training, model):
+        layers = listed([*model.about_.ground.unvisited])
         yield (
-            f"{unseen:.0%} of the study area has conditions that the background lacks, so the map "
-            "there is a guess. Give more background points, or narrow --area to where they are."
+            f"{unseen:.0%} of the study area has values of {layers} that the background never "
+            "reached, so suitability there is unknown and the map is a guess. Give more background "
+            "points, or narrow --area to where they are."
         )
     for names, effect in model.gap_terms_.items():
         if abs(effect) >= NOTICEABLE_GAP_TERM:

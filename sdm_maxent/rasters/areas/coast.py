@@ -1,0 +1,98 @@
+"""Land is no gap in the sea, and the sea none in the land."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from math import ceil, sqrt
+
+import numpy as np
+import shapely
+from rasterio.crs import CRS
+from rasterio.transform import Affine
+from rasterio.windows import Window
+
+from sdm_maxent.rasters.areas import natural_earth
+from sdm_maxent.rasters.areas.area import burn, in_cells
+from sdm_maxent.rasters.areas.polygons import reproject_polygons
+from sdm_maxent.rasters.extent import footprint
+from sdm_maxent.rasters.grid import LONLAT, Grid, indices, reproject
+
+LAND, SEA = "land", "sea"
+MARGIN_KM = 3  # how far the true coast may lie from Natural Earth's
+# In a cell of up to this size, so small a share of sea is the head of an inlet, and no coast.
+INLETS_UP_TO_KM, INLET = 20, 1 / 8
+_STEPS = 4  # on fine grids, the margin is measured in this many blocks of cells
+
+
+@dataclass(frozen=True, eq=False)
+class Coast:
+    """A cell is clearly on one side if no coast crosses it or comes within the margin."""
+
+    land: np.ndarray  # polygons, in the grid's columns and rows
+    lines: np.ndarray
+    cell_km: float
+
+    @property
+    def margin(self) -> int:
+        return round(MARGIN_KM / self.cell_km)
+
+    def sides(self, rows: np.ndarray, cols: np.ndarray) -> dict[str, np.ndarray]:
+        """For each side, whether each of these cells is clearly on it."""
+        land, lines = self._prepared
+        x, y = cols + 0.5, rows + 0.5
+        on_land = shapely.contains_xy(land, x, y)
+        clear = ~shapely.dwithin(lines, shapely.points(x, y), self.margin + sqrt(0.5))
+        return {LAND: on_land & clear, SEA: ~on_land & clear}
+
+    def across(self, side: str, window: Window) -> np.ndarray:
+        """The cells of a window that are clearly not on this side."""
+        if not len(self.lines):  # all is on one side, so the other cannot have been meant
+            return np.zeros((window.height, window.width), bool)
+        if side == SEA and not self.margin and self.cell_km < INLETS_UP_TO_KM:
+            parts = burn(
+                self.land, Window(*np.multiply(window.flatten(), _STEPS).tolist()), 1 / _STEPS
+            )
+            return parts.reshape(window.height, _STEPS, -1, _STEPS).mean(axis=(1, 3)) >= 1 - INLET
+        other = burn(self.land, window) != (side == LAND)
+        return other & ~self._is_coastal(window) if other.any() else other
+
+    def _is_coastal(self, window: Window) -> np.ndarray:
+        size = max(1, ceil(self.margin / _STEPS))
+        steps, (rows, cols) = ceil(self.margin / size), (each // size for each in indices(window))
+        top, left = rows[0] - steps, cols[0] - steps
+        blocks = Window(left, top, cols[-1] + 1 + steps - left, rows[-1] + 1 + steps - top)
+        near = burn(self.lines, blocks, size, all_touched=True)
+        for _ in range(steps):
+            near[1:-1] |= near[:-2] | near[2:]
+            near[:, 1:-1] |= near[:, :-2] | near[:, 2:]
+        return near[np.ix_(rows - top, cols - left)]
+
+    @cached_property
+    def _prepared(self) -> tuple[shapely.Geometry, shapely.Geometry]:
+        both = shapely.MultiPolygon([*self.land]), shapely.MultiLineString([*self.lines])
+        shapely.prepare(both)
+        return both
+
+
+@lru_cache(maxsize=4)
+def coast_of(grid: Grid) -> Coast:
+    """The coast on a grid that has a CRS."""
+    assert grid.crs is not None
+    degrees = CRS.from_string(LONLAT)
+    world = Grid(degrees, Affine.scale(1, -1), 0, 0)
+    left, bottom, right, top = grid.bounds if grid.is_geographic else footprint(grid, world)
+    bounds = left - 1, bottom - 1, right + 1, top + 1
+    land, lines = natural_earth.land(bounds), natural_earth.coastline(bounds)
+    if len(land) and not grid.is_geographic:
+        land = reproject_polygons(land, degrees, grid.crs)
+        lines = shapely.transform(
+            lines, lambda xy: np.transpose(reproject(xy[:, 0], xy[:, 1], degrees, grid.crs))
+        )
+        lines = lines[np.isfinite(shapely.length(lines))]
+    middle = grid.height // 2 * grid.width + grid.width // 2
+    return Coast(in_cells(land, grid), in_cells(lines, grid), sqrt(grid.cell_areas([middle])[0]))
+
+
+def side_of(sides: dict[str, np.ndarray], strays: float) -> str | None:
+    """The side that cells keep to, but for this many that are clearly on the other."""
+    (few, _), (most, side) = sorted((int(cells.sum()), side) for side, cells in sides.items())
+    return side if few <= strays and 2 * few < most else None

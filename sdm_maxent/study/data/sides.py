@@ -1,0 +1,53 @@
+"""Which side of the coast a study keeps to."""
+
+import numpy as np
+
+from sdm_maxent.rasters.areas.coast import LAND, SEA, side_of
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.sampling.census import Census
+
+STRAY_CELLS, STRAY_RECORDS = 0.02, 0.05  # shares that may lie clearly on the other side
+MOST_TESTED = 2000
+
+
+def side_of_layers(layers: Layers, census: Census) -> str | None:
+    """The side that nearly all the complete cells, or else the fullest, are on."""
+    coverage = (~np.isnan(census.background_values)).sum(axis=0)
+    sides = _sides(layers, census.background[coverage == coverage.max()])
+    return side_of(sides, STRAY_CELLS * len(sides[LAND]))
+
+
+def likely_side(layers: Layers, records: np.ndarray) -> str | None:
+    """The side that most records are on, which can be told before any raster is read."""
+    sides = _sides(layers, records[records >= 0])
+    return side_of(sides, len(records))
+
+
+def records_allow(layers: Layers, records: np.ndarray, side: str) -> bool:
+    """Whether nearly all the records that some layer covers keep to this side."""
+    cells = _spread(records[records >= 0])
+    across = cells[_sides(layers, cells)[SEA if side == LAND else LAND]]
+    with layers.keeping_to(None) as whole:
+        strays = (~np.isnan(whole.values_at(across))).any(axis=0).sum()
+    return strays <= max(STRAY_RECORDS * len(cells), len(cells) >= 10)
+
+
+def coast_note(side: str | None, cells: int) -> list[str]:
+    if not cells:
+        return []
+    here, there = ("on land", "at sea") if side == LAND else ("at sea", "on land")
+    return [
+        f"The records and the complete cells are {here}, so {cells:,} cells with gaps that lie "
+        f"clearly {there} are outside the study area. --area all keeps them."
+    ]
+
+
+def _spread(cells: np.ndarray) -> np.ndarray:
+    cells = np.unique(cells)
+    return cells[:: 1 + len(cells) // MOST_TESTED]
+
+
+def _sides(layers: Layers, cells: np.ndarray) -> dict[str, np.ndarray]:
+    if layers.grid.crs is None:
+        return {side: np.zeros(len(cells), bool) for side in (LAND, SEA)}
+    return layers.coast.sides(*np.divmod(_spread(cells), layers.grid.width))

@@ -1,0 +1,91 @@
+"""What a full result says of its habitat: where it rests on little, its patches, and its zones."""
+
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from rasterio.windows import Window
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.evaluation.drivers import permutation_importance
+from sdm_maxent.maps.caution import CautionMap
+from sdm_maxent.maps.geopackage import write_layer
+from sdm_maxent.maps.painting import Map
+from sdm_maxent.maps.patches import find_patches
+from sdm_maxent.maps.zones import zone_areas
+from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.rasters.areas.area import PolygonMask, Polygons, place_area, read_area, read_regions
+from sdm_maxent.rasters.grid import Grid
+from sdm_maxent.study.results.tables import write_csv
+from sdm_maxent.study.settings import Settings
+from sdm_maxent.summaries import MapFacts
+
+
+class Habitat:
+    """Made before any map is, so that zones that cannot be used are refused at once."""
+
+    def __init__(self, grid: Grid, settings: Settings) -> None:
+        self.grid, self.zones = grid, {}
+        if settings.zones is not None:
+            self.zones = read_regions(settings.zones, settings.zone_column or "name")
+        self.masks = {name: _on_grid(shapes, grid) for name, shapes in self.zones.items()}
+
+    def caution(
+        self, draft: Path, model: Maxent, threshold: float, importance: pd.DataFrame | None = None
+    ) -> Map:
+        if importance is None and model.sample_ is not None:
+            importance = permutation_importance(model)
+        shares = {} if importance is None else dict(importance[["layer", "importance"]].to_numpy())
+        return CautionMap(draft / "caution.tif", model, threshold, shares)
+
+    def write(self, draft: Path, threshold: float, records: np.ndarray | None = None) -> MapFacts:
+        """The draft holds the rasters already. `records` are the cells of those that were used."""
+        facts: MapFacts = {"patches": self._patches(draft, threshold, records)}
+        if self.zones:
+            facts["zones"] = self._zones(draft, threshold).to_dict("records")
+        return facts
+
+    def _patches(
+        self, draft: Path, threshold: float, records: np.ndarray | None
+    ) -> dict[str, float]:
+        count, largest, path = 0, 0.0, draft / "habitat.gpkg"
+        cells = np.empty(0, int) if records is None else records
+        for patches in find_patches(draft / "suitability.tif", self.grid, threshold, cells):
+            area, suitability, held = patches.sums
+            table = {"area_km2": area, "mean_suitability": suitability / area}
+            table |= {} if records is None else {"records": held.astype(int)}
+            frame = gpd.GeoDataFrame(table, geometry=patches.polygons, crs=self.grid.crs)
+            write_layer(frame, path, "Polygon")
+            count, largest = count + len(area), area.max(initial=largest)
+        return {"count": count, "largest_km2": float(largest)}
+
+    def _zones(self, draft: Path, threshold: float) -> pd.DataFrame:
+        table = pd.DataFrame(
+            {"zone": name} | zone_areas(draft, self.grid, threshold, *placed)
+            for name, placed in self.masks.items()
+        )
+        table.insert(3, "suitable_share", table["suitable_km2"] / table["mapped_km2"])
+        write_csv(draft / "zones.csv", table)
+        shapes = [shapely.multipolygons(_polygons(each).shapes) for each in self.zones.values()]
+        frame = gpd.GeoDataFrame(table, geometry=shapes, crs=next(iter(self.zones.values())).crs)
+        write_layer(frame, draft / "zones.gpkg", "MultiPolygon")
+        return table
+
+
+def _polygons(shapes: gpd.GeoSeries) -> Polygons:
+    area, _ = read_area(shapes, ())
+    assert isinstance(area, Polygons)
+    return area
+
+
+def _on_grid(shapes: gpd.GeoSeries, grid: Grid) -> tuple[PolygonMask | None, Window]:
+    whole = Window(0, 0, grid.width, grid.height)
+    try:
+        mask, _ = place_area(_polygons(shapes), grid, whole)
+    except InputError:  # it lies elsewhere
+        return None, whole
+    assert isinstance(mask, PolygonMask)
+    left, top, right, bottom = np.floor(shapely.total_bounds(mask.shapes)).astype(int).tolist()
+    return mask, Window(left, top, right + 1 - left, bottom + 1 - top)
