@@ -1,14 +1,16 @@
 """From log scores to Maxent's output scales."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sdm_maxent.errors import InputError, unknown_name
 
 OUTPUTS = ("cloglog", "logistic", "raw", "cumulative")
+SHARED_STEPS = 200  # of cumulative output
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class OutputScale:
     log_total: float  # raw = exp(score - log_total)
     entropy: float
     size: int  # cells in the background
-    scores: np.ndarray  # theirs; empty for a model that came without its training table
+    scores: np.ndarray  # theirs; a few steps in a shared model, and none in a .lambdas file
     p: np.ndarray
 
     @classmethod
@@ -28,6 +30,16 @@ class OutputScale:
         mass = np.exp(scores - top) * (area / area.mean())
         log_total, p = top + np.log(mass.sum()), mass / mass.sum()
         return cls(float(log_total), float(log_total - (p * scores).sum()), len(p), scores, p)
+
+    def shared(self) -> Self:
+        """With steps of about equal mass in place of the points, of which some are records."""
+        if not len(self.scores):
+            return self
+        ascending, sums = self._cumulative
+        firsts = sums.searchsorted(np.arange(SHARED_STEPS) * 100 / SHARED_STEPS, "right") - 1
+        steps = np.unique(np.floor(ascending[firsts] * 1000) / 1000)
+        below = np.append(sums[ascending.searchsorted(steps)], 100).round(1)
+        return replace(self, scores=steps, p=np.diff(below) / 100)
 
     @cached_property
     def _cumulative(self) -> tuple[np.ndarray, np.ndarray]:
@@ -47,3 +59,13 @@ class OutputScale:
             return np.exp(log_raw)
         odds = np.exp(log_raw + self.entropy)
         return odds / (1 + odds) if output == "logistic" else -np.expm1(-odds)
+
+
+def cumulative_shares(
+    values: ArrayLike, weights: ArrayLike | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The known values, ascending, and the share of weight in the first 0, 1, 2... of them."""
+    values = np.asarray(values, float)
+    order = values.argsort()[: np.count_nonzero(~np.isnan(values))]
+    sums = (np.ones(len(values)) if weights is None else np.asarray(weights, float))[order].cumsum()
+    return values[order], np.append(0, sums / sums[-1:])

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from sdm_maxent.evaluation.thresholding import training_sample
-from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.errors import InputError
+from sdm_maxent.models.protocols import Scorer
+from sdm_maxent.models.seen import Seen
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 UNSEEN = -100.0  # for a class that training lacked, or a new value of a layer that had only one
 BINS = 2**13
 TOLERANCE = 0.25  # a bin across which similarity changes by more is searched instead
-UNSAMPLED = 1e-6  # points with less than this share of the highest effort taught the model nothing
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,9 @@ class Classes:
     codes: np.ndarray
 
     def similarity(self, x: np.ndarray) -> np.ndarray:
-        return np.where(np.isin(x, self.codes) | np.isnan(x), np.float32(100), np.float32(UNSEEN))
+        similarity = np.where(np.isin(x, self.codes), np.float32(100), np.float32(UNSEEN))
+        similarity[np.isnan(x)] = np.nan
+        return similarity
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,8 @@ class Spread:
     table: np.ndarray  # similarity in even bins from the least to the greatest; NaN for "search"
 
     @classmethod
-    def of(cls, x: np.ndarray, weights: np.ndarray) -> Self:
-        distinct, which = np.unique(x, return_inverse=True)
-        below = np.append(0, np.bincount(which, weights).cumsum() / weights.sum())
+    def of(cls, seen: Seen) -> Self:
+        distinct, below = seen.distinct, seen.below
         # Bins overlap a little, since a value on an edge may be rounded to either side.
         starts = np.linspace(distinct[0], distinct[-1], BINS + 1)
         step = starts[1] - starts[0]
@@ -74,40 +75,35 @@ class Reference:
     layers: tuple[Classes | Spread, ...]
 
     @classmethod
-    def of(cls, model: Maxent) -> Self:
-        sample = training_sample(model).informed
-        points, area = sample.values.take(sample.pool, axis=1), sample.pooled(sample.area)
-        seen = sample.effort[sample.pool] >= UNSAMPLED * sample.effort.max()
-        if model.missing == "listwise":
-            seen &= ~np.isnan(points).any(axis=0)
-        layers: list[Classes | Spread] = []
-        for row, categorical in zip(points, sample.categorical, strict=True):
-            known = seen & ~np.isnan(row)
-            distinct = np.unique(row[known])
-            discrete = categorical or len(distinct) < 2
-            layers.append(Classes(distinct) if discrete else Spread.of(row[known], area[known]))
-        return cls(sample.names, tuple(layers))
+    def of(cls, model: Scorer) -> Self:
+        if not model.seen_:
+            raise InputError("Novelty needs the training table, and a .lambdas file has none.")
+        seen = model.seen_.values()
+        layers = (Classes(each.distinct) if each.discrete else Spread.of(each) for each in seen)
+        return cls(tuple(model.seen_), tuple(layers))
 
     def mess(self, values: Sequence[np.ndarray]) -> np.ndarray:
-        """Two rows: MESS over the layers that a cell has, and the limiting layer from 1, or 0."""
+        """Two rows: MESS over the layers that a cell has, and the limiting layer from 1, or 0.
+
+        MESS is NaN where a cell has none of the layers.
+        """
         result = np.zeros((2, len(values[0])), np.float32)
         least, limiting = result
-        least[:] = 100
+        least[:] = np.nan
         for code, (layer, x) in enumerate(zip(self.layers, values, strict=True), 1):
             similarity = layer.similarity(x)
             novel = np.flatnonzero(similarity < 0)
-            limiting[novel[similarity[novel] < least[novel]]] = code
+            limiting[novel[~(similarity[novel] >= least[novel])]] = code
             np.fmin(least, similarity, out=least)
         return result
 
 
-def mess(model: Maxent, X: Any) -> "pd.DataFrame":
+def mess(model: Scorer, X: Any) -> "pd.DataFrame":
     """For each row of a table: `mess`, below 0 where it is novel, and then its `limiting_layer`."""
     import pandas as pd
 
     reference = Reference.of(model)
     values = model.values_of(X)[np.isin(model.layers_, reference.names)]
     least, limiting = reference.mess(list(values))
-    least[np.isnan(values).all(axis=0)] = np.nan
     names = np.array([None, *reference.names])[limiting.astype(int)]
     return pd.DataFrame({"mess": least, "limiting_layer": names}, index=getattr(X, "index", None))

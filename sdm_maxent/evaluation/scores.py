@@ -8,6 +8,8 @@ NaN.
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sdm_maxent.core.outputs import cumulative_shares
+
 BOYCE_WINDOWS, BOYCE_WIDTH = 101, 0.1  # the width as a share of the predictions' range
 
 
@@ -102,13 +104,3 @@ def known_mean(values: np.ndarray) -> float:
     """`np.nanmean`, without its warning when nothing is known."""
     known = values[~np.isnan(values)]
     return float(known.mean()) if len(known) else np.nan
-
-
-def cumulative_shares(
-    values: ArrayLike, weights: ArrayLike | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The known values, ascending, and the share of weight in the first 0, 1, 2... of them."""
-    values = np.asarray(values, float)
-    order = values.argsort()[: np.count_nonzero(~np.isnan(values))]
-    sums = (np.ones(len(values)) if weights is None else np.asarray(weights, float))[order].cumsum()
-    return values[order], np.append(0, sums / sums[-1:])

@@ -10,7 +10,7 @@ import numpy as np
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation import scores
 from sdm_maxent.evaluation.folds import Folds
-from sdm_maxent.evaluation.thresholding import rule_values, threshold
+from sdm_maxent.evaluation.thresholding import threshold
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.sample import Sample
 
@@ -38,7 +38,7 @@ class Trial:
     @cached_property
     def thresholds(self) -> dict[str, float]:
         """Set on the training points alone."""
-        rules = rule_values(self.model)
+        rules = self.model.thresholds_
         return {
             "omission": threshold(self.model),
             "omission_min_presence": rules["min-presence"],

@@ -121,7 +121,7 @@ def score_survey(model: Maxent, X: Any, present: Any) -> pd.Series:
     values, present = model.values_of(X), np.asarray(present, float)
     if present.shape != values.shape[1:] or not np.isin(present[present == present], (0, 1)).all():
         raise InputError("The survey needs a 1 (present) or a 0 (absent) for each row of X.")
-    cut = np.nan if model.sample_ is None else threshold(model)
+    cut = threshold(model) if model.thresholds_ else np.nan
     return pd.Series(survey_scores(model.predict_values(values), present, cut))
 
 

@@ -1,4 +1,7 @@
-"""What a model remembers of the run that fitted it. It is saved with the model."""
+"""What a model remembers of the run that fitted it. It is saved with the model.
+
+A private field, at any depth, is saved with the training table alone, and needs a default.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +14,8 @@ from sdm_maxent.models.neighbours import Neighbours
 class FoldPlan:
     method: str = "auto"
     count: int = 4
-    labels: list[str] | None = None  # the user's own fold for each presence
+    # The user's own fold for each presence.
+    labels: list[str] | None = field(default=None, metadata={"private": True})
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,10 @@ class Landmarks:
     x: list[float]
     y: list[float]
     values: dict[str, list[float | None]]
+    may_be_records: bool = False  # format 1 took them from any background, even a target group
+
+    def shared(self) -> "Landmarks | None":
+        return None if self.may_be_records else self
 
 
 @dataclass(frozen=True)
@@ -38,4 +46,4 @@ class About:
     folds: FoldPlan = field(default_factory=FoldPlan)
     tuning: list[dict[str, Any]] | None = None  # a row for each candidate
     threshold_rule: str | float = "max-sss"
-    threshold: float | None = None
+    threshold: float | None = field(default=None, metadata={"private": True})  # a record's score

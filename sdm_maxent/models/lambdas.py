@@ -56,6 +56,7 @@ def read_lambdas(path: str | PathLike[str]) -> Maxent:
     )
     model.scale_ = OutputScale(offset + math.log(total), entropy, int(size), *np.empty((2, 0)))
     model.layers_, model.categorical_, model.sample_ = tuple(names), categorical, None
+    model.informed_ = np.ones(len(names), bool)
     model.labels_, model.columns_, model.about_ = {}, names, About(Path(path).stem)
     return model
 
@@ -102,7 +103,7 @@ def write_lambdas(model: Maxent, path: str | PathLike[str]) -> None:
     """Write the model of complete cells. The format has no place for what is done in gaps."""
     complete, scale = model.method_.complete, model.scale_
     features, low, high = complete.basis.features, complete.basis.low, complete.basis.high
-    names = model.layers_ if model.sample_ is None else model.sample_.informed.names
+    names = model.informed_layers_
     for name in names:
         if name in model.labels_ or not re.fullmatch(_NAME, name):
             raise InputError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from inspect import signature
 from os import PathLike
 from pathlib import Path
@@ -11,13 +12,15 @@ import numpy as np
 
 from sdm_maxent.core.outputs import OutputScale
 from sdm_maxent.core.problem import Recipe
+from sdm_maxent.core.thresholds import apply_rules
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.limits import MAX_CLASSES, MAX_LAYERS
 from sdm_maxent.models import model_file, tables
 from sdm_maxent.models.about import About
 from sdm_maxent.models.gaps import gap_method
-from sdm_maxent.models.protocols import GapMethod
+from sdm_maxent.models.protocols import GapMethod, training_sample
 from sdm_maxent.models.sample import Sample
+from sdm_maxent.models.seen import Seen, seen_in
 from sdm_maxent.threads import one_blas_thread
 
 
@@ -43,7 +46,8 @@ class Maxent:
     ----------
     layers_ : the names of the layers that the model uses, sorted
     categorical_ : for each of them, whether it holds classes
-    sample_ : the training table; None for a model read from a .lambdas file
+    informed_ : for each of them, whether any background point has it; if not, it has no say
+    sample_ : the training table; None for a model that was read without it
     method_ : the fitted gap method; `method_.complete` is the model of complete cells
     scale_ : the normaliser and entropy
     about_ : what a raster fit adds, such as the species; it is saved with the model
@@ -52,6 +56,7 @@ class Maxent:
 
     layers_: tuple[str, ...]
     categorical_: np.ndarray
+    informed_: np.ndarray
     sample_: Sample | None
     method_: GapMethod
     scale_: OutputScale
@@ -107,26 +112,32 @@ class Maxent:
         if not 0 < self.regularization < np.inf:
             raise InputError(f"regularization must be above 0, not {self.regularization}.")
         _check(sample)
-        informed = sample.informed
         recipe = Recipe(self.features, self.regularization, self.seed)
         with one_blas_thread():
-            self.method_ = method.fit(informed, recipe)
-        self.sample_, self.layers_, self.categorical_ = sample, sample.names, sample.categorical
+            self.method_ = method.fit(sample.informed, recipe)
+        self.layers_, self.categorical_ = sample.names, sample.categorical
         self.labels_, self.columns_, self.about_ = {}, list(sample.names), About()
+        self.learned_from(sample)
+        return self
+
+    def learned_from(self, sample: Sample) -> None:
+        """Take the table that `method_` was fitted on, with all that follows from the two."""
+        informed, self.sample_, self.informed_ = sample.informed, sample, sample.in_background
         scores = self.log_score(sample.values.take(informed.pool, axis=1))
         scored = ~np.isnan(scores)
         self.scale_ = OutputScale.of(scores[scored], informed.pooled(sample.area)[scored])
-        return self
+        for cached in ("thresholds_", "seen_"):
+            vars(self).pop(cached, None)
 
-    def refit(self, sample: Sample, **changes: Any) -> "Maxent":
+    def refit(self, sample: Sample, **changes: Any) -> Self:
         """A new model with these settings, but for `changes`, fitted on another table."""
-        model = Maxent(**self.get_params() | changes).fit_sample(sample)
+        model = type(self)(**self.get_params() | changes).fit_sample(sample)
         model.labels_ = self.labels_
         model.about_ = replace(self.about_, threshold=None)  # which belongs to this model's scale
         model.columns_ = [name for name in self.columns_ if name in sample.names]
         return model
 
-    def without(self, *layers: str) -> "Maxent":
+    def without(self, *layers: str) -> Self:
         """The model refitted without these layers, for a place or time that has none of them."""
         self._require_fitted()
         for name in layers:
@@ -134,9 +145,7 @@ class Maxent:
                 raise unknown_name("layer in the model", name, self.layers_)
         if not layers:
             return self
-        if self.sample_ is None:
-            raise InputError("This model came without its training table, so it needs every layer.")
-        return self.refit(self.sample_.select(~np.isin(self.layers_, layers)))
+        return self.refit(training_sample(self).select(~np.isin(self.layers_, layers)))
 
     def predict(self, X: Any, output: str = "cloglog") -> np.ndarray:
         """Suitability for each row, as "cloglog", "logistic", "raw" or "cumulative"."""
@@ -163,17 +172,50 @@ class Maxent:
 
     def log_score(self, values: np.ndarray) -> np.ndarray:
         """The log of relative density, up to a constant. NaN where the method leaves a hole."""
-        if self.sample_ is not None and not self.sample_.in_background.all():
-            values = values[self.sample_.in_background]
+        if not self.informed_.all():
+            values = values[self.informed_]
         with one_blas_thread():
             return self.method_.score(values, self.clamp)
+
+    @property
+    def informed_layers_(self) -> list[str]:
+        return [name for name, has in zip(self.layers_, self.informed_, strict=True) if has]
+
+    @cached_property
+    def thresholds_(self) -> dict[str, float]:
+        """The cloglog threshold by each of Maxent's rules. A .lambdas file gives none."""
+        if self.sample_ is None:
+            return {}
+        sample, scale, scored = self.sample_.informed, self.scale_, self._scored_in_pool()
+        presence = self.predict_values(self.sample_.presences)
+        return apply_rules(
+            presence[~np.isnan(presence)],
+            scale.transform(scale.scores),
+            scale.transform(scale.scores, "raw"),
+            sample.pooled(sample.area)[scored],
+            sample.effort[sample.pool][scored],
+        )
+
+    @cached_property
+    def seen_(self) -> dict[str, Seen]:
+        """The training values of each informed layer. A .lambdas file gives none."""
+        if self.sample_ is None:
+            return {}
+        return seen_in(self.sample_.informed, self._scored_in_pool())
+
+    def _scored_in_pool(self) -> np.ndarray:
+        sample = training_sample(self)
+        pool = sample.informed.pool
+        if self.scale_.size == len(pool):
+            return np.ones(len(pool), bool)
+        return ~np.isnan(self.log_score(sample.values[:, pool]))
 
     @property
     def coefficients_(self) -> dict[str, float]:
         """The non-zero coefficients of the model of complete cells, by feature name."""
         model = self.method_.complete
-        names = self.layers_ if self.sample_ is None else self.sample_.informed.names
-        named = zip(model.basis.features.names(names), model.coefficients.tolist(), strict=True)
+        names = model.basis.features.names(self.informed_layers_)
+        named = zip(names, model.coefficients.tolist(), strict=True)
         return {name: coefficient for name, coefficient in named if coefficient}
 
     @property
@@ -187,9 +229,13 @@ class Maxent:
         return getattr(self.method_, "gap_terms", {})
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a model file, which `sdm.load_model` reads."""
+        """Write the model, which is safe to share, and its training table, which is not, beside it.
+
+        The table's name is the model's with ".training" added. `sdm.load_model` reads both.
+        """
         self._require_fitted()
-        model_file.write(self, Path(path))
+        with one_blas_thread():
+            model_file.write(self, Path(path))
 
     # What scikit-learn asks of an estimator. Importing it would cost every run a second.
 
@@ -206,7 +252,7 @@ class Maxent:
         return float(roc_auc_score(y, self.predict(X)))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in signature(Maxent).parameters}
+        return {name: getattr(self, name) for name in signature(type(self)).parameters}
 
     def set_params(self, **params: Any) -> Self:
         for name, value in params.items():

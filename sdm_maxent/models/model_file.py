@@ -1,94 +1,93 @@
-"""The model file: a zip of one JSON document and the arrays that it names."""
+"""A model's two files: model.sdm, which is safe to share, and its training table beside it."""
 
-import io
-import json
-import math
-import zipfile
-import zlib
+import hashlib
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from dataclasses import replace
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar
 
 import numpy as np
 
 from sdm_maxent.core.outputs import OutputScale
+from sdm_maxent.core.thresholds import blurred
 from sdm_maxent.errors import InputError
 from sdm_maxent.files import replacing
-from sdm_maxent.limits import MAX_MODEL_BYTES, MAX_MODEL_TEXT_BYTES
+from sdm_maxent.models import format_1
 from sdm_maxent.models.about import About
+from sdm_maxent.models.archive import open_archive, write_archive
 from sdm_maxent.models.gaps import gap_method
-from sdm_maxent.models.sample import Sample
+from sdm_maxent.models.sample import TRAINING_SUFFIX, Sample
+from sdm_maxent.models.seen import Seen
 
-FORMAT, VERSION = "sdm-maxent model", 1
-DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
-)
+FORMAT, VERSION = "sdm-maxent model", 2
+TRAINING_FORMAT = "sdm-maxent training table"
+MADE_UP_CELLS = 8
 
 Model = TypeVar("Model")
 
 
+def training_file(model_file: Path) -> Path:
+    return model_file.with_name(model_file.name + TRAINING_SUFFIX)
+
+
+def write(model: Any, path: Path) -> None:
+    state = {name: getattr(model, f"{name}_") for name in _parts(model.missing)}
+    state["thresholds"] = {rule: blurred(value) for rule, value in model.thresholds_.items()}
+    heading = {
+        "format": FORMAT,
+        "version": VERSION,
+        "parameters": model.get_params(),
+        "check": _made_up_scores(model),
+    }
+    with replacing(path) as draft:
+        write_archive(draft, heading, state, shared=True)
+        if model.sample_ is None:
+            training_file(path).unlink(missing_ok=True)  # that of the model which this one replaces
+            return
+        heading = {"format": TRAINING_FORMAT, "version": VERSION, "model": _digest(draft)}
+        with replacing(training_file(path)) as beside:
+            private = {"sample": model.sample_, "about": model.about_}
+            write_archive(beside, heading, private, shared=False)
+
+
+def read(path: Path, estimator: Callable[..., Model]) -> Model:
+    if not path.is_file():
+        raise InputError(f"There is no model file {path}. Give the model.sdm that `fit` wrote.")
+    with open_archive(path, "a model file", "Fit the model again.") as archive:
+        document = archive.document
+        _check_format(document, path)
+        model: Any = estimator(**document["parameters"])
+        if document["version"] == 1:
+            return format_1.restore(model, archive)
+        for name, kind in _parts(model.missing).items():
+            setattr(model, f"{name}_", archive.part(name, kind))
+        model.sample_ = None
+        if not np.allclose(_made_up_scores(model), document["check"], atol=1e-6, equal_nan=True):
+            raise ValueError("its parts do not agree")
+    if training_file(path).is_file():
+        _add_training(model, path)
+    return model
+
+
 def _parts(missing: str) -> dict[str, Any]:
-    """The estimator's fitted attributes, with their types."""
+    """The estimator's fitted attributes that are shared, with their types."""
     return {
         "layers": tuple[str, ...],
         "categorical": np.ndarray,
-        "sample": Sample | None,
+        "informed": np.ndarray,
         "method": gap_method(missing),
         "scale": OutputScale,
+        "thresholds": dict[str, float],
+        "seen": dict[str, Seen],
         "labels": dict,
         "columns": list,
         "about": About,
     }
 
 
-def write(model: Any, path: Path) -> None:
-    arrays: dict[str, np.ndarray] = {}
-    state = {name: getattr(model, f"{name}_") for name in _parts(model.missing)}
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        "parameters": model.get_params(),
-        "state": {name: _flatten(value, name, arrays) for name, value in state.items()},
-    }
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        text = json.dumps(document, indent=1, default=lambda value: np.array(value).tolist())
-        archive.writestr(zipfile.ZipInfo("model.json"), text)
-        for name, array in arrays.items():
-            buffer = io.BytesIO()
-            np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
-            archive.writestr(zipfile.ZipInfo(name), buffer.getvalue(), zipfile.ZIP_DEFLATED, 1)
-
-
-def read(path: Path, estimator: Callable[..., Model]) -> Model:
-    if not path.is_file():
-        raise InputError(f"There is no model file {path}. Give the model.sdm that `fit` wrote.")
-    try:
-        with zipfile.ZipFile(path) as archive:
-            document = _open(archive, path)
-            model, state = estimator(**document["parameters"]), document["state"]
-            for name, kind in _parts(document["parameters"]["missing"]).items():
-                setattr(model, f"{name}_", _rebuild(kind, state[name], archive))
-        _verify(model)
-    except InputError:
-        raise
-    except DAMAGE as error:
-        raise InputError(
-            f"{path} is damaged, or is not a model file ({error}). Fit the model again."
-        ) from error
-    return model
-
-
-def _open(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
-    size = sum(member.file_size for member in archive.infolist())
-    if size > MAX_MODEL_BYTES or archive.getinfo("model.json").file_size > MAX_MODEL_TEXT_BYTES:
-        raise InputError(
-            f"{path} is too large for a model file: the limit is {MAX_MODEL_BYTES >> 30} GB "
-            f"unpacked, of which {MAX_MODEL_TEXT_BYTES >> 20} MB may be text."
-        )
-    document = json.loads(archive.read("model.json"))
+def _check_format(document: dict[str, Any], path: Path) -> None:
+    if document["format"] == TRAINING_FORMAT:
+        raise InputError(f"{path} is a model's training table. Give the model.sdm beside it.")
     if document["format"] != FORMAT:
         raise ValueError("it is of another format")
     if document["version"] > VERSION:
@@ -96,46 +95,31 @@ def _open(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
             f"{path} has format version {document['version']}, from a newer sdm-maxent; this one "
             f"reads up to version {VERSION}. Upgrade sdm-maxent."
         )
-    return document
 
 
-def _flatten(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
-    if is_dataclass(value):
-        return {
-            field.name: _flatten(getattr(value, field.name), f"{name}/{field.name}", arrays)
-            for field in fields(value)
-        }
-    if isinstance(value, np.ndarray):
-        stored = next((other for other, array in arrays.items() if array is value), f"{name}.npy")
-        arrays[stored] = value
-        return stored
-    return value
+def _add_training(model: Any, path: Path) -> None:
+    """With its table, a model has the exact form of what the shared file holds coarsely."""
+    remedy = "Put the one that was saved with the model there, or move it away: maps need none."
+    with open_archive(training_file(path), "a training table", remedy) as archive:
+        if archive.document["model"] != _digest(path):
+            raise InputError(f"{training_file(path)} belongs to another model. {remedy}")
+        stored = model.scale_
+        model.learned_from(archive.part("sample", Sample))
+        if not np.isclose(model.scale_.log_total, stored.log_total, rtol=0, atol=1e-6):
+            raise ValueError("it does not agree with the model")
+        model.scale_ = replace(model.scale_, log_total=stored.log_total, entropy=stored.entropy)
+        model.about_ = archive.part("about", About)
 
 
-def _rebuild(kind: Any, entry: Any, archive: zipfile.ZipFile) -> Any:
-    """Our own type annotations say what is built; the file only supplies the values."""
-    if isinstance(kind, UnionType):
-        kind, *others = get_args(kind)
-        return entry if entry is None or others != [NoneType] else _rebuild(kind, entry, archive)
-    if isinstance(kind, type) and is_dataclass(kind):
-        hints = get_type_hints(kind)
-        return kind(**{name: _rebuild(hints[name], each, archive) for name, each in entry.items()})
-    if kind is not np.ndarray:
-        return kind(entry)
-    with archive.open(entry) as member:  # np.load would allocate whatever the header claims
-        np.lib.format.read_magic(member)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-        if dtype.kind not in "bif":
-            raise ValueError(f"{entry} does not hold numbers")
-        return np.frombuffer(member.read(), dtype, math.prod(shape)).reshape(shape).copy()
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def _verify(model: Any) -> None:
-    """A whole model gives its own background the scores that were stored with it."""
-    if model.sample_ is None:
-        model.predict_values(np.zeros((len(model.layers_), 1)))
-        return
-    scores = model.log_score(model.sample_.values[:, model.sample_.informed.pool[:200]])
-    scores = scores[~np.isnan(scores)]
-    if not np.allclose(scores, model.scale_.scores[: len(scores)], atol=1e-6):
-        raise ValueError("its parts do not agree")
+def _made_up_scores(model: Any) -> list[float]:
+    """Of cells across the layers' ranges, some with a gap. A whole file gives them again."""
+    basis = model.method_.complete.basis
+    low, high = np.nan_to_num([basis.low, basis.high], posinf=1, neginf=1)
+    values = np.ones((len(model.layers_), 2 * MADE_UP_CELLS))
+    values[model.informed_] = np.tile(np.linspace(low, high, MADE_UP_CELLS, axis=1), 2)
+    values[np.arange(MADE_UP_CELLS) % len(values), np.arange(MADE_UP_CELLS)] = np.nan
+    return model.log_score(values).tolist()

@@ -8,6 +8,7 @@ import numpy as np
 
 from sdm_maxent.core.problem import Problem, Recipe
 
+TRAINING_SUFFIX = ".training"  # after the name of the model file that the table is saved beside
 JOINERS_SHARE = 0.05  # or many records would swamp the background and flatten the map
 
 

@@ -9,6 +9,7 @@ from virtual import landscape
 
 import sdm_maxent as sdm
 from sdm_maxent import evaluation as ev
+from sdm_maxent.core.thresholds import apply_rules
 from sdm_maxent.evaluation import folds, thresholding
 from sdm_maxent.evaluation.validation import survey_scores
 from sdm_maxent.evaluation.verdict import verdict
@@ -102,7 +103,7 @@ def test_thresholds_auc_and_gain_match_maxent(shared, run):
         model.predict(pd.read_csv(folder.parent / f"{name}.csv"), "raw")
         for name in ("samples", "background")
     )
-    for rule, value in thresholding.apply_rules(found, cells, raw, ones, ones).items():
+    for rule, value in apply_rules(found, cells, raw, ones, ones).items():
         name = thresholding.RULES[rule]
         assert value == pytest.approx(maxent[f"{name} Cloglog threshold"], abs=1e-4), rule
         # To within a cell: the two files round a record and its own cell differently.
@@ -120,9 +121,9 @@ def test_a_cell_of_twice_the_area_counts_as_two_in_every_rule():
     area[cells > 0.4] *= 3
     found, repeated = rng.choice(cells, 50, p=cells / cells.sum()), cells.repeat(area)
     ones = np.ones(len(repeated))
-    weighted = thresholding.apply_rules(found, cells, cells, area, np.ones(400))
-    assert weighted == thresholding.apply_rules(found, repeated, repeated, ones, ones)
-    assert weighted != thresholding.apply_rules(found, cells, cells, ones[:400], ones[:400])
+    weighted = apply_rules(found, cells, cells, area, np.ones(400))
+    assert weighted == apply_rules(found, repeated, repeated, ones, ones)
+    assert weighted != apply_rules(found, cells, cells, ones[:400], ones[:400])
 
 
 def test_mess_by_hand():

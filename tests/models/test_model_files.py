@@ -9,7 +9,7 @@ import pytest
 from virtual import landscape
 
 import sdm_maxent as sdm
-from sdm_maxent.models import model_file
+from sdm_maxent.models import archive as archives
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -47,7 +47,7 @@ def test_a_reloaded_model_predicts_the_same_even_for_new_patterns(tmp_path, miss
     X.loc[::3, ["soil", "height"]] = np.nan
     for output in ("cloglog", "cumulative"):
         np.testing.assert_array_equal(loaded.predict(X, output), model.predict(X, output))
-    assert [path.name for path in tmp_path.iterdir()] == ["model.sdm"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.sdm", "model.sdm.training"]
 
 
 def test_a_cut_or_altered_file_is_refused(saved):
@@ -70,7 +70,7 @@ def test_a_cut_or_altered_file_is_refused(saved):
     ids=["pickle", "wrong shape", "other numbers", "vast claimed shape"],
 )
 def test_arrays_that_do_not_belong_are_refused(saved, change):
-    rewrite(saved, "method/coefficients.npy", change)
+    rewrite(saved, "method/solutions/coefficients.npy", change)
     with pytest.raises(sdm.InputError, match="damaged"):
         sdm.load_model(saved)
 
@@ -79,7 +79,7 @@ def test_newer_and_oversized_files_are_refused(saved, monkeypatch):
     rewrite(saved, "model.json", lambda text: json.dumps(json.loads(text) | {"version": 99}))
     with pytest.raises(sdm.InputError, match="Upgrade"):
         sdm.load_model(saved)
-    monkeypatch.setattr(model_file, "MAX_MODEL_BYTES", 1000)
+    monkeypatch.setattr(archives, "MAX_MODEL_BYTES", 1000)
     with pytest.raises(sdm.InputError, match="too large"):
         sdm.load_model(saved)
 

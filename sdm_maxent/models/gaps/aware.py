@@ -9,12 +9,13 @@
 No value is ever filled in. docs/method.md gives the reasons and the measurements.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from sdm_maxent.core.averaging import Solutions
 from sdm_maxent.core.features import Kind
 from sdm_maxent.core.patterns import find_patterns
 from sdm_maxent.core.problem import Recipe
@@ -43,18 +44,16 @@ class Aware:
         "scored from the layers that it has by a weighted average of these solutions."
     )
 
-    sample: Sample
+    names: tuple[str, ...]
     basis: Basis
     m: np.ndarray
     common: np.ndarray  # (pattern, layer): the gap patterns that are worth a faster way of scoring
-    lacking: np.ndarray  # (solution, layer)
-    support: np.ndarray
-    gains: np.ndarray
-    coefficients: np.ndarray  # (solution, feature)
-    intercepts: np.ndarray  # each solution is the log of a density ratio, so all share one scale
+    solutions: Solutions
     gap_layers: np.ndarray  # (gap term, layer): layers that are missing in just the same cells
     gap_coefficients: np.ndarray  # (solution, gap term)
-    p: np.ndarray  # the solutions' mean distribution over the sample's pool
+    # Many fits never meet a gap, so these wait, with the pool's values and p, until one does.
+    stand_ins: StandIns | None
+    pool: tuple[np.ndarray, np.ndarray] | None = field(default=None, metadata={"private": True})
 
     @classmethod
     def fit(cls, sample: Sample, recipe: Recipe) -> Self:
@@ -73,42 +72,44 @@ class Aware:
         coefficients = np.array([solution.coefficients for solution in solutions])
         gains = np.array([solution.gain for solution in solutions])
         intercepts = gains + np.abs(coefficients) @ problem.beta - coefficients @ problem.m
+        priors = np.interp(support, SUPPORT, (0, 1))
+        sharpness = np.full(len(gains), sample.presence.sum() / TOLERATED_LOSS)
         is_gap_term, used = features.layer >= layers, np.abs(coefficients).sum(axis=0) > 0
         kept = ~is_gap_term & (used | StandIns.may_use(features))
         return cls(
-            sample,
+            sample.names,
             Basis(features.take(kept), problem.basis.low[:layers], problem.basis.high[:layers]),
             problem.m[kept],
             patterns[shares > COMMON],
-            lacking,
-            support,
-            gains,
-            coefficients[:, kept],
-            intercepts,
+            Solutions(lacking, priors, sharpness, gains, coefficients[:, kept], intercepts),
             gap_layers[used[is_gap_term]],
             coefficients[:, is_gap_term & used],
-            np.mean([solution.p for solution in solutions], axis=0),
+            None,
+            (problem.background[:layers], np.mean([each.p for each in solutions], axis=0)),
         )
+
+    def shared(self) -> Self:
+        return replace(self, stand_ins=self._stand_ins)
 
     @cached_property
     def complete(self) -> LogLinear:
-        (weights,) = self._weights(self.lacking[:1])
-        coefficients = weights @ self.coefficients
+        (weights,) = self.solutions.weights(self.solutions.lacking[:1])
+        coefficients = weights @ self.solutions.coefficients
         kept = (coefficients != 0) | (self.basis.features.kind == Kind.CLASS)
         return LogLinear(
             self.basis.take(kept),
             coefficients[kept],
             -(coefficients * self.m)[kept],
-            float(self.gains[0]),
-            float(weights @ self.intercepts + coefficients @ self.m),
+            float(self.solutions.gains[0]),
+            float(weights @ self.solutions.intercepts + coefficients @ self.m),
         )
 
     @property
     def gap_terms(self) -> dict[tuple[str, ...], float]:
         """The log of the factor by which the lack of these layers raises or lowers a cell."""
-        effects = (self._weights(self.gap_layers) * self.gap_coefficients.T).sum(axis=1)
+        effects = (self.solutions.weights(self.gap_layers) * self.gap_coefficients.T).sum(axis=1)
         return {
-            tuple(self.sample.names[layer] for layer in np.flatnonzero(layers)): float(effect)
+            tuple(self.names[layer] for layer in np.flatnonzero(layers)): float(effect)
             for layers, effect in zip(self.gap_layers, effects, strict=True)
         }
 
@@ -131,14 +132,14 @@ class Aware:
 
     def _models(self, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For rows of lacking layers and gap flags: coefficients, intercept, and if common."""
-        lacks, in_gap = np.split(patterns, [self.lacking.shape[1]], axis=1)
-        weights = self._weights(lacks)
+        lacks, in_gap = np.split(patterns, [self.solutions.lacking.shape[1]], axis=1)
+        weights = self.solutions.weights(lacks)
         coefficients, intercepts = np.zeros((len(lacks), len(self.m))), np.zeros(len(lacks))
         for row, weight in enumerate(weights.T):
-            coefficients += weight[:, None] * self.coefficients[row]
-            level = self.intercepts[row] + np.where(in_gap, self.gap_coefficients[row], 0).sum(
-                axis=1
-            )
+            coefficients += weight[:, None] * self.solutions.coefficients[row]
+            level = self.solutions.intercepts[row] + np.where(
+                in_gap, self.gap_coefficients[row], 0
+            ).sum(axis=1)
             intercepts += weight * level
         known = self.basis.features.known(~lacks.T).T
         if (lose := np.flatnonzero((~known & (coefficients != 0)).any(axis=1))).size:
@@ -147,18 +148,12 @@ class Aware:
         known_well = (lacks[:, None] == self.common).all(axis=2).any(axis=1)
         return coefficients, intercepts, known_well | (lacks.sum(axis=1) <= 1)
 
-    def _weights(self, lacks: np.ndarray) -> np.ndarray:
-        """How much each solution counts for each row of lacking layers."""
-        covers = ~(self.lacking & ~lacks[:, None]).any(axis=2)
-        own_gain = np.where(covers, self.gains, np.inf).min(axis=1, keepdims=True)
-        loss = self.sample.presence.sum() * np.abs(self.gains - own_gain)
-        weights = np.interp(self.support, SUPPORT, (0, 1)) * np.exp(-loss / TOLERATED_LOSS)
-        return weights / weights.sum(axis=1, keepdims=True)
-
     @cached_property
     def _stand_ins(self) -> StandIns:
-        background = self.sample.values.take(self.sample.pool, axis=1)
-        return StandIns.of(self.basis.features, self.m, background, self.p, self.gains[0])
+        if self.stand_ins:
+            return self.stand_ins
+        assert self.pool
+        return StandIns.of(self.basis.features, self.m, *self.pool, self.solutions.gains[0])
 
 
 def _alike(gaps: np.ndarray) -> np.ndarray:

@@ -86,12 +86,12 @@ class DirectMl:
 
     def score(self, values: np.ndarray, clamp: bool) -> np.ndarray:
         scores = self.complete.score(values, clamp)
-        gappy = np.flatnonzero(np.isnan(values).any(axis=0))
+        gappy, count = np.flatnonzero(np.isnan(values).any(axis=0)), self.draws.cells.shape[1]
         for first in range(0, len(gappy), CELLS_AT_ONCE):
             cells = gappy[first : first + CELLS_AT_ONCE]
-            copies = values[:, np.repeat(cells, DRAWS)]
-            drawn = self.draws.complete(copies, np.tile(np.arange(DRAWS), len(cells)))
-            each = self.complete.score(drawn, clamp).reshape(-1, DRAWS)
+            copies = values[:, np.repeat(cells, count)]
+            drawn = self.draws.complete(copies, np.tile(np.arange(count), len(cells)))
+            each = self.complete.score(drawn, clamp).reshape(-1, count)
             top = each.max(axis=1)
             scores[cells] = top + np.log(np.exp(each - top[:, None]).mean(axis=1))
         return scores
