@@ -5,10 +5,9 @@ import io
 import math
 import re
 from array import array
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from operator import itemgetter
 from typing import IO, Any
 
@@ -21,7 +20,6 @@ SEPARATORS = "\t;,| "
 HEAD_ROWS = 100  # how far down the header may be
 _BLOCK_BYTES = 2**20
 _BATCH_ROWS = 50_000
-_LONGEST_QUOTE = 1000  # lines
 _WORD = re.compile(r"[^\W\d]{3}")
 
 Row = tuple[int, Sequence[Any]]
@@ -62,10 +60,11 @@ def _read_lines(lines: Iterator[str], wanted: Wanted) -> Table:
     for find in (_named_header, _maxent_header):
         for separator, rows in splits.items():
             if header := find(rows, wanted):
-                body = islice(enumerate(chain(head, lines), 1), header.start, None)
-                axes = wanted.coordinates(header.names)
-                cut = _rows(body, separator, len(header.names), axes)
-                return _collect(header.names, cut, wanted, "line")
+                names, body = header.names, chain(head[header.start :], lines)
+                found = cut(
+                    body, separator, len(names), wanted.coordinates(names), header.start + 1
+                )
+                return _collect(names, found, wanted, "line")
     del splits[" "]  # by which any title would be the widest row
     raise _no_table(chain.from_iterable(rows[:10] for rows in splits.values()), wanted)
 
@@ -148,79 +147,47 @@ def _maxent_header(rows: list[list[str]], wanted: Wanted) -> _Header | None:
     return _Header(names, index + 1)
 
 
-def _split(line: str, separator: str) -> list[str]:
-    """The fields of one line, on its own."""
+def _split(line: str, separator: str, width: int = 0) -> list[str]:
+    """The fields of one line on its own. Quotes that are unpaired, or lose a field, are text."""
     line = line.strip() if separator == " " else line.rstrip("\n")
+    bare = [cell.strip('"') for cell in line.split(separator)]
     try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        cells = next(csv.reader([line + "\n"], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:  # a field too long to be one
-        return line.split(separator)
+        return bare
+    is_stray = "\n" in "".join(cells) or (separator == "\t" and len(bare) == width)
+    return bare if is_stray and len(cells) != width else [cell.rstrip("\n") for cell in cells]
 
 
-def _rows(
-    lines: Iterator[tuple[int, str]], separator: str, width: int, axes: tuple[int, int]
+def cut(
+    lines: Iterator[str], separator: str, width: int, axes: Sequence[int], start: int
 ) -> Iterator[Row]:
-    """Cut numbered lines into fields, honouring quotes only where they swallow no record.
+    """`csv.reader`'s rows, each with the number of its first line, counting from `start`.
 
-    Spreadsheets quote text that holds a separator or a line break. GBIF, eBird and people do not
-    quote, so there a lone quotation mark is just a character.
+    GBIF, eBird and people do not quote, and after one stray quotation mark `csv` and pandas join
+    records without a word. So lines that were joined wrongly are cut again, one by one.
     """
 
     def is_record(line: str) -> bool:
         cells = line.split(separator)
-        if len(cells) >= width and separator == "\t":  # prose holds commas, but hardly ever tabs
-            return True
         is_placed = all(
             at < len(cells) and not math.isnan(to_coordinate(cells[at])[0]) for at in axes
         )
-        return is_placed and (len(cells) >= width or '"' not in line)
+        return is_placed or (separator == "\t" and len(cells) >= width)  # prose holds no tabs
 
-    ahead: deque[tuple[int, str]] = deque()
-
-    def take() -> tuple[int, str] | None:
-        return ahead.popleft() if ahead else next(lines, None)
-
-    for number, line in iter(take, None):
-        if separator == " ":
-            yield number, _split(line, separator)
-            continue
-        cells = line.rstrip("\n").split(separator)
-        if '"' in line:
-            quoted, further = _quoted_row(line, take, separator, is_record)
-            if quoted is not None and (len(quoted) == width or len(cells) != width):
-                cells = quoted
-            elif quoted is not None and separator != "\t" and not further:
-                cells = quoted  # a short row, whose quoted separators happen to fill it up
-            else:
-                cells = [cell.strip('"') for cell in cells]
-                ahead.extendleft(reversed(further))
-        yield number, cells
-
-
-def _quoted_row(
-    line: str,
-    take: Callable[[], tuple[int, str] | None],
-    separator: str,
-    is_record: Callable[[str], bool],
-) -> tuple[list[str] | None, list[tuple[int, str]]]:
-    """The row that starts on this line (None if its quote is a stray) and the lines it took."""
-    further: list[tuple[int, str]] = []
-
-    def feed() -> Iterator[str]:
-        yield line
-        records = int(is_record(line))
-        while len(further) < _LONGEST_QUOTE and (following := take()):
-            further.append(following)
-            records += is_record(following[1])
-            if records > 1:
-                break
-            yield following[1]
-        raise csv.Error
-
-    try:
-        return next(csv.reader(feed(), delimiter=separator, skipinitialspace=True)), further
-    except csv.Error:
-        return None, further
+    lines, seen = tee((line.strip() for line in lines) if separator == " " else lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    for first in seen:
+        index = reader.line_num
+        try:
+            cells = next(reader)
+        except csv.Error:
+            cells = []
+        taken = [first, *islice(seen, reader.line_num - index - 1)]
+        if len(cells) == width if len(taken) == 1 else cells and sum(map(is_record, taken)) < 2:
+            yield start + index, cells
+        else:
+            yield from enumerate((_split(line, separator, width) for line in taken), start + index)
 
 
 def _collect(header: list[str], rows: Iterable[Row], wanted: Wanted, row_word: str) -> Table:
