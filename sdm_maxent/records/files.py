@@ -18,6 +18,7 @@ from sdm_maxent import limits
 from sdm_maxent.errors import InputError
 from sdm_maxent.records.columns import Wanted
 from sdm_maxent.records.tables import NoTable, Table, read_sheet, read_text
+from sdm_maxent.vectors import gdal_path
 
 VECTORS = {".gpkg", ".shp", ".geojson", ".json", ".geojsonl", ".fgb", ".kml", ".gml"}
 TEXTS = {".csv", ".tsv", ".txt", ".tab"}
@@ -39,7 +40,7 @@ def read_file(path: Path, wanted: Wanted) -> Table:
         if suffix in (".geojson", ".json"):
             return _read_geojson(path)
         if suffix in VECTORS:
-            return _read_vector(str(path))
+            return _read_vector(gdal_path(path))
         if suffix in WORKBOOKS:
             return _read_workbook(path, wanted)
         if suffix == ".zip":
@@ -106,7 +107,7 @@ def _read_vector(source: str) -> Table:
 
 
 def _read_geojson(path: Path) -> Table:
-    table = _read_vector(str(path))
+    table = _read_vector(gdal_path(path))
     # GDAL passes over a malformed feature without a word.
     written = len(re.findall(rb'"geometry"\s*:\s*\{', path.read_bytes()))
     if written > len(table.rows):
@@ -120,7 +121,7 @@ def _read_geojson(path: Path) -> Table:
 def _read_layer(source: str, layer: str) -> Table:
     frame = pyogrio.read_dataframe(source, layer=layer, force_2d=True, fid_as_index=True)
     table = from_frame(frame, "feature")
-    if source.lower().endswith(".gpkg"):
+    if source.lower().rstrip('"').endswith(".gpkg"):
         table.rows = frame.index.tolist()  # the fid that a GIS shows, which skips deleted features
     return table
 
@@ -161,7 +162,7 @@ def _read_archive(path: Path, wanted: Wanted) -> Table:
 
         def read(name: str) -> Table:
             if PurePosixPath(name).suffix.lower() in VECTORS:
-                return _read_vector(f"/vsizip/{{{path.resolve()}}}/{name}")
+                return _read_vector(f"{gdal_path(path)}/{name}")
             try:
                 stream = archive.open(name)
             except RuntimeError as error:  # a password, or a compression that zipfile lacks
