@@ -9,7 +9,7 @@ import pandas as pd
 from sdm_maxent.errors import InputError
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.records.coordinates import fit_degrees
-from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.fates import Fate, fates_of
 from sdm_maxent.records.points import SWAP_REMEDY, WGS84, as_geometry, coordinates_of, reproject
 from sdm_maxent.sampling.snapping import snap_suggestion
 
@@ -64,7 +64,7 @@ def locate(
     """
     grid = layers.grid
     x, y = coordinates_of(records)
-    fates = records["fate"].to_numpy(dtype=object, copy=True)
+    fates = fates_of(records)
     if grid.crs is None and records.attrs.get("crs_guessed"):
         # They were not degrees after all, so 95 is not an impossible y.
         fates[(fates == Fate.BAD_COORDINATES) & np.isfinite(x + y)] = Fate.USED.value

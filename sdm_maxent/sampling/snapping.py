@@ -10,7 +10,7 @@ from rasterio.windows import Window
 
 from sdm_maxent.rasters.grid import Grid, apply
 from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.fates import Fate, fates_of
 from sdm_maxent.records.points import coordinates_of
 from sdm_maxent.sampling.distances import arc, positions
 
@@ -28,8 +28,8 @@ def snap(records: gpd.GeoDataFrame, layers: Layers, metres: float) -> gpd.GeoDat
     stranded = _stranded(records)
     nearest, distances = _nearest_cells(records.iloc[stranded], layers, metres)
     rescued = distances <= metres
-    fates = records["fate"].to_numpy(dtype=object, copy=True)
-    cells = records["cell"].to_numpy(copy=True)
+    fates = fates_of(records)
+    cells = records["cell"].to_numpy().copy()
     moved = np.array(records.get("snapped_metres", np.full(len(records), np.nan)), dtype=float)
     fates[stranded[rescued]] = Fate.USED.value
     cells[stranded[rescued]] = nearest[rescued]

@@ -3,7 +3,7 @@
 import geopandas as gpd
 import numpy as np
 
-from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.fates import Fate, fates_of
 from sdm_maxent.records.points import coordinates_of
 from sdm_maxent.sampling.distances import chord, positions
 
@@ -14,7 +14,7 @@ def thin(records: gpd.GeoDataFrame, metres: float = 0, seed: int = 0) -> gpd.Geo
     The records that stay USED are in different cells and at least `metres` apart, and every
     THINNED record is nearer than that to one of them. The order of the rows has no say.
     """
-    fates = records["fate"].to_numpy(dtype=object, copy=True)
+    fates = fates_of(records)
     cells = records["cell"].to_numpy()
     x, y = coordinates_of(records)
     used = np.flatnonzero(fates == Fate.USED)

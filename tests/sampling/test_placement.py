@@ -1,5 +1,6 @@
 """Records meet the grid: CRSs, cells, swapped axes, snapping, thinning and the GeoPackage."""
 
+import pickle
 import sqlite3
 from contextlib import closing
 
@@ -59,6 +60,20 @@ def test_records_are_reprojected_to_their_cells(make_layers):
     ]
     assert (located.crs, located.geometry[0].x) == (32629, pytest.approx(502_500))
     assert records["fate"][1] == Fate.USED
+
+
+def test_no_step_changes_the_records_that_a_worker_was_sent(make_layers):
+    layers = make_layers(0, 10, 1)
+    records = records_at([1.5, 1.6, 10.01], [2.5, 2.5, 2.5])
+    located = locate(records, layers)
+    for given, step in [
+        (records, lambda sent: locate(sent, layers)),
+        (located, lambda sent: snap(sent, layers, 5000)),
+        (located, thin),
+    ]:
+        sent = pickle.loads(pickle.dumps(given))
+        assert step(sent)["fate"].tolist() != given["fate"].tolist()
+        pd.testing.assert_frame_equal(sent, given)
 
 
 def test_untagged_layers_that_hold_degrees(make_layers):
