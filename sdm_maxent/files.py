@@ -2,12 +2,16 @@
 
 import math
 import os
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from sdm_maxent.errors import InputError
+
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_PAUSES = (0.05, 0.25, 1.0)  # seconds; a virus scanner holds each new file for a moment
 
 
 @contextmanager
@@ -18,10 +22,26 @@ def replacing(path: Path) -> Iterator[Path]:
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())  # some file systems report a full disk only now
-        os.replace(draft, path)
+        move(draft, path)
     finally:
         for leftover in path.parent.glob(f"{draft.name}*"):  # with a library's scratch files
             leftover.unlink(missing_ok=True)
+
+
+def move(source: Path, destination: Path) -> None:
+    """`os.replace`, which Windows refuses while a program has either file open."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            return os.replace(source, destination)
+        time.sleep(pause)
+    try:
+        os.replace(source, destination)
+    except PermissionError as error:
+        raise InputError(
+            f"{destination if destination.exists() else source} is open in another program, such "
+            "as QGIS or Excel, or is protected. Close it there and run again, or choose another "
+            "--out. Nothing was replaced."
+        ) from error
 
 
 def encoding_of(text: bytes) -> str | None:
