@@ -22,6 +22,7 @@ MAGMA = "#fcfdbf #fec287 #fb8761 #e55064 #b5367a #812581 #4f127b #1c1044 #000004
 ORANGES = ("#fdae6b", "#f16913", "#a63603")
 DISTINCT = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
 GREY = "#dde2e7"
+SHAPES = ("triangle", "diamond", "square", "star", "pentagon", "cross_fill")
 
 Entry = tuple[float, str, str]  # a value, its colour and its label
 BINARY: list[Entry] = [(0, GREY, "unsuitable"), (1, "#0072b2", "suitable")]
@@ -81,8 +82,9 @@ def limiting_layer_style(tags: Mapping[str, str]) -> Element:
 
 def records_style(present: Collection[str]) -> Element:
     """White dots for the records that were used, and a coloured shape for each other fate."""
-    looks = [("circle", "#ffffff"), *product(("triangle", "diamond", "square"), DISTINCT[:-1])]
-    markers = dict(zip(Fate, looks, strict=False))
+    others = [fate for fate in Fate if fate != Fate.USED]
+    markers = dict(zip(others, cycle(product(SHAPES, DISTINCT[:-1])), strict=False))
+    markers[Fate.USED] = ("circle", "#ffffff")
     renderer = Element("renderer-v2", type="categorizedSymbol", attr="fate", symbollevels="1")
     categories, symbols = add(renderer, "categories"), add(renderer, "symbols")
     for i, fate in enumerate(fate for fate in Fate if fate in present):
