@@ -13,26 +13,17 @@ from sdm_maxent.sampling.census import take_census
 
 LANDMARKS = 200
 ENOUGH = 5
+LARGE_CELLS = 4_000_000
 
 _TENS = [10.0**power for power in (-4, -3, -2, -1, 1, 2, 3, 4)]
 # Each takes a new value to the model's units, as scale * value + offset.
-_CONVERSIONS = [
-    *((scale, 0.0, f"{1 / scale:g} times those") for scale in _TENS),
-    *(
-        (
-            model / new,
-            sign * 273.15 * model,
-            "in kelvin against Celsius, or the reverse, beside those",
-        )
-        for sign in (-1, 1)
-        for model in (1, 10)
-        for new in (1, 10)
-    ),
-]
+_SCALES = [(scale, 0.0, f"{1 / scale:g} times those") for scale in _TENS]
 _FAHRENHEIT = [
     (scale, offset, "in Fahrenheit against Celsius, or the reverse, beside those")
     for scale, offset in ((1.8, 32.0), (1 / 1.8, -32 / 1.8))
 ]
+_KELVIN = 180, 345  # the air and water of the Earth
+_ZERO_CELSIUS = 273.15
 
 
 def landmarks(
@@ -51,7 +42,7 @@ def check_units(model: Maxent, layers: Layers) -> None:
     Where the layers cover training cells, the same places are compared, so a lowland corner of the
     region is not mistaken for other units. Elsewhere, only distributions can be.
     """
-    if model.sample_ is None:
+    if (trained := _trained(model)) is None:
         return
     before, now = _same_places(model, layers)
     sampled = None
@@ -62,7 +53,7 @@ def check_units(model: Maxent, layers: Layers) -> None:
             verdict = _paired_verdict(old, new)
         else:
             sampled = sampled or take_census(layers, 2000, 0, np.empty(0, np.int64))
-            old, new = model.sample_.background[layer], sampled.background_values[layer]
+            old, new = trained[layer], sampled.background_values[layer]
             old, new = old[~np.isnan(old)], new[~np.isnan(new)]
             verdict = _unpaired_verdict(old, new) if min(len(old), len(new)) >= ENOUGH else None
         if verdict:
@@ -74,15 +65,51 @@ def check_units(model: Maxent, layers: Layers) -> None:
             )
 
 
+def is_as_fitted(model: Maxent, layers: Layers) -> bool:
+    """Whether every layer has the fit's own values."""
+    before, now = _same_places(model, layers)
+    both = ~np.isnan(before + now)
+    return bool(both.sum() >= ENOUGH and np.allclose(before[both], now[both]))
+
+
+def _trained(model: Maxent) -> np.ndarray | None:
+    if marks := model.about_.landmarks:
+        return np.array([marks.values[name] for name in model.layers_], float)
+    return None if model.sample_ is None else model.sample_.background
+
+
+def _conversions(old: np.ndarray, new: np.ndarray) -> list[tuple[float, float, str]]:
+    """Kelvin only for numbers that could be temperatures: rainfall can fall by 273 too."""
+    words = "in kelvin against Celsius, or the reverse, beside those"
+
+    def as_kelvin(values: np.ndarray) -> list[tuple[int, float]]:
+        ways = [(per_degree, zero) for per_degree in (1, 10) for zero in (0, _ZERO_CELSIUS)]
+        ends = np.array([values.min(), values.max()])
+        return [
+            (per, zero)
+            for per, zero in ways
+            if (np.digitize(ends / per + zero, _KELVIN) == 1).all()
+        ]
+
+    return _SCALES + [
+        (per_old / per_new, (zero_new - zero_old) * per_old, words)
+        for per_old, zero_old in as_kelvin(old)
+        for per_new, zero_new in as_kelvin(new)
+        if zero_old != zero_new
+    ]
+
+
 def _same_places(model: Maxent, layers: Layers) -> tuple[np.ndarray, np.ndarray]:
     marks, grid = model.about_.landmarks, layers.grid
     if not marks or (marks.crs is None) != (grid.crs is None):
         nothing = np.empty((len(model.layers_), 0))
         return nothing, nothing
-    x, y = marks.x, marks.y
+    # Each costs a block of every layer, which adds up to all of a large raster.
+    some = slice(None, None, 1 if grid.width * grid.height < LARGE_CELLS else 8)
+    x, y = np.array([marks.x[some], marks.y[some]])
     if marks.crs and grid.crs:
         x, y = reproject(x, y, marks.crs, grid.crs)
-    before = np.array([marks.values[name] for name in model.layers_], float)
+    before = np.array([marks.values[name][some] for name in model.layers_], float)
     with layers:
         return before, layers.values_at(grid.cells_at(x, y))
 
@@ -95,7 +122,7 @@ def _nearest(old: np.ndarray, new: np.ndarray, conversions: list[Any]) -> tuple[
 
 def _paired_verdict(old: np.ndarray, new: np.ndarray) -> str | None:
     could_be_air = max(np.abs(old).max(), np.abs(new).max()) < 150
-    conversions = _CONVERSIONS + (_FAHRENHEIT if could_be_air else [])
+    conversions = _conversions(old, new) + (_FAHRENHEIT if could_be_air else [])
     if old.min() * old.max() >= 0:  # depth, but not an anomaly, which may truly turn about
         conversions.append((-1.0, 0.0, "opposite in sign to those"))
     if new.any() and old.any():
@@ -110,7 +137,7 @@ def _paired_verdict(old: np.ndarray, new: np.ndarray) -> str | None:
 
 def _unpaired_verdict(old: np.ndarray, new: np.ndarray) -> str | None:
     old, new = (np.quantile(values, np.linspace(0.05, 0.95, 10)) for values in (old, new))
-    error, words = _nearest(old, new, _CONVERSIONS)
+    error, words = _nearest(old, new, _conversions(old, new))
     as_it_is, spread = np.abs(new - old).mean(), np.ptp(old)
     plainly = error < 0.15 * as_it_is or (error < 0.3 * as_it_is and old[0] > spread / 2)
     return words if plainly and error < spread else None

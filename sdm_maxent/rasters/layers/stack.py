@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.models.ground import Outline
 from sdm_maxent.rasters.alignment import Alignment
 from sdm_maxent.rasters.areas.area import (
     Area,
@@ -21,6 +22,7 @@ from sdm_maxent.rasters.areas.area import (
     place_area,
     read_area,
 )
+from sdm_maxent.rasters.areas.outlines import cells_of, edges_of
 from sdm_maxent.rasters.extent import (
     check_extents,
     check_room,
@@ -91,6 +93,24 @@ class Layers:
         return self._cells.crop(self._crop)
 
     @property
+    def whole_grid(self) -> Grid:
+        """All that the layers cover, whatever the study area."""
+        return self._cells.crop(self._extent)
+
+    @cached_property
+    def outline(self) -> Outline | None:
+        """The study area, if one narrows the grid."""
+        if not self.is_narrowed:
+            return None
+        grid = self.grid
+        with self:
+            edges = [
+                edges_of(~self._outside(self._on_cells(strip)), strip.row_off * grid.width)
+                for strip in tile(*grid.shape, max(1, 2**21 // grid.width), grid.width)
+            ]
+        return Outline(cells_of(grid), np.concatenate(edges))
+
+    @property
     def dtype(self) -> np.dtype:
         """float32 if every layer is exact in it, else float64."""
         return np.result_type(*{band.dtype for band in self.bands})
@@ -98,6 +118,10 @@ class Layers:
     @property
     def area_given(self) -> bool:
         return self._area is not None
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self._mask or self._outer_masks)
 
     @property
     def area_layer(self) -> str | None:
@@ -266,17 +290,22 @@ class Layers:
             groups.setdefault((band.grid, band.read_transform), []).append(i)
         return [(Alignment.between(self.bands[g[0]], self._cells), g) for g in groups.values()]
 
-    def _fill(self, window: Window, values: np.ndarray) -> None:
+    def _on_cells(self, window: Window) -> Window:
         left, top, width, height = window.flatten()
-        window = Window(left + self._crop.col_off, top + self._crop.row_off, width, height)
+        return Window(left + self._crop.col_off, top + self._crop.row_off, width, height)
+
+    def _outside(self, window: Window) -> np.ndarray:
         masks = [mask.inside(window) for mask in (self._mask, *self._outer_masks) if mask]
-        outside = ~np.logical_and.reduce(masks) if masks else None
-        if outside is None or not outside.all():
+        return ~np.logical_and.reduce(masks)
+
+    def _fill(self, window: Window, values: np.ndarray) -> None:
+        outside = self._outside(window := self._on_cells(window))
+        if not outside.all():
             for alignment, members in self._groups:
                 alignment.read(
                     [self.bands[i] for i in members], window, [values[i] for i in members]
                 )
-        if outside is not None and outside.any():
+        if outside.any():
             np.copyto(values, np.nan, where=outside)
 
     def _window_shape(self, cells: int) -> tuple[int, int]:

@@ -5,12 +5,13 @@ import numpy as np
 from sdm_maxent.evaluation.unvisited import unvisited_spans
 from sdm_maxent.models.ground import Ground
 from sdm_maxent.models.sample import Sample
+from sdm_maxent.rasters.areas.outlines import cells_of
 from sdm_maxent.study.data.region import Region
 
 NO_EFFORT = 1e-6  # of the highest
 
 
-def ground_of(region: Region, records: np.ndarray, sample: Sample) -> Ground:
+def ground_of(region: Region, records: np.ndarray, sample: Sample, buffered: bool) -> Ground:
     """`records` are the cells of the sample's presences."""
     background, census = region.background, region.census
     unvisited = {}
@@ -18,4 +19,18 @@ def ground_of(region: Region, records: np.ndarray, sample: Sample) -> Ground:
     if not (background.by_area and searched.all()):
         visited = np.hstack([background.values[:, searched], sample.presences])
         unvisited = unvisited_spans(sample.names, visited, census.background_values)
-    return Ground(region.side_for(records), unvisited)
+    layers = region.layers
+    return Ground(
+        cells_of(layers.whole_grid),
+        area=None if buffered else layers.outline,
+        buffered=buffered,
+        buffer=layers.outline if buffered else None,
+        side=layers.side or region.side_for(records),
+        kept_to_side=bool(layers.side),
+        unused=[name for name in region.as_opened.names if name not in layers.names],
+        class_names={
+            name: {str(code): label for code, label in labels.items()}
+            for name, labels in layers.class_names.items()
+        },
+        unvisited=unvisited,
+    )

@@ -112,7 +112,12 @@ class RasterTraining(Training):
             landmarks=landmarks(
                 layers.grid, layers.names, census.background, census.background_values
             ),
-            ground=ground_of(self.region, self.cells[-len(self.used) :], self.measured),
+            ground=ground_of(
+                self.region,
+                self.cells[-len(self.used) :],
+                self.measured,
+                bool(self.settings.buffer),
+            ),
         )
 
     def _fill_radius(self, missing: str) -> int:

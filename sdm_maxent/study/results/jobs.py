@@ -11,6 +11,7 @@ from sdm_maxent.maps.painting import Map, Totals, write_maps
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.rasters.tiles import Spread
 from sdm_maxent.report.qgis.projects import add_qgis_files
+from sdm_maxent.study.data.projected import opening_once
 from sdm_maxent.study.results.folders import staged
 from sdm_maxent.summaries import Summary, to_json
 from sdm_maxent.threads import in_order
@@ -44,6 +45,7 @@ class Results(Generic[Key]):
     notes: list[str] = field(default_factory=list)
 
 
+@opening_once()
 def run_jobs(
     keys: Iterable[Key],
     make: Callable[[Key], Job],

@@ -299,7 +299,7 @@ def test_a_background_that_says_little_is_pointed_out(fit, demo, tmp_path):
     frogs.to_csv(tmp_path / "frogs.csv")
     said = fit(*FROG, "--target-group", tmp_path / "frogs.csv").err
     assert "the map is flat" in said
-    assert "conditions that the background lacks" in said
+    assert "that the background never reached" in said
 
 
 def test_an_empty_or_flipped_layer_never_passes_for_range_change(fit, cli, layers, tmp_path):

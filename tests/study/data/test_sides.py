@@ -18,7 +18,7 @@ from sdm_maxent.rasters.grid import Grid, tile
 
 PORTUGAL, SHAPE = Affine(0.05, 0, -9.6, 0, -0.05, 42), (40, 70)
 X, Y = centres(PORTUGAL, SHAPE)
-LAND = shapely.union_all(natural_earth.land((-12, 38, -4, 44)))
+LAND = shapely.union_all(natural_earth.land((-12, 36, -4, 44)))
 ON_LAND = shapely.contains_xy(LAND, X, Y)
 OFFSHORE = shapely.distance(LAND, shapely.points(X, Y))
 
@@ -88,3 +88,27 @@ def test_a_fine_projected_grid_keeps_its_margin_in_any_window(side):
     is_other = shapely.contains(LAND, places) != (side == "land")
     assert whole.any() and is_other[whole.ravel()].all() and km[whole.ravel()].min() > 2
     assert whole.ravel()[is_other & (km > 6)].all()
+
+
+def test_a_projection_keeps_to_the_side_at_home_and_abroad(cli, site, tmp_path):
+    cli("fit", *site, "--species=mouse")
+    cli("predict", tmp_path / "mouse", site[1], "--map-only", "--out", tmp_path / "home")
+    maps = (read(tmp_path / each / "suitability.tif") for each in ("mouse", "home"))
+    np.testing.assert_array_equal(*maps)
+
+    south = PORTUGAL * Affine.translation(0, 55)
+    x, y = centres(south, SHAPE)
+    write(tmp_path / "south/heat.tif", np.sin(3 * X) + Y, south)
+    soil = np.where(shapely.contains_xy(LAND, x, y), np.cos(5 * Y) * X, np.nan)
+    write(tmp_path / "south/soil.tif", soil, south)
+    cli(
+        "predict",
+        tmp_path / "mouse",
+        tmp_path / "south",
+        "--map-only",
+        "--out",
+        tmp_path / "abroad",
+    )
+    mapped = ~np.isnan(read(tmp_path / "abroad/suitability.tif"))
+    offshore = shapely.distance(LAND, shapely.points(x, y))
+    assert mapped[offshore < 0.03].all() and not mapped[offshore > 0.12].any()
