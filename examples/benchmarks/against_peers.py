@@ -19,16 +19,16 @@ from sdm_maxent import Maxent, fit
 EVERY = 5  # the sample is every fifth species
 
 
-def our_fits(tables: list, categorical: list[str]) -> float:
+def our_fits(tables: list, categorical: list[str], averaging: bool) -> float:
     started = time.thread_time()  # a fit holds BLAS to the calling thread
     for X, y in tables:
-        Maxent(categorical=categorical).fit(X, y)
+        Maxent(categorical=categorical, averaging=averaging).fit(X, y)
     return time.thread_time() - started
 
 
 def fitting(scratch: Path) -> None:
     """CPU time on one core. Each peer fits a region's species in one process, as we do."""
-    ours, maxent, elapid, count = 0.0, 0.0, 0.0, 0
+    ours, maxent, elapid, count = {False: 0.0, True: 0.0}, 0.0, 0.0, 0
     samples, background = scratch / "samples.csv", scratch / "background.csv"
     for region in read_regions(SHARED / "nceas"):
         names, columns = region.species()[::EVERY], ["species", "x", "y", *region.layers]
@@ -44,11 +44,16 @@ def fitting(scratch: Path) -> None:
         elapid += float(run_process(command, cores=1).output.split()[-1])
 
         tables = [region.table(region.records(name), region.background) for name in names]
-        ours += np.median([our_fits(tables, region.categorical) for _ in range(5)])
+        for averaging in ours:
+            times = [our_fits(tables, region.categorical, averaging) for _ in range(5)]
+            ours[averaging] += np.median(times)
         count += len(names)
-    print(f"Fit, mean CPU time over {count} NCEAS species: ours {1000 * ours / count:.1f} ms")
+    plain, default = ours.values()
+    print(f"Fit, mean CPU time over {count} NCEAS species")
+    print(f"  ours {1000 * plain / count:.1f} ms plain, {1000 * default / count:.1f} ms by default")
     for name, seconds in (("Maxent", maxent), ("elapid", elapid)):
-        print(f"  {name} {seconds / count:.2f} s, {seconds / ours:.0f} times ours")
+        ratios = f"{seconds / plain:.0f} and {seconds / default:.0f} times ours"
+        print(f"  {name} {seconds / count:.2f} s, {ratios}")
 
 
 def maxent_map(records: Path, layers: Path, grids: Path, scratch: Path) -> Usage:

@@ -1,7 +1,6 @@
 """A study of many virtual species on the South America layers, maps only.
 
-It is timed against separate `fit --map-only` runs of a sample of the species, and with two workers
-on two cores against one worker on one core.
+It is timed against the floor for as many maps. A few of the maps are checked against `fit`'s.
 """
 
 import argparse
@@ -12,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import rasterio
-from measure import SDM, SHARED, hardware, run_process
+from measure import SDM, SHARED, floor, hardware, run_process
 
 import sdm_maxent as sdm
 
@@ -45,7 +44,7 @@ def suitability(folder: Path) -> np.ndarray:
         return raster.read(1)
 
 
-def main(species: int = 200, sampled: int = 10) -> None:
+def main(species: int = 200) -> None:
     print(f"{species} species on {hardware()}")
     with tempfile.TemporaryDirectory() as scratch:
         home, records = Path(scratch), virtual_records(species)
@@ -55,37 +54,21 @@ def main(species: int = 200, sampled: int = 10) -> None:
             'categorical = "ecoreg"\nmap_only = true\n',
             encoding="utf-8",
         )
-        run = [*SDM, "run", home / "study.toml", "--workers"]
-        two = run_process([*run, 2, "--out", home / "two"], cores=2)
-        one = run_process([*run, 1, "--out", home / "one"], cores=1)
-
-        # The sample takes the middle species of each band of record counts.
-        by_size = records["species"].value_counts().index.to_numpy()
-        sample = [band[len(band) // 2] for band in np.array_split(by_size, min(sampled, species))]
-        seconds = []
-        for name in sample:
-            records[records["species"] == name].to_csv(home / "own.csv", index=False)
-            options = ["--categorical", "ecoreg", "--map-only", "--out", home / "fits"]
-            seconds.append(run_process([*SDM, "fit", home / "own.csv", LAYERS, *options], 2).wall)
-            for study in ("one", "two"):
-                np.testing.assert_array_equal(
-                    suitability(home / study / "current" / name), suitability(home / "fits" / name)
-                )
-    separate = species * np.mean(seconds)
-
+        study = run_process([*SDM, "run", home / "study.toml", "--out", home / "study"], cores=2)
+        names = records["species"].unique()[:: max(1, species // 3)]
+        options = ["--categorical=ecoreg", "--map-only", *(f"--species={name}" for name in names)]
+        run_process([*SDM, "fit", home / "records.csv", LAYERS, *options, "--out", home / "fits"])
+        for name in names:
+            maps = (suitability(home / each / name) for each in ("study/current", "fits"))
+            np.testing.assert_array_equal(*maps)
+    least = floor(LAYERS, species).wall
     print(
-        f"Separate fits, two cores  {separate:6.1f} s  (from {len(sample)}, whose maps are equal)"
+        f"{study.wall:.1f} s, {study.peak_bytes / 1e6:.0f} MB in all processes together; "
+        f"{study.wall / least:.2f} times the floor ({least:.1f} s)"
     )
-    for label, usage in (("Two workers, two cores", two), ("One worker, one core", one)):
-        used = f"{usage.cpu:.1f} s of CPU, {usage.peak_bytes / 1e9:.2f} GB"
-        print(f"{label:24}  {usage.wall:6.1f} s  ({used})")
-    print(f"Study / separate fits:     {two.wall / separate:.2f}  (target: at most 0.33)")
-    print(f"Speed-up from two workers: {one.wall / two.wall:.2f}  (target: at least 1.6)")
-    print(f"Peak memory:               {two.peak_bytes / 1e9:.2f} GB  (target: under 2)")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--species", type=int, default=200)
-    parser.add_argument("--sampled", type=int, default=10, help="how many to fit separately")
-    main(**vars(parser.parse_args()))
+    main(parser.parse_args().species)

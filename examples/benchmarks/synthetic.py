@@ -36,7 +36,8 @@ def at_points(field: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 def write_layers(
     folder: Path, shape: tuple[int, int], count: int, gaps: str | None, shifted: int = 0, **profile
 ) -> Path:
-    """Float32 layers. `gaps` is "blobs" (15% of every third layer) or "clouds" (30% of each).
+    """Float32 layers. `gaps` is "blobs" (15% of every third layer), "clouds" (30% of every second)
+    or "holes" (10% of each, a cell at a time).
 
     The last `shifted` layers are in another CRS, so they need warping.
     """
@@ -56,9 +57,11 @@ def write_layers(
                 x, y = np.arange(width) / width, np.arange(top, min(top + 512, height)) / height
                 values = on_grid(waves(layer, 8), x, y) + grain[: len(y), layer : layer + width]
                 values = values.round(2)
-                if gaps == "clouds":
+                if gaps == "holes":
+                    values[np.random.default_rng([layer, top]).random(values.shape) < 0.1] = -9999
+                elif gaps == "clouds" and layer % 2:
                     values[on_grid(waves(100 + layer, 60), x, y) > 0.52] = -9999
-                elif gaps and layer % 3 == 0:
+                elif gaps == "blobs" and layer % 3 == 0:
                     values[on_grid(waves(100 + layer, 15), x, y) > 1.04] = -9999
                 raster.write(values, 1, window=Window(0, top, width, len(y)))
 

@@ -19,6 +19,7 @@ from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import Results, run_jobs
 from sdm_maxent.study.results.notes import fit_notes, lookalike_notes, map_notes
 from sdm_maxent.study.results.provenance import Inputs, checksums_meanwhile, closing, input_files
+from sdm_maxent.study.results.resuming import fingerprint_of, left_by_a_stopped_run
 from sdm_maxent.study.results.species import account_for_the_rest, species_folders
 from sdm_maxent.study.settings import Settings
 from sdm_maxent.summaries.fit import FitSummary
@@ -32,15 +33,20 @@ def fit_species(occurrences: Path, sources: Any, out: Path, settings: Settings) 
     else:
         source = Rasters(occurrences, sources, settings)
     folders = species_folders(source.species, out)
-    for name, folder in folders.items():
-        check_free(folder, settings.overwrite, name)
-    records = source.placed()
     inputs = checksums_meanwhile(input_files(occurrences, source.layer_files, settings))
+    done = {} if settings.overwrite else left_by_a_stopped_run(folders, settings, inputs)
+    to_do = [name for name in source.species if name not in done]
+    for name in to_do:
+        check_free(folders[name], settings.overwrite, name)
+    records = source.placed()
     results = run_jobs(
-        track(source.species, "Fitting", len(source.species)),
+        track(to_do, "Fitting", len(to_do)),
         lambda name: SpeciesFit(source.training(name), folders[name], inputs),
         settings.overwrite,
     )
+    if done:
+        results.summaries = dict(sorted((done | results.summaries).items()))
+        results.notes.append(f"{len(done):,} species were done already, by an earlier run.")
     results.notes += lookalike_notes(source.species)
     account_for_the_rest(records, results, out, settings.overwrite)
     return results
@@ -106,6 +112,7 @@ class SpeciesFit:
             "scores": {"regularized_gain": model.gain_},
             "notes": fit_notes(training, model),
             **closing(training.settings_of(model), "fit", self.inputs()),
+            "fingerprint": fingerprint_of(training.settings, self.inputs()),
         }
         if self.habitat and isinstance(training, RasterTraining):
             cells = training.cells[-len(training.used) :]
