@@ -1,6 +1,7 @@
 """The `predict` command."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from sdm_maxent.report.words.findings import share
 from sdm_maxent.study.commands.predict import project
 from sdm_maxent.study.settings import Settings
 from sdm_maxent.summaries.projection import ProjectionSummary
+
+LEAST_SHIFT_KM = 0.05
 
 
 def run(options: Namespace, settings: Settings) -> tuple[Any, int]:
@@ -40,12 +43,47 @@ def _lines(summary: ProjectionSummary, out: Path) -> list[str]:
             f"Conditions are new to the model in {part} of the area, most often in {layer}; see "
             "novelty.tif."
         )
-    if change := summary.get("change"):
-        lines.append(
-            f"Range change: {area_text(change['lost_km2'])} lost, {area_text(change['kept_km2'])} "
-            f"kept, {area_text(change['gained_km2'])} gained."
-        )
-        lines.append(
-            f"That is within the {area_text(change['compared_km2'])} that both maps cover."
-        )
+    if unknown := summary.get("novelty_unknown_km2"):
+        lines.append(f"Novelty is unknown in {area_text(unknown)}, which lack the changing layers.")
+    if "change" in summary:
+        lines += _change_lines(summary)
+    if "members" in summary:
+        lines += _member_lines(summary)
     return [*lines, *summary["notes"], f"Results are in {out}"]
+
+
+def _change_lines(summary: ProjectionSummary) -> Iterator[str]:
+    change = summary["change"]
+    areas = change["lost_km2"], change["kept_km2"], change["gained_km2"]
+    lost, kept, gained = map(area_text, areas)
+    yield f"Range change: {lost} lost, {kept} kept, {gained} gained."
+    if (reached := change.get("gained_within_reach_km2")) is not None:
+        km = summary["settings"]["dispersal"]
+        yield f"Of the gain, {area_text(reached)} lie within {km:g} km of present habitat."
+    if change["gained_km2"]:
+        yield f"With no dispersal, only the {kept} that are kept remain."
+    if change.get("lost_novel_km2") or change.get("gained_novel_km2"):
+        yield (
+            f"{area_text(change['lost_novel_km2'])} of the loss and "
+            f"{area_text(change['gained_novel_km2'])} of the gain lie in novel conditions."
+        )
+    if (shift := summary.get("shift")) and shift["km"] >= LEAST_SHIFT_KM:
+        yield f"The centre of the range moves {shift['km']:,.1f} km {shift['direction']}."
+    yield f"That is within the {area_text(change['compared_km2'])} that both times cover."
+    if unknown := change["not_compared_km2"]:
+        yield (
+            f"Change is unknown in {area_text(unknown)}, of which "
+            f"{area_text(change['not_compared_suitable_km2'])} are suitable at present."
+        )
+
+
+def _member_lines(summary: ProjectionSummary) -> Iterator[str]:
+    names = [member["member"] for member in summary["members"]]
+    yield f"The maps are the consensus of {len(names)}: {', '.join(names)}."
+    spans = [
+        f"{area_text(span[0])} to {area_text(span[1])} {name}"
+        for name in ("suitable", "lost", "gained")
+        if (span := summary["member_range"].get(f"{name}_km2"))
+    ]
+    if spans:
+        yield f"Singly they give {'; '.join(spans)}. See members.csv and agreement.tif."

@@ -1,78 +1,100 @@
-"""Range change: a projection against the present, cell by cell."""
+"""Range change, from the rasters of a projection."""
 
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from rasterio.windows import Window
 
-from sdm_maxent.errors import InputError
-from sdm_maxent.maps.derived import NO_CLASS
+from sdm_maxent.maps.derived import NO_CLASS, area_of
 from sdm_maxent.maps.geotiff import RasterFormat
 from sdm_maxent.maps.painting import Map, Totals
-from sdm_maxent.models.protocols import Scorer
-from sdm_maxent.rasters.grid import Grid, overlap, same_crs
-from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.maps.views import once, read_map
+from sdm_maxent.rasters.grid import Grid, indices
 from sdm_maxent.rasters.tiles import Tile
 
-CLASSES = {0: "unsuitable in both", 1: "lost", 2: "kept", 3: "gained"}
-CODES = np.array([0, 1, 3, 2], np.uint8)  # by suitable now, plus twice suitable then
-SLACK = 0.01  # of a cell
+LOST, KEPT, GAINED = 1, 2, 3
+CLASSES = {0: "unsuitable in both", LOST: "lost", KEPT: "kept", GAINED: "gained"}
+CODES = np.array([0, LOST, GAINED, KEPT], np.uint8)  # by suitable now, plus twice suitable then
 
+NOVEL, OUT_OF_REACH, UNKNOWN = 1, 2, 3
+CAVEATS = {0: "none", NOVEL: "novel conditions", OUT_OF_REACH: "out of reach", UNKNOWN: "unknown"}
 
-@dataclass(frozen=True)
-class Present:
-    """The present, on the projection's own cells: resampling would blur a threshold into change."""
-
-    source: Layers
-    is_map: bool  # else it is the model's layers
-    offset: tuple[int, int]  # the column and row in it of the projection's first cell
-
-    def suitability(self, model: Scorer, tile: Tile) -> np.ndarray:
-        left, top, width, height = map(int, tile.window.flatten())
-        window = Window(left + self.offset[0], top + self.offset[1], width, height)
-        now = Tile(self.source, window)
-        if self.is_map or not len(now.positions):
-            return now.block[0, tile.positions]
-        return now.image(now.suitability(model), np.nan, "float32").ravel()[tile.positions]
-
-
-def offset_within(present: Grid, future: Grid, label: str) -> tuple[int, int]:
-    """Where one grid starts in another. They must share their cells, and some of their extent."""
-    t, (left, bottom, right, top) = present.transform, future.bounds
-    corners = np.array([[left - t.c, top - t.f], [right - t.c, bottom - t.f]]) / [t.a, t.e]
-    column, row = map(int, corners[0].round())
-    expected = [[column, row], [column + future.width, row + future.height]]
-    span = max(right, present.bounds.right) - min(left, present.bounds.left)
-    wraps = future.is_geographic and span > 360 + 2 * t.a  # as 0..360 against -180..180 does
-    if not same_crs(present.crs, future.crs) or wraps or np.abs(corners - expected).max() > SLACK:
-        raise InputError(
-            f"{label} is on another grid than the layers, so they cannot be compared cell by cell. "
-            "Put the layers on its grid with --grid, which takes any raster that is on it."
-        )
-    if overlap(Window(column, row, future.width, future.height), *present.shape) is None:
-        raise InputError(f"{label} and the layers do not overlap, so there is no change to map.")
-    return column, row
+PAIR = "pair.tif"
 
 
 @dataclass(frozen=True)
 class ChangeMap(Map):
-    """Its totals are km2. A cell that either time lacks is nodata, never a loss or a gain."""
+    """Painted on a canvas, from the rasters that lie beside it. Its totals are km2.
 
-    model: Scorer
+    The totals "now 0" to "then 2" add up to a vector through the centre of each time's range.
+    """
+
     threshold: float
-    present: Present
+    has_novelty: bool
+    within_reach: Callable[[np.ndarray], np.ndarray] | None  # of present habitat, for some cells
 
     @property
     def format(self) -> RasterFormat:
-        tags = {"threshold": str(self.threshold)}
-        return RasterFormat("change", ("range change",), "uint8", NO_CLASS, CLASSES, tags)
+        tags = {"threshold": str(self.threshold), "caveats": json.dumps(CAVEATS)}
+        return RasterFormat("change", ("range change", "caveat"), "uint8", NO_CLASS, CLASSES, tags)
 
     def values(self, tile: Tile) -> np.ndarray:
-        now, then = self.present.suitability(self.model, tile), tile.suitability(self.model)
+        now, then = self._read(PAIR, tile)
         codes = CODES[(now >= self.threshold) + 2 * (then >= self.threshold)]
-        return np.where(np.isnan(now + then), np.uint8(NO_CLASS), codes)
+        codes[np.isnan(now)] = NO_CLASS
+        present, novel = once(tile, self, self._present_and_novel)
+        caveats = np.where(codes == NO_CLASS, np.uint8(UNKNOWN), np.uint8(0))
+        caveats[np.isnan(present) & np.isnan(self._read("suitability.tif", tile)[0])] = NO_CLASS
+        caveats[novel & ((codes == LOST) | (codes == GAINED))] = NOVEL
+        if self.within_reach and len(gained := np.flatnonzero(codes == GAINED)):
+            cells = cells_in(tile.layers.grid, tile.window)[gained]
+            caveats[gained[~self.within_reach(cells)]] = OUT_OF_REACH
+        return np.stack([codes, caveats])
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
-        areas = np.bincount(values, tile.areas, NO_CLASS + 1).tolist()
-        named = {f"{CLASSES[code]}_km2": areas[code] for code in (1, 2, 3)}
-        return named | {"compared_km2": sum(areas[:4]), "not_compared_km2": areas[NO_CLASS]}
+        codes, caveats = values
+        present, novel = once(tile, self, self._present_and_novel)
+        lost, kept, gained = (codes == code for code in (LOST, KEPT, GAINED))
+        cells = {
+            "lost_km2": lost,
+            "kept_km2": kept,
+            "gained_km2": gained,
+            "compared_km2": codes != NO_CLASS,
+            "not_compared_km2": caveats == UNKNOWN,
+            "not_compared_suitable_km2": (caveats == UNKNOWN) & (present >= self.threshold),
+        }
+        if self.has_novelty:
+            cells |= {"lost_novel_km2": lost & novel, "gained_novel_km2": gained & novel}
+        if self.within_reach:
+            cells["gained_within_reach_km2"] = gained & (caveats != OUT_OF_REACH)
+        return {name: area_of(tile, mask) for name, mask in cells.items()} | _centres(tile, codes)
+
+    def _present_and_novel(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+        (present,) = self._read("present.tif", tile)
+        mess = self._read("novelty.tif", tile)[0] if self.has_novelty else np.zeros_like(present)
+        return present, mess < 0
+
+    def _read(self, name: str, tile: Tile) -> np.ndarray:
+        return read_map(self.path.with_name(name), tile.window)
+
+
+def cells_in(grid: Grid, window: Window) -> np.ndarray:
+    rows, cols = indices(window)
+    return (rows[:, None] * grid.width + cols).ravel()
+
+
+def _centres(tile: Tile, codes: np.ndarray) -> Totals:
+    """Directions from the Earth's centre have a mean across the date line and the poles too."""
+    grid, habitat = tile.layers.grid, np.flatnonzero((codes > 0) & (codes != NO_CLASS))
+    if grid.crs is None or not len(habitat):
+        return {}
+    lon, lat = np.radians(grid.lonlat(cells_in(grid, tile.window)[habitat]))
+    vectors = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    vectors *= tile.areas[habitat]
+    return {
+        f"{time} {axis}": float(total)
+        for time, other in (("now", GAINED), ("then", LOST))
+        for axis, total in enumerate(np.nansum(vectors[:, codes[habitat] != other], axis=1))
+    }

@@ -1,6 +1,7 @@
 """Jobs that share a pass over the layers, as they are sent to a worker and run there."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from pathlib import Path
@@ -10,16 +11,17 @@ import numpy as np
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.models.loading import load_model
-from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.rasters.tiles import Spread
 from sdm_maxent.study.batch.stamps import Stamp, Stamped
 from sdm_maxent.study.commands.fit import SpeciesFit
-from sdm_maxent.study.commands.predict import Projection
 from sdm_maxent.study.data.on_rasters import RasterTraining
-from sdm_maxent.study.data.projected import layers_for
+from sdm_maxent.study.data.projected import opening_once
 from sdm_maxent.study.data.region import Region
+from sdm_maxent.study.data.scenario import Scenario
 from sdm_maxent.study.data.training import TooFewRecords
 from sdm_maxent.study.results.jobs import Job, run_jobs
+from sdm_maxent.study.results.parts import run_with_parts
+from sdm_maxent.study.results.projection import Projection
 from sdm_maxent.study.results.provenance import checksums
 from sdm_maxent.study.settings import Settings
 from sdm_maxent.threads import in_order
@@ -47,6 +49,7 @@ class Task:
     stamp: Stamp
     inputs: dict[str, str]
     model_file: Path | None = None  # for a projection
+    fields: Mapping[str, str] | None = None  # of its scenario's name, if that had any
 
 
 @dataclass(frozen=True)
@@ -70,13 +73,8 @@ class Batch(ABC):
     def __call__(self, spread: Spread = in_order) -> list[Outcome]:
         """Safe to repeat, as when a worker was lost part-way. A failure stays with its own job."""
 
-        def make(task: Task) -> Job:
-            task.stamp.check_replaceable(task.settings.overwrite)
-            labels = {"region": task.region, "scenario": task.scenario}
-            return Stamped(self._job(task), task.stamp, labels)
-
-        to_do = (task for task in self.tasks if not task.stamp.is_current())
-        failures = run_jobs(to_do, make, True, Exception, spread).failures
+        to_do = [task for task in self.tasks if not task.stamp.is_current()]
+        failures = self._run(to_do, spread)
         return [
             Outcome.of_error(task, failures[task])
             if task in failures
@@ -88,7 +86,14 @@ class Batch(ABC):
         return [replace(self, tasks=(task,)) for task in self.tasks]
 
     @abstractmethod
-    def _job(self, task: Task) -> Job: ...
+    def _run(self, tasks: list[Task], spread: Spread) -> dict[Task, Exception]: ...
+
+
+def _stamped(task: Task, job: Job) -> Stamped:
+    task.stamp.check_replaceable(task.settings.overwrite)
+    labels: dict[str, Any] = {"region": task.region, "scenario": task.scenario}
+    labels |= {"scenario_fields": task.fields} if task.fields else {}
+    return Stamped(job, task.stamp, labels)
 
 
 class Share(Region):
@@ -110,24 +115,34 @@ class Share(Region):
 class Fits(Batch):
     region: Share
 
-    def _job(self, task: Task) -> Job:
+    def _run(self, tasks: list[Task], spread: Spread) -> dict[Task, Exception]:
+        return run_jobs(tasks, self._fit, True, Exception, spread).failures
+
+    def _fit(self, task: Task) -> Job:
         training = RasterTraining.of(self.region, task.species, task.settings)
-        return SpeciesFit(training, task.stamp.folder, task.inputs.copy)
+        return _stamped(task, SpeciesFit(training, task.stamp.folder, task.inputs.copy))
 
 
 @dataclass(frozen=True, eq=False)
 class Projections(Batch):
-    layers: Layers  # already on their grid and in their region
+    scenario: Scenario
 
-    def _job(self, task: Task) -> Job:
+    def _run(self, tasks: list[Task], spread: Spread) -> dict[Task, Exception]:
+        jobs, parts, failures = {}, {}, {}
+        with opening_once():
+            for task in tasks:
+                try:
+                    job = self._projection(task, spread)
+                    jobs[task], parts[task] = _stamped(task, job), [*job.parts.values()]
+                except Exception as error:
+                    failures[task] = error
+        return failures | run_with_parts(jobs, parts, True, Exception, spread).failures
+
+    def _projection(self, task: Task, spread: Spread) -> Projection:
         assert task.model_file
         model = load_model(task.model_file)
         without = tuple(name for name in task.settings.without if name in model.layers_)
         model, settings = model.without(*without), replace(task.settings, without=without)
-        layers = layers_for(model, self.layers, replace(settings, grid=None, area=None))
-        job = Projection(model, layers, task.stamp.folder, settings, task.inputs)
-        used = [task.model_file, *(job.present.source.files if job.present else ())]
-        job.inputs = (
-            checksums([file for file in used if str(file) not in task.inputs]) | task.inputs
-        )
+        job = Projection(model, self.scenario, task.stamp.folder, settings, spread)
+        job.inputs = task.stamp.typed(checksums([task.model_file])) | task.inputs
         return job

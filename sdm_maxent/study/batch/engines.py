@@ -15,11 +15,11 @@ import numpy as np
 import psutil
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.rasters.tiles import Spread
 from sdm_maxent.study.batch.batches import Batch, Fits, Outcome, Projections, Share, Status, Task
 from sdm_maxent.study.batch.grounds import ROWS_A_SAMPLE
 from sdm_maxent.study.batch.plan import Planned, by_source
+from sdm_maxent.study.data.scenario import Scenario
 from sdm_maxent.threads import in_order, thread_count, using_threads
 
 # Enough species to make reading cheap, and few enough that a killed run loses little.
@@ -129,13 +129,14 @@ def _batches(
     def portions(tasks: list[Task]) -> Iterator[tuple[Task, ...]]:
         nonlocal left
         while tasks:
-            most = MAPS_A_BATCH if tasks[0].settings.map_only else FULL_RESULTS_A_BATCH
+            is_light = tasks[0].settings.map_only or tasks[0].model_file
+            most = MAPS_A_BATCH if is_light else FULL_RESULTS_A_BATCH
             size = min(most, len(tasks), -(-left // (2 * engine.size - 1)))
             portion, tasks, left = tasks[:size], tasks[size:], left - size
             yield tuple(portion)
 
     for source, tasks in by_source(jobs).items():
-        if isinstance(source, Layers):
+        if isinstance(source, Scenario):
             yield from (Projections(portion, source) for portion in portions(tasks))
             continue
         for part in _parts(tasks, rows_of):

@@ -12,12 +12,14 @@ import pandas as pd
 
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.rasters.areas.area import read_regions
-from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.rasters.layers import Layers, list_bands
+from sdm_maxent.rasters.reading.bands import Band
 from sdm_maxent.records.points import coordinates_of
 from sdm_maxent.sampling.placement import check_axes, explain_no_records, settle_crs
 from sdm_maxent.study.batch.batches import Share
 from sdm_maxent.study.batch.stamps import fingerprint
-from sdm_maxent.study.batch.study import Study, concerning
+from sdm_maxent.study.batch.study import OF_THE_RUN, Study, concerning
+from sdm_maxent.study.batch.typed_paths import TypedPaths
 from sdm_maxent.study.data.background import effort_at, given_cells
 from sdm_maxent.study.data.layers import read_layers
 from sdm_maxent.study.data.records import read_records, rows_by_species
@@ -57,7 +59,7 @@ class Ground:
 
 class Grounds:
     def __init__(self, study: Study) -> None:
-        self.study = study
+        self.study, self.typed = study, TypedPaths.of(study.base, study.out)
         self.regions = _regions(study)
         self._made: dict[tuple[Any, ...], Any] = {}
         self._checksums: dict[str, str] = {}
@@ -84,11 +86,15 @@ class Grounds:
         key = settings.key(Stage.READING, Stage.OPENING, Stage.SAMPLING)
         return self._once(("ground", sources, key, region), made)
 
-    def scenario(self, sources: tuple[Path, ...], settings: Settings, region: str) -> Layers:
-        return self._once(
-            ("scenario", sources, settings.key(Stage.OPENING), region),
-            lambda: self._in_region(self._opened(sources, settings), settings, region),
-        )
+    def bands(self, sources: tuple[Path, ...]) -> list[Band]:
+        """All that some files hold. Which of it a model uses is settled when it is projected."""
+        return self._once(("bands", sources), lambda: list_bands(sources)[0])
+
+    def files(self, sources: tuple[Path, ...]) -> tuple[Path, ...]:
+        return tuple(sorted({file for band in self.bands(sources) for file in band.store.files}))
+
+    def files_of(self, layers: Layers) -> tuple[Path, ...]:
+        return self._once(("files", layers), lambda: layers.files)
 
     def surveyed(self, species: list[str], settings: Settings) -> set[str]:
         """Those of the species that their survey tells of."""
@@ -102,36 +108,43 @@ class Grounds:
 
         return self._once(("survey", settings.survey, *species), found)
 
-    def inputs(self, source: Any, layers: Layers, settings: Settings) -> dict[str, str]:
+    def inputs(self, source: Any, files: tuple[Path, ...], settings: Settings) -> dict[str, str]:
         """The checksums for a summary."""
-        regions = [self.study.regions.file] if self.study.regions else []
-        files = self._once(
-            ("files", str(source), layers, _key(settings, FILES)),
-            lambda: input_files(source, layers.files, settings),
-        )
-        return self._checksums_of([*files, *filter(Path.is_file, regions)])
 
-    def fingerprint(self, layers: Layers, settings: Settings, command: str, region: str) -> str:
-        """Of the layers, region and settings, wherever their files lie."""
+        def found() -> dict[str, str]:
+            regions = filter(Path.is_file, [self.study.regions.file] if self.study.regions else [])
+            return self.typed(self._checksums_of([*input_files(source, files, settings), *regions]))
+
+        return self._once(("inputs", str(source), files, _key(settings, FILES)), found)
+
+    def fingerprint(self, layers: Layers, settings: Settings, region: str) -> str:
+        """Of a fit's layers, region and settings."""
+        files = self.files_of(layers)
+        if settings.bias is not None:  # a raster's values may lie in other files
+            files += self.files((settings.bias,))
+        return fingerprint(layers.names, self.files_fingerprint(files, settings, "fit", region))
+
+    def files_fingerprint(
+        self, layer_files: tuple[Path, ...], settings: Settings, command: str, region: str
+    ) -> str:
+        """Of some files, a region and a command's settings, wherever the files lie."""
 
         def digest() -> str:
-            files = input_files(None, layers.files, settings)
-            if settings.bias is not None:  # a raster's values may lie in other files
-                files += layers.beside(settings.bias).files
+            files = input_files(None, layer_files, settings)
             for name in FILES:
                 if isinstance(path := getattr(settings, name), Path) and path.is_dir():
                     files += filter(Path.is_file, path.iterdir())
             content = {(Path(file).name, sha) for file, sha in self._checksums_of(files).items()}
             shapes = self.regions[region]
             outline = None if shapes is None else [str(shapes.crs), *shapes.to_wkb(hex=True)]
-            return fingerprint(sorted(content), layers.names, outline, described)
+            return fingerprint(sorted(content), outline, described)
 
         described = {
             name: value.name if isinstance(value := getattr(settings, name), Path) else plain
             for name, plain in settings.described(command).items()
-            if name not in Settings.named(stage=Stage.NONE)
+            if name not in OF_THE_RUN
         }
-        return self._once(("fingerprint", layers, _key(settings, described), region), digest)
+        return self._once(("fingerprint", layer_files, _key(settings, described), region), digest)
 
     def rows_fingerprint(self, rows: np.ndarray, settings: Settings) -> str:
         """Of some of the records, wherever in the file they stand."""
@@ -145,6 +158,12 @@ class Grounds:
         records = self._records(settings)
         hashes = self._once(("hashes", id(records)), row_hashes)[rows]
         return fingerprint(str(records.crs), hashlib.sha256(hashes).hexdigest())
+
+    def whole_fingerprint(self, settings: Settings) -> str:
+        """Of all the records."""
+        records = self._records(settings)
+        rows = np.arange(len(records))
+        return self._once(("whole", id(records)), lambda: self.rows_fingerprint(rows, settings))
 
     def _records(self, settings: Settings) -> gpd.GeoDataFrame:
         key = "records", settings.key(Stage.READING)

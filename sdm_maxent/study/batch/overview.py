@@ -22,6 +22,10 @@ _FIRST = ["species", "region", "scenario", "status"]
 _LAST = ["folder", "message"]
 _COUNTS = ("records_read", "records_used", "records_partial", "cells_mapped", "cells_partial")
 
+_SHIFT = ("km", "bearing")
+_RANGED = ("suitable_km2", "lost_km2", "kept_km2", "gained_km2")
+_EDITABLE = (TABLE, PROJECT)
+
 Outcomes = Mapping[Path, Outcome]
 
 
@@ -34,7 +38,7 @@ def job_table(plan: Plan, outcomes: Outcomes) -> pd.DataFrame:
     rows = [_row(job.task, outcomes[job.task.stamp.folder], plan.study.out) for job in plan.jobs]
     table = pd.DataFrame(rows)
     table = table[[*_FIRST, *(name for name in table if name not in _FIRST + _LAST), *_LAST]]
-    return table.astype({name: "Int64" for name in _COUNTS if name in table})
+    return table.astype({name: "Int64" for name in (*_COUNTS, "members") if name in table})
 
 
 def _row(task: Task, outcome: Outcome, out: Path) -> dict[str, Any]:
@@ -44,8 +48,9 @@ def _row(task: Task, outcome: Outcome, out: Path) -> dict[str, Any]:
         "scenario": task.scenario,
         "status": outcome.status.value,
         "folder": outcome.folder.relative_to(out).as_posix(),
-        "message": outcome.message,
+        "message": task.stamp.typed(outcome.message),
     }
+    row |= {f"scenario_{name}": value for name, value in (task.fields or {}).items()}
     if outcome.status.has_result:
         return row | _numbers(task.stamp.summary())
     if outcome.status != Status.TO_DO:
@@ -60,7 +65,13 @@ def _numbers(summary: Summary) -> dict[str, Any]:
     counts = {f"{part}_{key}": summary[part][key] for part, key in parts if part in summary}
     areas = {name: value for name, value in summary.items() if name.endswith("_km2")}
     change = {name: v for name, v in summary.get("change", {}).items() if name.endswith("_km2")}
-    return counts | summary.get("scores", {}) | {"threshold": summary["threshold"]} | areas | change
+    grade = {"grade": summary["verdict"]["grade"]} if "verdict" in summary else {}
+    shift = {f"shift_{key}": summary["shift"][key] for key in _SHIFT if "shift" in summary}
+    members = {"members": len(summary["members"])} if "members" in summary else {}
+    for name, (least, most) in summary.get("member_range", {}).items():
+        members |= {f"least_{name}": least, f"most_{name}": most} if name in _RANGED else {}
+    scores = grade | summary.get("scores", {}) | {"threshold": summary["threshold"]}
+    return counts | scores | areas | change | shift | members
 
 
 def write_overview(plan: Plan, outcomes: Outcomes, table: pd.DataFrame) -> list[str]:
@@ -78,7 +89,7 @@ def write_overview(plan: Plan, outcomes: Outcomes, table: pd.DataFrame) -> list[
         plan.grounds.records["row"].iloc[rest].tolist(),
     )
     stamp = replace(plan.stamp, fingerprint=mark)
-    if stamp.is_current():
+    if stamp.is_current(_EDITABLE):
         return notes
     with staged(stamp.folder, True, stamp.owner) as draft:
         write_csv(draft / TABLE, table)
@@ -88,10 +99,14 @@ def write_overview(plan: Plan, outcomes: Outcomes, table: pd.DataFrame) -> list[
             write_records(records.assign(fate=fates), draft / OTHER_RECORDS)
             write_styles(draft / OTHER_RECORDS)
         _write_index(draft, plan, outcomes, table, notes)
-        stamp.write(draft, summary)
         _write_project(draft, plan, outcomes)
+        stamp.write(draft, summary)
         (draft / "summary.json").write_text(to_json(summary), encoding="utf-8")
-    return notes
+        copies = stamp.keep_edits(_EDITABLE)
+    return [
+        *notes,
+        *(f"The results changed. Your edits are kept as {name}." for name in copies),
+    ]
 
 
 def records_of(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -1,19 +1,29 @@
 """A study's jobs, with everything checked that can be before work starts."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 from sdm_maxent.errors import InputError, unknown_name
-from sdm_maxent.rasters.grid import LONLAT
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.report.qgis.projects import PROJECT
 from sdm_maxent.study.batch.batches import Task
 from sdm_maxent.study.batch.grounds import WHOLE, Ground, Grounds
 from sdm_maxent.study.batch.stamps import Stamp, fingerprint
-from sdm_maxent.study.batch.study import CURRENT, RICHNESS, Study, Variation, concerning
+from sdm_maxent.study.batch.study import (
+    CURRENT,
+    RICHNESS,
+    OtherLayers,
+    Study,
+    Variation,
+    concerning,
+)
+from sdm_maxent.study.data.matched import matched_bands, offered_bands
+from sdm_maxent.study.data.present import READING, PresentFiles
 from sdm_maxent.study.data.records import chosen_species
+from sdm_maxent.study.data.scenario import Scenario
 from sdm_maxent.study.results.folders import safe_names
 from sdm_maxent.study.settings import Settings
 
@@ -24,7 +34,7 @@ OWN_FILES = (TABLE, INDEX, OTHER_RECORDS, PROJECT)
 @dataclass(frozen=True, eq=False)
 class Planned:
     task: Task
-    source: Ground | Layers  # for a fit, or for a projection
+    source: Ground | Scenario  # for a fit, or for a projection
     is_done: bool
 
 
@@ -34,7 +44,7 @@ class View:
 
     region: str
     scenario: str
-    layers: Layers  # on whose grid richness is mapped
+    layers: Layers  # the present's, on whose grid richness is mapped if the place is the same
     richness: Stamp  # its fingerprint still lacks the species
     jobs: list[Planned] = field(default_factory=list)
 
@@ -53,7 +63,8 @@ class Plan:
         self.species = chosen_species(self.grounds.records, study.settings)
         self._variations = self._overrides()
         self._identity = _identity(study)
-        self.stamp = Stamp(study.out, "a study", self._identity, "")
+        self._scenarios: dict[Hashable, tuple[Scenario, list[tuple[Path, ...]]]] = {}
+        self.stamp = Stamp(study.out, "a study", self._identity, "", self.grounds.typed)
         self.stamp.check_replaceable(study.settings.overwrite, OWN_FILES)
         self._scenario_folders = safe_names([CURRENT, RICHNESS, *study.scenarios])
         self._scenario_folders |= {CURRENT: CURRENT}
@@ -91,30 +102,32 @@ class Plan:
         ground = self.grounds.ground(study.layers, study.settings, region)
         names = [name for name in self.species if region in self._regions_of(name)]
 
-        def view(scenario: str, layers: Layers, settings: Settings) -> tuple[View, dict[str, Path]]:
+        mark = self.grounds.fingerprint(ground.layers, study.settings, region)
+
+        def view(scenario: str) -> tuple[View, dict[str, Path]]:
             folder = self._scenario_folders[scenario]
-            mark = self.grounds.fingerprint(layers, _for_predict(settings), "predict", region)
-            stamp = Stamp(home / RICHNESS / folder, RICHNESS, self._identity, mark)
+            stamp = self._stamp(home / RICHNESS / folder, RICHNESS, mark)
             stamp.check_replaceable(study.settings.overwrite, ("richness.tif",))
             own = safe_names(names, home / folder)
-            return View(region, scenario, layers, stamp), {n: home / folder / own[n] for n in own}
+            folders = {name: home / folder / own[name] for name in own}
+            return View(region, scenario, ground.layers, stamp), folders
 
-        current, folders = view(CURRENT, ground.layers, study.settings)
+        current, folders = view(CURRENT)
         current.jobs.extend(self._fit(name, region, folders[name]) for name in names)
         yield current
-        for scenario, variation in study.scenarios.items():
+        for scenario, other in study.scenarios.items():
             with concerning(f"[scenarios.{scenario}]"):
-                settings = _for_predict(study.settings).updated(variation.changes, "predict")
-                layers = self.grounds.scenario(variation.layers, settings, region)
+                settings = _for_predict(study.settings).updated(other.changes, "predict")
                 _check_without(settings, [ground, *(fit.source for fit in current.jobs)])
-                if ground.layers.grid.is_geographic and layers.grid.fits_degrees:
-                    layers = layers.with_crs(LONLAT)  # if they have none, as `predict` decides
-                projected, folders = view(scenario, layers, settings)
+                projected, folders = view(scenario)
                 projected.jobs.extend(
                     self._projection(fit, scenario, folders[fit.task.species])
                     for fit in current.jobs
                 )
             yield projected
+
+    def _stamp(self, folder: Path, owner: str, mark: str) -> Stamp:
+        return Stamp(folder, owner, self._identity, mark, self.grounds.typed)
 
     def _regions_of(self, species: str) -> tuple[str, ...]:
         variation = self._variations.get(species)
@@ -129,47 +142,72 @@ class Plan:
             sharing = [species] if "survey" in variation.changes else self.species
             if settings.survey and species not in grounds.surveyed(sharing, settings):
                 settings = replace(settings, survey=None)
+        rows = grounds.rows_of[species]
+        is_target_group = isinstance(settings.target_group, str)  # the word "records"
         mark = fingerprint(
             species,
-            grounds.rows_fingerprint(grounds.rows_of[species], settings),
-            grounds.fingerprint(ground.layers, settings, "fit", region),
+            grounds.rows_fingerprint(rows, settings),
+            is_target_group and grounds.whole_fingerprint(settings),
+            grounds.fingerprint(ground.layers, settings, region),
         )
-        inputs = grounds.inputs(_file(study.records), ground.layers, settings)
-        stamp = Stamp(folder, species, self._identity, mark)
+        inputs = grounds.inputs(_file(study.records), grounds.files_of(ground.layers), settings)
+        stamp = self._stamp(folder, species, mark)
         return self._planned(Task(species, region, CURRENT, settings, stamp, inputs), ground)
 
-    def _projection(self, fit: Planned, scenario: str, folder: Path) -> Planned:
+    def _projection(self, fit: Planned, name: str, folder: Path) -> Planned:
         assert isinstance(fit.source, Ground)
-        variation, grounds, task = self.study.scenarios[scenario], self.grounds, fit.task
-        settings = _for_predict(task.settings).updated(variation.changes, "predict")
-        layers = grounds.scenario(variation.layers, settings, task.region)
-        needed = fit.source.layers
-        if absent := sorted({*needed.names} - {*layers.names, *settings.without}):
-            raise InputError(
-                f"The models need {', '.join(absent)}, but the scenario has only "
-                f"{', '.join(layers.names)}. Layers are matched by name: add the file to its "
-                f'layers, or go without it by without = ["{absent[0]}"].'
-            )
-        inputs = grounds.inputs(None, layers, settings)
-        own = grounds.fingerprint(layers, settings, "predict", task.region)
-        stamp = replace(
-            task.stamp, folder=folder, fingerprint=fingerprint(task.stamp.fingerprint, own)
+        other, grounds, task = self.study.scenarios[name], self.grounds, fit.task
+        inherited = _for_predict(task.settings)
+        if inherited.area != "all" or task.settings.buffer:
+            inherited = replace(inherited, area=None)  # the model keeps it, with any buffer
+        settings = inherited.updated(other.changes, "predict")
+        key = name, fit.source, repr(settings)
+        if key not in self._scenarios:
+            self._scenarios[key] = self._scenario(other, fit, settings)
+        scenario, files = self._scenarios[key]
+        mark = fingerprint(
+            task.stamp.fingerprint,
+            [*other.found.members],
+            [grounds.files_fingerprint(own, settings, "predict", task.region) for own in files],
         )
-        is_comparable = _same_place(needed, layers) and not settings.without
-        if is_comparable and settings.present is None and not settings.map_only:
-            settings = replace(settings, present=task.stamp.folder / "suitability.tif")
-        model = task.stamp.folder / "model.sdm"
-        projection = Task(task.species, task.region, scenario, settings, stamp, inputs, model)
-        return self._planned(projection, layers)
+        inputs = grounds.inputs(None, tuple(chain(*files)), settings)
+        stamp, model = self._stamp(folder, task.species, mark), task.stamp.folder / "model.sdm"
+        projection = Task(
+            task.species, task.region, name, settings, stamp, inputs, model, other.found.fields
+        )
+        return self._planned(projection, scenario)
 
-    def _planned(self, task: Task, source: Ground | Layers) -> Planned:
+    def _scenario(
+        self, other: OtherLayers, fit: Planned, settings: Settings
+    ) -> tuple[Scenario, list[tuple[Path, ...]]]:
+        """The scenario as it meets a fit's layers, and the files of each member and the present."""
+        assert isinstance(fit.source, Ground)
+        grounds, members = self.grounds, other.found.members
+        if settings.present is None:
+            variation = self._variations.get(fit.task.species)
+            reading = {name: getattr(fit.task.settings, name) for name in READING}
+            present = PresentFiles((variation or self.study).layers, reading)
+        else:
+            present = PresentFiles.at(settings.present)
+        needed = [name for name in fit.source.layers.names if name not in settings.without]
+        for member, sources in members.items():
+            with concerning(member and f"The member {member}"):
+                offered, _ = offered_bands(grounds.bands(sources), settings)
+                matched_bands(needed, offered, settings, grounds.bands(present.sources))
+        is_wanted = not settings.map_only or bool(settings.unchanged)
+        compares = True if settings.present else None if is_wanted else False
+        region = grounds.regions[fit.task.region] if settings.area is not None else None
+        files = [*map(grounds.files, (*members.values(), present.sources))]
+        return Scenario(members, present, compares, region), files
+
+    def _planned(self, task: Task, source: Ground | Scenario) -> Planned:
         if not (is_done := task.stamp.is_current()):
             task.stamp.check_replaceable(self.study.settings.overwrite, ("suitability.tif",))
         return Planned(task, source, is_done)
 
 
-def by_source(jobs: Iterable[Planned]) -> dict[Ground | Layers, list[Task]]:
-    groups: dict[Ground | Layers, list[Task]] = {}
+def by_source(jobs: Iterable[Planned]) -> dict[Ground | Scenario, list[Task]]:
+    groups: dict[Ground | Scenario, list[Task]] = {}
     for job in jobs:
         groups.setdefault(job.source, []).append(job.task)
     return groups
@@ -179,17 +217,11 @@ def _for_predict(settings: Settings) -> Settings:
     return Settings(**{each.name: getattr(settings, each.name) for each in Settings.of("predict")})
 
 
-def _check_without(settings: Settings, sources: list[Ground | Layers]) -> None:
+def _check_without(settings: Settings, sources: list[Ground | Scenario]) -> None:
     known = {name for each in sources if isinstance(each, Ground) for name in each.layers.names}
     for name in settings.without:
         if name not in known:
             raise unknown_name("layer to go without", name, known)
-
-
-def _same_place(fitted: Layers, projected: Layers) -> bool:
-    return fitted.grid == projected.with_crs(fitted.grid.crs or LONLAT).grid or (
-        fitted.grid == projected.grid
-    )
 
 
 def _file(records: object) -> Path | None:

@@ -1,16 +1,23 @@
-"""The richness map of one region in one scenario."""
+"""The richness map of one region in one scenario, and its change."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from sdm_maxent.maps.painting import Map, Totals
-from sdm_maxent.maps.richness import RichnessMap
+from sdm_maxent.maps.richness import RichnessChangeMap, RichnessMap
+from sdm_maxent.maps.views import Canvas
 from sdm_maxent.rasters.alignment import Alignment
+from sdm_maxent.rasters.extent import cell_offset, commonest_grid, joint_extent
+from sdm_maxent.rasters.grid import Grid
+from sdm_maxent.rasters.reading.bands import Band
 from sdm_maxent.rasters.reading.files import file_bands
 from sdm_maxent.rasters.tiles import Spread
 from sdm_maxent.study.batch.batches import Task
 from sdm_maxent.study.batch.plan import View
 from sdm_maxent.study.batch.stamps import Stamped, fingerprint
+from sdm_maxent.study.batch.study import CURRENT
 from sdm_maxent.study.results.jobs import run_job
 from sdm_maxent.study.results.provenance import versions
 from sdm_maxent.summaries import Summary
@@ -34,16 +41,44 @@ class _Richness:
     tasks: list[Task]
 
     def __post_init__(self) -> None:
-        self.layers = self.view.layers
-        self.thresholds = {task.species: task.stamp.summary()["threshold"] for task in self.tasks}
+        summaries = {task: task.stamp.summary() for task in self.tasks}
+        self.thresholds = {task.species: each["threshold"] for task, each in summaries.items()}
+        self.compared = [task for task, summary in summaries.items() if "change" in summary]
+        self.bands = [_first_band(task, "suitability.tif") for task in self.tasks]
+        self.layers = Canvas.over(self.view.layers, self._grid())
+
+    def _grid(self) -> Grid:
+        """The present's, unless the scenario is of another place."""
+        present = self.view.layers.grid
+        cells = commonest_grid(self.bands)
+        own = cells.crop(joint_extent(cells, self.bands))
+        if self.view.scenario != CURRENT and not _holds(present, own):
+            return own
+        return present
 
     def maps(self, draft: Path) -> list[Map]:
-        species = []
-        for task in self.tasks:
-            (band,) = file_bands(task.stamp.folder / "suitability.tif")
-            alignment = Alignment.between(band, self.view.layers.grid)
-            species.append((alignment, self.thresholds[task.species]))
-        return [RichnessMap(draft / "richness.tif", tuple(species))]
+        grid = self.layers.grid
+        aligned = (Alignment.between(band, grid) for band in self.bands)
+        species = tuple(zip(aligned, self.thresholds.values(), strict=True))
+        maps: list[Map] = [RichnessMap(draft / "richness.tif", species)]
+        if self.compared:
+            changes = (Alignment.between(_first_band(t, "change.tif"), grid) for t in self.compared)
+            maps.append(RichnessChangeMap(draft / "change.tif", tuple(changes)))
+        return maps
 
     def finish(self, draft: Path, totals: dict[str, Totals]) -> Summary:
-        return {"thresholds": self.thresholds, "cells": totals["richness"], "versions": versions()}
+        change = {"change": totals["change"]} if self.compared else {}
+        counts = {"thresholds": self.thresholds, "cells": totals["richness"]}
+        return counts | change | {"versions": versions()}
+
+
+def _first_band(task: Task, name: str) -> Band:
+    # As classes, change codes would survive the resampling that a species' own grid needs.
+    return replace(file_bands(task.stamp.folder / name)[0], categorical=name == "change.tif")
+
+
+def _holds(outer: Grid, inner: Grid) -> bool:
+    if (offset := cell_offset(inner, outer)) is None:
+        return False
+    ends = np.add(offset, inner.shape)
+    return min(offset) >= 0 and bool((ends <= outer.shape).all())

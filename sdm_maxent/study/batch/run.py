@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from sdm_maxent.study.batch.engines import Engine, Local, work_through
 from sdm_maxent.study.batch.plan import Plan, Planned
 from sdm_maxent.study.batch.richness import map_richness
 from sdm_maxent.study.batch.study import Study, concerning, load_study
+from sdm_maxent.study.results.folders import exclusive
 from sdm_maxent.threads import using_threads
 
 MAX_WORKERS = 1024
@@ -92,7 +93,9 @@ def run_study(
         out=study.out if out is None else Path(out).expanduser().absolute(),
         settings=replace(study.settings, overwrite=overwrite or study.settings.overwrite),
     )
-    with using_threads(study.settings.threads):
+    # From planning on, or another run could finish between what is found and what is written.
+    alone = nullcontext() if dry_run else exclusive(study.out)
+    with alone, using_threads(study.settings.threads):
         with concerning(study.file and source):
             plan = Plan(study)
         outcomes = {
@@ -116,6 +119,8 @@ def _engine(study: Study, plan: Plan, workers: int | None, scheduler: str | None
     from sdm_maxent.study.batch.cluster import Cluster
 
     files = {file for view in plan.views for file in view.layers.files}
+    for other in study.scenarios.values():
+        files.update(*other.found.members.values())
     results = next(path for path in (study.out, *study.out.parents) if path.exists())
     return Cluster(scheduler, [results, *sorted(files)])
 
@@ -126,7 +131,6 @@ def _work(plan: Plan, outcomes: dict[Path, Outcome], engine: Engine) -> None:
             coming = work_through(jobs, plan.grounds.rows_of, engine)
             outcomes.update((each.folder, each) for each in track(coming, label, len(jobs)))
 
-    plan.study.out.mkdir(parents=True, exist_ok=True)
     do("Fitting", [job for job in plan.jobs if not job.is_done and not job.task.model_file])
     projections = []
     for job in plan.jobs:

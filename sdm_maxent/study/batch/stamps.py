@@ -6,15 +6,18 @@ fingerprint and the checksums of the results, and that enters the folder togethe
 
 import hashlib
 import json
-from collections.abc import Mapping
+import shutil
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from sdm_maxent import __version__
 from sdm_maxent.errors import InputError
 from sdm_maxent.maps.painting import Map, Totals
-from sdm_maxent.study.results.folders import MANIFEST, check_free
+from sdm_maxent.study.batch.typed_paths import TypedPaths
+from sdm_maxent.study.results.folders import MANIFEST, check_free, written_files
 from sdm_maxent.study.results.jobs import Job
 from sdm_maxent.study.results.provenance import checksums
 from sdm_maxent.summaries import Summary, to_json
@@ -32,8 +35,9 @@ class Stamp:
     owner: str
     study: str  # which study file the result belongs to
     fingerprint: str
+    typed: TypedPaths
 
-    def is_current(self) -> bool:
+    def is_current(self, editable: Collection[str] = ()) -> bool:
         """Whether the folder holds this very result, whole. QGIS files may have been restyled."""
         try:
             stamp = self.read()
@@ -41,7 +45,7 @@ class Stamp:
                 stamp["fingerprint"] == self.fingerprint
                 and all((self.folder / name).is_file() for name in self._listed())
                 and stamp["summary"] == fingerprint(self.summary())
-                and stamp["files"] == _checksums(self.folder, list(stamp["files"]))
+                and not self._altered([name for name in stamp["files"] if name not in editable])
             )
         except (OSError, ValueError, KeyError, TypeError):
             return False
@@ -60,6 +64,23 @@ class Stamp:
         is_own = STAMP in self._listed()
         check_free(self.folder, overwrite or is_own, self.owner, (*files, "summary.json"))
 
+    def keep_edits(self, always: Collection[str] = ()) -> list[str]:
+        """Copy aside what was edited since it was written, and return the copies' names.
+
+        An altered raster is taken as damaged. `always` are kept even if no checksum is known.
+        """
+        try:
+            names = {*self.read()["files"], *always} & {*written_files(self.folder)}
+        except (OSError, ValueError, KeyError, TypeError):
+            return []
+        copies = []
+        for name in self._altered(sorted(name for name in names if not name.endswith(".tif"))):
+            path = self.folder / name
+            spares = (path.with_stem(f"{path.stem}-edited-{number}") for number in count(1))
+            spare = next(each for each in spares if not each.exists())
+            copies.append(Path(shutil.copy2(path, spare)).name)
+        return copies
+
     def write(self, draft: Path, summary: Summary) -> None:
         names = [path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file()]
         stamp = {
@@ -75,6 +96,10 @@ class Stamp:
 
     def summary(self) -> Summary:
         return json.loads((self.folder / "summary.json").read_bytes())
+
+    def _altered(self, names: list[str]) -> list[str]:
+        written, found = self.read()["files"], _checksums(self.folder, names)
+        return [name for name in names if written.get(name) != found[name]]
 
     def _listed(self) -> list[str]:
         try:
@@ -99,7 +124,8 @@ class Stamped:
         return self.job.maps(draft)
 
     def finish(self, draft: Path, totals: dict[str, Totals]) -> Summary:
-        summary = {**self.job.finish(draft, totals), **self.labels}
+        summary = self.stamp.typed({**self.job.finish(draft, totals), **self.labels})
+        self.stamp.keep_edits()
         self.stamp.write(draft, summary)
         return summary
 

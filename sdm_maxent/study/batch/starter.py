@@ -39,6 +39,10 @@ _TAIL = """
 #[scenarios."2070 ssp245"]
 #layers = ["future"]
 
+# Or a set: a scenario for each {ssp} and {period} found, as the consensus of each {gcm}.
+#[scenarios."{ssp} {period}"]
+#layers = ["futures/wc2.1_10m_bioc_{gcm}_{ssp}_{period}.tif"]
+
 # Give one species its own settings, layers or regions.
 #[overrides."Bradypus variegatus"]
 #regularization = 2.0

@@ -9,6 +9,7 @@ from typing import Any
 
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.study.batch.study_file import read_study_file
+from sdm_maxent.study.data.patterns import Found, find_scenarios, is_pattern
 from sdm_maxent.study.settings import FILES, Settings, Stage
 
 CURRENT = "current"  # stands for the layers that the models are fitted on
@@ -18,8 +19,16 @@ OF_THE_RUN = Settings.named(stage=Stage.NONE)
 
 
 @dataclass(frozen=True)
+class OtherLayers:
+    """A scenario: the files of its members, and its own settings."""
+
+    found: Found
+    changes: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
 class Variation:
-    """How one species or scenario differs from the rest of the study."""
+    """How one species differs from the rest of the study."""
 
     layers: tuple[Path, ...]
     changes: Mapping[str, Any]
@@ -38,13 +47,14 @@ class Study:
     """Its paths are absolute, so they hold in any worker's directory."""
 
     file: Path | None
+    base: Path  # from which the paths that were typed start
     title: str
     records: Any  # a path, or in Python a data frame
     layers: tuple[Path, ...]
     out: Path
     settings: Settings
     regions: Regions | None
-    scenarios: dict[str, Variation]
+    scenarios: dict[str, OtherLayers]
     overrides: dict[str, Variation]
 
 
@@ -82,10 +92,13 @@ def _study(table: Mapping[str, Any], file: Path | None, base: Path) -> Study:
     name = file.stem if file else "study"
     out = _path("out", table.get("out", f"{name}-results"), base, must_exist=False)
     title = str(table.get("title", name))
-    study = Study(file, title, records, layers, out, settings, regions, {}, {})
+    study = Study(file, base, title, records, layers, out, settings, regions, {}, {})
     for name, section in scenarios.items():
         with concerning(f"[scenarios.{name}]"):
-            study.scenarios[name] = _scenario(name, section, study, base)
+            for each, scenario in _scenarios(name, section, base).items():
+                if each in study.scenarios:
+                    raise InputError(f"Another section gives {each!r} too. Rename one.")
+                study.scenarios[each] = scenario
     for name, section in overrides.items():
         with concerning(f'[overrides."{name}"]'):
             study.overrides[name] = _override(section, study, base)
@@ -100,12 +113,15 @@ def _regions(section: Any, base: Path) -> Regions:
     return Regions(file, str(section.get("name_column", "name")), _texts(section.get("names", ())))
 
 
-def _scenario(name: str, section: Mapping[str, Any], study: Study, base: Path) -> Variation:
-    if name.strip().casefold() in (CURRENT, RICHNESS, ""):
-        raise InputError(f"The study has its own use for the name {name!r}. Choose another.")
+def _scenarios(name: str, section: Mapping[str, Any], base: Path) -> dict[str, OtherLayers]:
     changes = _changes(section, ("layers",), _names("predict") - {*OF_THE_RUN}, base)
     Settings(**changes)
-    return Variation(_paths("layers", _required(section, "layers", '"future"'), base), changes)
+    paths = _paths("layers", _required(section, "layers", '"future"'), base, patterns=True)
+    scenarios = find_scenarios(paths, name)
+    for each in scenarios:
+        if each.strip().casefold() in (CURRENT, RICHNESS, ""):
+            raise InputError(f"The study has its own use for the name {each!r}. Choose another.")
+    return {each: OtherLayers(found, changes) for each, found in scenarios.items()}
 
 
 def _override(section: Mapping[str, Any], study: Study, base: Path) -> Variation:
@@ -148,6 +164,8 @@ def _changes(
 def _value(key: str, value: Any, base: Path) -> Any:
     if getattr(Settings, key) is None and (value is None or value is False):
         return None  # TOML has no other way to take back a setting for one species
+    if key == "target_group" and isinstance(value, str) and value == "records":
+        return value
     if key == "area" and isinstance(value, str) and not Path(value).is_file():
         path = _path(key, value, base, must_exist=False)
         return path if value != "all" and path.exists() else value  # or else a layer's name
@@ -168,8 +186,12 @@ def _texts(value: Any) -> tuple[str, ...]:
     return tuple(map(str, _listed(value)))
 
 
-def _paths(key: str, value: Any, base: Path) -> tuple[Path, ...]:
-    return tuple(_path(key, each, base) for each in _listed(value) or [value])
+def _paths(key: str, value: Any, base: Path, patterns: bool = False) -> tuple[Path, ...]:
+    def one(typed: Any) -> Path:
+        path = _path(key, typed, base, must_exist=False)
+        return path if patterns and is_pattern(path) else _path(key, typed, base)
+
+    return tuple(map(one, _listed(value) or [value]))
 
 
 def _path(key: str, value: Any, base: Path, must_exist: bool = True) -> Path:

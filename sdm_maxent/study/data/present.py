@@ -1,42 +1,120 @@
 """Opening the present that a projection is compared with."""
 
-from collections.abc import Callable
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import rasterio
 from rasterio.errors import RasterioError
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.maps.change import Present, offset_within
+from sdm_maxent.maps.comparison import Present, PresentLayers, PresentMap
+from sdm_maxent.maps.derived import MeasuredSuitability
+from sdm_maxent.maps.views import reframed
+from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.rasters.grid import Grid
-from sdm_maxent.rasters.layers import Layers, open_layers
+from sdm_maxent.rasters.layers import Layers, list_bands, open_layers
+from sdm_maxent.rasters.reading.sources import RASTER_SUFFIXES
+from sdm_maxent.study.settings import FILES, Settings
+
+# The settings that say how a fit's files are read, which need not suit those of another time.
+READING = ("layer", "rename", "nodata", "layer_crs")
 
 
-def open_present(
-    source: str | Path, tags: dict[str, str], grid: Grid, as_layers: Callable[[Any], Layers]
-) -> Present:
-    """A map that has the projection's `tags`, a result folder with such a map, or else layers."""
-    path = Path(source).expanduser()
-    if (path / "suitability.tif").is_file():
-        path /= "suitability.tif"
-    found = _tags(path)
-    if is_map := found.get("kind") == "suitability":
-        # A change of model would pass for a change of range.
-        if any(found.get(tag, tags[tag]) != tags[tag] for tag in ("output", "layers", "entropy")):
-            raise InputError(
-                f"--present {path} is not this model's cloglog map (--without changes the model). "
-                "Give the folder of the present layers instead, to map them with this model."
-            )
-        present = open_layers(path, area="all")
-    else:
+@dataclass(frozen=True)
+class PresentFiles:
+    """The present's layers; or its map, with the layers that it was made of if they are at hand."""
+
+    sources: tuple[Path, ...]
+    reading: dict[str, Any]  # the settings by which the sources are read
+    map: Path | None = None
+
+    @classmethod
+    def at(cls, source: str | Path) -> Self:
+        path = Path(source).expanduser()
+        if (path / "suitability.tif").is_file():
+            path /= "suitability.tif"
+        if _tags(path).get("kind") != "suitability":
+            return cls((path,), {})
+        return cls(*_layers_of_fit(path), path)
+
+    def open(
+        self, model: Maxent, grid: Grid, as_layers: Callable[[Sequence[Path]], Layers]
+    ) -> Present:
+        """On the projection's own cells: resampling a map would blur a threshold into change."""
+        label = f"--present {self.map or self.sources[0]}"
+        if self.map:
+            _check_model(self.map, model)
+            if not self.sources:
+                return PresentMap(reframed(_map_alone(self.map, model), grid, label))
         try:
-            present = as_layers(path)
+            layers = as_layers(self.sources)
         except InputError as error:
             raise InputError(
-                f"--present {path} is neither a suitability.tif nor usable as layers. {error}"
+                f"{label} is neither a suitability.tif nor usable as layers. {error}"
             ) from error
-    return Present(present, is_map, offset_within(present.grid, grid, f"--present {path}"))
+        return PresentLayers(reframed(layers, grid, label))
+
+    def settings(self, settings: Settings) -> Settings:
+        """Those of the projection, as they apply to these files."""
+        return replace(settings, unchanged=(), **self.reading)
+
+
+def _check_model(path: Path, model: Maxent) -> None:
+    """A change of model would pass for a change of range."""
+    found, own = _tags(path), MeasuredSuitability(path, model).format.tags
+    if any(found.get(tag, own[tag]) != own[tag] for tag in ("output", "layers", "entropy")):
+        raise InputError(
+            f"--present {path} is not this model's cloglog map (--without changes the model). "
+            "Give the folder of the present layers instead, to map them with this model."
+        )
+
+
+def _map_alone(path: Path, model: Maxent) -> Layers:
+    """The map, with the coverage that tells where it had every layer."""
+    files = {"suitability": path}
+    if path.name == "suitability.tif" and (coverage := path.with_name("coverage.tif")).is_file():
+        files["coverage"] = coverage
+    elif model.sample_ is None or np.isnan(model.sample_.values).any():
+        raise InputError(
+            f"--present {path} does not tell where its layers had gaps, so a gap could pass for a "
+            "change. Give the fit's whole folder, or the folder of the present layers."
+        )
+    bands = [list_bands(file)[0][0].named(name) for name, file in files.items()]
+    return open_layers(bands, continuous=files, nodata=dict.fromkeys(files, "none"), area="all")
+
+
+def _layers_of_fit(path: Path) -> tuple[tuple[Path, ...], dict[str, Any]]:
+    """The layers that the summary beside a map names, if all are still as they were."""
+    try:
+        summary = json.loads(path.with_name("summary.json").read_bytes())
+        settings, inputs = summary["settings"], summary["inputs"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return (), {}
+    if "records" not in summary or path.name != "suitability.tif":
+        return (), {}
+    others = {Path(str(settings.get(name))).name for name in FILES if name != "grid"}
+    found = []
+    for name, checksum in inputs.items():
+        if (file := Path(name)).suffix.lower() in (*RASTER_SUFFIXES, ".gri"):
+            # A relative path starts where the fit was run: most likely here, or above its results.
+            places = (folder / file for folder in (Path(), *path.absolute().parents))
+            if not (same := next((at for at in places if _has(at, checksum)), None)):
+                return (), {}
+            is_layer = file.name not in others or file.stem in summary["layers"]
+            found += [same] if is_layer else []
+    return tuple(found), {name: settings.get(name) for name in READING}
+
+
+def _has(path: Path, checksum: str) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return checksum == "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _tags(path: Path) -> dict[str, str]:

@@ -46,7 +46,7 @@ def test_each_folder_is_what_fit_or_predict_gives(demo, tmp_path, cli):
     cli(*fit, "--species", "Cloud frog", "--map-only", "--out", tmp_path)
     cli(*fit, "--species", "Dry lark", "--seed", 3, "--thin", 5000, "--out", tmp_path)
     lark = tmp_path / "Dry_lark"
-    options = "--area", south, "--present", lark / "suitability.tif", "--out", tmp_path / "warmer"
+    options = "--present", lark / "suitability.tif", "--out", tmp_path / "warmer"
     cli("predict", lark / "model.sdm", demo / "future", *options)
 
     pairs = {"current/Cloud_frog": "Cloud_frog", "current/Dry_lark": "Dry_lark"}
@@ -55,7 +55,7 @@ def test_each_folder_is_what_fit_or_predict_gives(demo, tmp_path, cli):
         assert visible(folders[0]) == visible(folders[1])
         assert_same_maps(*folders)
         one, other = (json.loads((folder / "summary.json").read_bytes()) for folder in folders)
-        for key in other.keys() - {"settings", "inputs"}:
+        for key in other.keys() - {"settings", "inputs", "fingerprint"}:
             assert one[key] == other[key], key
     for ours, theirs in pairs.items():
         files = out / ours / "records.gpkg", tmp_path / theirs / "records.gpkg"
@@ -98,7 +98,7 @@ def test_a_doubtful_sea_is_judged_by_all_the_records(demo, tmp_path):
 
 def test_sampling_and_reading_are_shared(study, monkeypatch):
     samples, wholes = [], []
-    sample, read_window = Region.sample.__func__, Layers.read
+    sample, read_window = Region.sample.__func__, Layers.read_and_count
 
     def counted_sample(*arguments):
         samples.append(1)
@@ -109,10 +109,10 @@ def test_sampling_and_reading_are_shared(study, monkeypatch):
         return read_window(layers, window, halo)
 
     monkeypatch.setattr(Region, "sample", classmethod(counted_sample))
-    monkeypatch.setattr(Layers, "read", counted_read)
+    monkeypatch.setattr(Layers, "read_and_count", counted_read)
     assert len(done_by(run(study('[overrides."Dry lark"]\nregularization = 2'), workers=1))) == 4
     assert len(samples) == 1
-    assert sum(wholes) == 3  # the sample, all four species' maps, and richness
+    assert sum(wholes) == 2  # the sample, and all four species' maps
 
 
 def test_only_what_changed_is_redone(study, demo, tmp_path):
@@ -252,8 +252,8 @@ def test_a_survey_scores_only_the_species_that_it_names(demo, tmp_path):
     table = run(study, tmp_path / "out").table.set_index(["scenario", "species"])
     assert set(table["status"]) == {"done"}
     assert list(table.loc["current", "survey_auc"].notna()) == [True, False]
-    kept_or_lost = table.loc["warmer", "kept_km2"] + table.loc["warmer", "lost_km2"]
-    np.testing.assert_allclose(kept_or_lost, table.loc["current", "suitable_km2"])
+    parts = table.loc["warmer", ["kept_km2", "lost_km2", "not_compared_suitable_km2"]]
+    np.testing.assert_allclose(parts.sum(axis=1), table.loc["current", "suitable_km2"])
 
 
 def test_names_stay_text(demo, tmp_path):

@@ -1,0 +1,124 @@
+"""The consensus of a set's members, from their rasters. One member is in memory at a time."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sdm_maxent.maps.caution import THIN, UNSAMPLED
+from sdm_maxent.maps.change import PAIR
+from sdm_maxent.maps.comparison import UNKNOWN
+from sdm_maxent.maps.derived import NO_CLASS, area_of
+from sdm_maxent.maps.geotiff import RasterFormat
+from sdm_maxent.maps.painting import Map, Totals
+from sdm_maxent.maps.views import once, read_map
+from sdm_maxent.rasters.tiles import Tile
+
+Painted = dict[str, tuple[np.ndarray, Totals]]  # by the stem of each raster
+
+
+@dataclass(frozen=True, eq=False)
+class Consensus:
+    """A member votes in the cells where its map has a value. It is painted on a canvas."""
+
+    members: tuple[Path, ...]  # their folders
+    formats: dict[str, RasterFormat]  # of the rasters that a lone member would give, by stem
+    threshold: float | None
+    layer_count: int
+
+    def maps(self, draft: Path) -> list[Map]:
+        tags = {"across": "members", "models": str(len(self.members))}
+        spread = RasterFormat("uncertainty", ("standard deviation of suitability",), tags=tags)
+        formats = self.formats | {"spread": spread}
+        if self.threshold is not None:
+            tags = {"members": str(len(self.members)), "threshold": str(self.threshold)}
+            formats["agreement"] = RasterFormat("agreement", ("share",), tags=tags)  # type: ignore[arg-type]
+        return [_Part(draft / f"{stem}.tif", form, self) for stem, form in formats.items()]
+
+    def paint(self, tile: Tile) -> Painted:
+        count, total, squares, votes = np.zeros((4, len(tile.positions)))
+        coverage = np.full((len(self.formats["coverage"].bands), len(count)), 255, np.uint8)
+        for member in self.members:
+            (value,) = read_map(member / "suitability.tif", tile.window)
+            has, exact = ~np.isnan(value), np.nan_to_num(value).astype(float)
+            count += has
+            total += exact
+            squares += exact**2
+            votes += value >= (self.threshold or np.inf)
+            own = read_map(member / "coverage.tif", tile.window)
+            np.copyto(coverage, own, where=has & (own[0] < coverage[0]))
+        mapped = count > 0
+        count[~mapped], coverage[:, ~mapped] = np.nan, 0
+        mean = (total / count).astype(np.float32)
+        totals = {
+            "mapped": int(mapped.sum()),
+            "partial": int((mapped & (coverage[0] < self.layer_count)).sum()),
+            "mapped_km2": area_of(tile, mapped),
+        }
+        painted: Painted = {
+            "suitability": (mean, totals),
+            "coverage": (coverage, {"cells": totals["mapped"]}),
+            "spread": (np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0)), {}),
+        }
+        if self.threshold is not None:
+            suitable = mean >= self.threshold
+            totals["suitable_km2"] = area_of(tile, suitable)
+            painted["binary"] = np.where(mapped, suitable, np.uint8(NO_CLASS)), {}
+            painted["agreement"] = votes / count, {"unanimous_km2": area_of(tile, votes == count)}
+        if "caution" in self.formats:
+            painted["caution"] = self._caution(tile, mean)
+        if "novelty" in self.formats:
+            painted["novelty"] = self._most_novel(tile, mapped)
+        if "pair" in self.formats:
+            painted["pair"] = self._mean_pair(tile), {}
+        return painted
+
+    def _caution(self, tile: Tile, mean: np.ndarray) -> tuple[np.ndarray, Totals]:
+        codes = np.zeros(len(mean), np.uint8)
+        for member in self.members:
+            (own,) = read_map(member / "caution.tif", tile.window)
+            (value,) = read_map(member / "suitability.tif", tile.window)
+            np.maximum(codes, own, out=codes, where=~np.isnan(value))
+        codes[np.isnan(mean)] = NO_CLASS
+        suitable = mean >= (self.threshold or np.inf)
+        return codes, {
+            "thin_evidence_km2": area_of(tile, suitable & (codes == THIN)),
+            "unsampled_km2": area_of(tile, suitable & (codes == UNSAMPLED)),
+            "unsampled_mapped_km2": area_of(tile, codes == UNSAMPLED),
+        }
+
+    def _most_novel(self, tile: Tile, mapped: np.ndarray) -> tuple[np.ndarray, Totals]:
+        """The mean is a guess wherever one of its members is."""
+        least = np.full((2, len(mapped)), np.nan, np.float32)
+        for member in self.members:
+            own = read_map(member / "novelty.tif", tile.window)
+            np.copyto(least, own, where=np.isnan(least[0]) | (own[0] < least[0]))
+        novel, names = least[0] < 0, self.formats["novelty"].classes
+        areas = np.bincount(least[1, novel].astype(int), tile.areas[novel])
+        totals = {names[code]: float(areas[code]) for code in areas.nonzero()[0].tolist()}
+        return least, totals | {UNKNOWN: area_of(tile, mapped & np.isnan(least[0]))}
+
+    def _mean_pair(self, tile: Tile) -> np.ndarray:
+        """Both times are averaged over the same members, each with that member's gaps."""
+        total, count = np.zeros((2, len(tile.positions))), np.zeros(len(tile.positions))
+        for member in self.members:
+            pair = read_map(member / PAIR, tile.window)
+            total += np.nan_to_num(pair)
+            count += ~np.isnan(pair[0])
+        return total / np.where(count, count, np.nan)
+
+
+@dataclass(frozen=True)
+class _Part(Map):
+    form: RasterFormat
+    consensus: Consensus
+
+    @property
+    def format(self) -> RasterFormat:
+        return self.form
+
+    def values(self, tile: Tile) -> np.ndarray:
+        return once(tile, self.consensus, self.consensus.paint)[self.path.stem][0]
+
+    def totals(self, tile: Tile, values: np.ndarray) -> Totals:
+        return once(tile, self.consensus, self.consensus.paint)[self.path.stem][1]
