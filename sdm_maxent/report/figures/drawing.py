@@ -1,37 +1,70 @@
 """What all figures share. They are made without pyplot, so they leave its state alone."""
 
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 from matplotlib.image import AxesImage
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from sdm_maxent.rasters.grid import Grid, nearest_turn
+from sdm_maxent.rasters.grid import Grid
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
 BLUE, ORANGE, GREEN, PINK, SKY, RED = PALETTE[:6]
-INK, GREY, PALE = "#1f2933", "#8d99a6", "#dde2e7"
+INK, MUTED, GREY, PALE = "#1f2933", "#5b6773", "#8d99a6", "#dde2e7"
 SUITABILITY, DIVERGING = "viridis", "RdBu"
-FONT_SIZE = 9
+FONT_SIZE = 8
+COLUMN, WIDE_COLUMN, PAGE = (mm / 25.4 for mm in (85, 120, 170))  # a journal's widths, in inches
+DPI = 300
 MOST_POINTS = 5000  # more would only hide the map
+# For the scripts that matplotlib's own font lacks, on Windows, macOS and Linux.
+SPARE_FONTS = ("Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS", "Noto Sans CJK JP")
 
 
 def new_figure(
-    width: float = 7, height: float = 4, rows: int = 1, columns: int = 1, **sharing: Any
+    width: float = PAGE, height: float = 4, rows: int = 1, columns: int = 1, **sharing: Any
 ) -> tuple[Figure, list[Axes]]:
     """A figure of this size in inches, and its panels row by row."""
-    figure = Figure(figsize=(width, height), dpi=130, layout="compressed")
+    figure = Figure(figsize=(width, height), dpi=DPI, layout="constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
-    for axes in panels:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.spines[["left", "bottom"]].set_color(GREY)
-        axes.tick_params(color=GREY, labelcolor=INK, labelsize=FONT_SIZE - 1, length=3)
-        for label in (axes.xaxis.label, axes.yaxis.label):
-            label.set(fontsize=FONT_SIZE, color=INK)
-    return figure, panels
+    return figure, [styled(axes) for axes in panels]
+
+
+def styled(axes: Axes) -> Axes:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    axes.tick_params(
+        color=GREY, labelcolor=INK, labelsize=FONT_SIZE - 1, labelfontfamily=_fonts(), length=3
+    )
+    for label in (axes.xaxis.label, axes.yaxis.label):
+        label.set(fontsize=FONT_SIZE, color=INK, fontfamily=_fonts())
+    return axes
+
+
+def set_title(axes: Axes, title: str) -> None:
+    # Given no `y`, matplotlib measures every tick to find one.
+    axes.set_title(title, fontsize=FONT_SIZE, color=INK, fontfamily=_fonts(), y=1, pad=4)
+
+
+def add_legend(holder: Figure | Axes, keys: Sequence[Artist] | None = None, **where: Any) -> None:
+    font = {"family": _fonts(), "size": FONT_SIZE - 1}
+    holder.legend(handles=keys, frameon=False, prop=font, labelcolor=INK, **where)
+
+
+def add_colour_bar(colours: ScalarMappable, label: str, **where: Any) -> Colorbar:
+    axes = where.get("cax") or where["ax"]
+    bar = axes.figure.colorbar(colours, **where)
+    bar.set_label(label, fontsize=FONT_SIZE, color=INK)
+    bar.ax.tick_params(labelsize=FONT_SIZE - 1, labelcolor=INK, length=2)
+    bar.ax.spines[:].set_visible(False)
+    return bar
 
 
 def plain(text: object, longest: int = 40) -> str:
@@ -43,52 +76,43 @@ def plain(text: object, longest: int = 40) -> str:
 
 
 def map_shape(grid: Grid) -> float:
-    """A map's height over its width, within what suits a page."""
+    """A map's height over its width, on the ground."""
     left, bottom, right, top = grid.bounds
-    return float(np.clip((top - bottom) / (right - left) * _aspect(grid), 0.3, 1.3))
+    return (top - bottom) / (right - left) * _aspect(grid)
 
 
 def map_panel(
     axes: Axes, values: np.ndarray, grid: Grid, label: str | None = None, **colours: Any
 ) -> AxesImage:
-    """Draw a band of `read_preview`, with a colour bar if labelled. `colours` go to imshow."""
+    """Draw an image on a grid, with a colour bar if labelled. `colours` go to imshow."""
     left, bottom, right, top = grid.bounds
     image = axes.imshow(
         values,
         extent=(left, right, bottom, top),
         aspect=_aspect(grid),
-        interpolation="nearest",
+        interpolation="none",
         **colours,
     )
     axes.set_autoscale_on(False)
-    axes.spines[:].set(visible=True, color=PALE)
-    for axis, signs in ((axes.xaxis, "EW"), (axes.yaxis, "NS")):
-        axis.set_major_locator(MaxNLocator(5 if grid.is_geographic else 3, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(_degrees(signs) if grid.is_geographic else "{x:,.10g}")
+    axes.spines[:].set(visible=True, color=GREY, linewidth=0.5)
     if label is not None:
-        bar = axes.figure.colorbar(image, ax=axes, shrink=0.8, aspect=28, pad=0.03)
-        bar.set_label(label, fontsize=FONT_SIZE, color=INK)
-        bar.ax.tick_params(labelsize=FONT_SIZE - 1, length=2)
-        bar.ax.spines[:].set_visible(False)
+        add_colour_bar(image, label, ax=axes, shrink=0.8, aspect=28, pad=0.03)
     return image
 
 
-def map_points(axes: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
+def map_points(axes: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> Artist:
     """Mark points, given in the map's CRS, more finely the more there are."""
     step = max(1, -(-len(x) // MOST_POINTS))
-    size = float(np.clip(2500 / max(len(x), 1), 1.5, 22))
-    usual: dict[str, Any] = {"s": size, "c": "white", "edgecolors": "k", "linewidths": size / 30}
-    axes.scatter(x[::step], y[::step], rasterized=len(x) > 500, **usual | style)
+    size = style.pop("s", float(np.clip(2000 / max(len(x), 1), 1.5, 12)))
+    usual: dict[str, Any] = {"s": size, "c": "white", "edgecolors": "k", "linewidths": size / 25}
+    return axes.scatter(x[::step], y[::step], zorder=4, **usual | style)
 
 
 def _aspect(grid: Grid) -> float:
     middle = (grid.bounds.bottom + grid.bounds.top) / 2
-    return 1 / max(np.cos(np.radians(middle)), 0.2) if grid.is_geographic else 1
+    return 1 / np.cos(np.radians(middle)) if grid.is_geographic else 1
 
 
-def _degrees(signs: str) -> FuncFormatter:
-    def label(value: float, _: int) -> str:
-        value = round(nearest_turn(value, 0), 8)
-        return f"{abs(value):.8g}°{signs[int(value < 0)] if value % 180 else ''}"
-
-    return FuncFormatter(label)
+@cache
+def _fonts() -> list[str]:
+    return ["DejaVu Sans", *sorted(set(SPARE_FONTS) & set(get_font_names()))]

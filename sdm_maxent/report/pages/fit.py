@@ -1,23 +1,47 @@
-"""report.html of a fit. Maps are drawn from previews, so a raster of any size costs the same."""
+"""report.html of a fit, and its figures."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from sdm_maxent.evaluation.trials import FEWEST_FOR_BOYCE
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.rasters.grid import Grid
+from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.report import figures
-from sdm_maxent.report.pages.rendering import write_page
+from sdm_maxent.report.figures import layers as layer_figures
+from sdm_maxent.report.figures import scores
+from sdm_maxent.report.figures.atlas import Atlas
+from sdm_maxent.report.figures.maps import single_map
+from sdm_maxent.report.pages.explorer import explorer
+from sdm_maxent.report.pages.pictures import publish
+from sdm_maxent.report.pages.record_table import record_table
+from sdm_maxent.report.pages.rendering import page_title, write_page
 from sdm_maxent.report.words import methods_text
+from sdm_maxent.report.words.cautions import cautions
+from sdm_maxent.report.words.odmap import fit_rows
+from sdm_maxent.report.words.references import cited_in
 from sdm_maxent.summaries.fit import FitSummary
 
-HALF_PAGE = 4.6  # inches
+Figures = Iterator[tuple[str, Figure]]
+
+# By the stems of their rasters.
+VIEWS = {
+    "suitability": "Suitability",
+    "binary": "Habitat",
+    "coverage": "Gaps",
+    "novelty": "Novelty",
+}
+SMALL_MAPS = {
+    "binary": "habitat",
+    "coverage": "gaps",
+    "novelty": "novelty",
+    "uncertainty": "uncertainty",
+    "uncertainty-bootstrap": "uncertainty-bootstrap",
+}
 
 
 def write_fit_report(
@@ -26,65 +50,64 @@ def write_fit_report(
     model: Maxent,
     tables: dict[str, pd.DataFrame],
     held_out: tuple[np.ndarray, ...],
-    grid: Grid,
-    record_cells: np.ndarray,
-    class_names: Mapping[str, Mapping[int, str]],
+    layers: Layers,
+    records: gpd.GeoDataFrame,
 ) -> None:
-    """The rasters must be in the folder already."""
-    important = list(tables["importance"]["layer"].head(figures.MOST_CURVES))
-    drawn = {
-        "suitability": figures.map_figure(folder / "suitability.tif", grid.centres(record_cells)),
-        "importance": figures.importance_figure(tables["importance"]),
-        "responses": figures.response_figure(model, important, class_names),
-        **_optional_figures(summary, tables, held_out),
-    }
+    """The rasters must be in the folder already. `records` have their last fates."""
+    used = records[records["fate"] == Fate.USED]
+    atlas = Atlas(folder / "suitability.tif", used.get_coordinates().T, summary["settings"])
     has_gaps = any(layer["missing_cells"] for layer in summary["layers"].values())
-    for name in (
-        "binary",
-        "uncertainty",
-        "uncertainty-bootstrap",
-        "novelty",
-        *["coverage"] * has_gaps,
-    ):
-        if (path := folder / f"{name}.tif").exists():
-            drawn[name] = figures.map_figure(path, width=HALF_PAGE)
+    important = list(tables["importance"]["layer"].head(layer_figures.MOST_CURVES))
+
+    def figures() -> Figures:
+        if "suitability" in atlas:
+            yield "map", single_map(atlas, "suitability", has_records=True)
+        for stem, name in SMALL_MAPS.items():
+            if stem in atlas and (has_gaps or stem != "coverage"):
+                yield name, single_map(atlas, stem)
+        yield (
+            "responses",
+            layer_figures.response_figure(
+                model, important, layers.class_names, layers.units, atlas.is_exact
+            ),
+        )
+        yield from _charts(summary, tables, held_out)
+
     paragraph = methods_text.methods_paragraph(summary, tables)
     write_page(
         folder / "report.html",
         "fit.html",
-        title=summary["species"],
+        title=page_title(summary),
         summary=summary,
-        figures=drawn,
+        atlas=atlas,
+        pictures=publish(folder, figures()),
+        explorer=explorer(atlas, VIEWS),
+        cautions=cautions(summary),
+        corrects_bias=methods_text.corrects_bias(summary),
+        has_gaps=has_gaps,
+        units=layers.units,
+        record_table=record_table(records, atlas.is_exact),
         tables={name: table.to_dict("records") for name, table in tables.items()},
         explanations={fate.value: fate.explanation for fate in Fate},
         threshold_name=methods_text.threshold_name(summary["threshold_rule"]),
         paragraph=paragraph,
-        references=methods_text.references(paragraph),
-        odmap=methods_text.odmap(summary, tables, grid),
-        # A report is passed on, and the folders on its author's computer are nobody's business.
-        inputs=[(Path(path).name, checksum) for path, checksum in summary["inputs"].items()],
-        settings={name: _shown(value) for name, value in summary["settings"].items()},
+        references=cited_in(paragraph),
+        odmap=fit_rows(summary, tables, atlas.footprint, layers.units, used.get("date")),
     )
 
 
-def _optional_figures(
+def _charts(
     summary: FitSummary, tables: dict[str, pd.DataFrame], held_out: tuple[np.ndarray, ...]
-) -> dict[str, Figure]:
-    drawn = {}
+) -> Figures:
+    yield "importance", layer_figures.importance_figure(tables["importance"])
     if len(held_out[0]) >= FEWEST_FOR_BOYCE:
-        drawn["validation"] = figures.held_out_figure(*held_out)
+        yield "validation", scores.held_out_figure(*held_out)
+    if len(summary.get("collinearity", {}).get("layers", ())) > 1:
+        yield "correlations", layer_figures.correlation_figure(summary["collinearity"])
     if "tuning" in tables:
-        drawn["tuning"] = figures.tuning_figure(tables["tuning"])
+        yield "tuning", scores.tuning_figure(tables["tuning"])
     if "jackknife" in tables:
-        drawn["jackknife"] = figures.jackknife_figure(tables["jackknife"])
+        yield "jackknife", layer_figures.jackknife_figure(tables["jackknife"])
     if "null-models" in tables:
-        drawn["null"] = figures.null_figure(tables["null-models"]["auc"], summary["scores"]["auc"])
-    return drawn
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(value)
-    if isinstance(value, str) and Path(value).is_absolute():
-        return Path(value).name
-    return "" if value is None else str(value)
+        null = tables["null-models"]["auc"]
+        yield "null-models", scores.null_figure(null, summary["scores"]["auc"])

@@ -1,35 +1,38 @@
 """Self-contained HTML pages. Templates extend base.html, and everything in them is escaped."""
 
 import base64
-import io
-import warnings
+import hashlib
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib
-from matplotlib.figure import Figure
 
 from sdm_maxent import __version__
-from sdm_maxent.report.words.findings import km2, number, percent
+from sdm_maxent.report.words.findings import area, number, percent, signed_percent
+from sdm_maxent.summaries import Summary
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:
-    """Render a template of report/templates. It needs a `title`."""
+    """Render one of the templates. It needs a `title`."""
     path.write_text(_environment().get_template(template).render(context), encoding="utf-8")
 
 
-def embed(figure: Figure) -> str:
-    """A figure as the `src` of an image. The browser sets its text, so any script is legible."""
-    picture = io.BytesIO()
-    with (
-        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "sdm-maxent"}),
-        warnings.catch_warnings(),
-    ):
-        warnings.simplefilter("ignore", UserWarning)  # glyphs that only matplotlib's font lacks
-        figure.savefig(picture, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
+def page_title(summary: Summary) -> str:
+    names = (summary.get(key) for key in ("species", "region", "scenario"))
+    return ", ".join(filter(None, names)) or "Projection"
+
+
+def file_name(path: str) -> str:
+    """A report is passed on, and the folders on its author's computer are nobody's business."""
+    return Path(path).name
+
+
+def without_folders(setting: Any) -> str:
+    if isinstance(setting, list):
+        return ", ".join(map(without_folders, setting))
+    return file_name(setting) if Path(str(setting)).is_absolute() else str(setting)
 
 
 @cache
@@ -41,6 +44,10 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"embed": embed, "number": number, "percent": percent, "km2": km2}
-    environment.globals["version"] = __version__
+    filters = (area, number, percent, signed_percent, file_name, without_folders)
+    environment.filters |= {each.__name__: each for each in filters}
+    script = files("sdm_maxent.report.pages").joinpath("templates/page.js").read_text("utf-8")
+    # The page's policy lets this one script run, and no other.
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment.globals |= {"version": __version__, "script": script, "script_digest": digest}
     return environment

@@ -1,21 +1,25 @@
 """A study's index page."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from sdm_maxent.maps.geotiff import read_preview
-from sdm_maxent.rasters.grid import Grid
-from sdm_maxent.report.figures.drawing import map_panel, map_shape, new_figure
-from sdm_maxent.report.pages.rendering import embed, write_page
+from sdm_maxent.report.figures import legends
+from sdm_maxent.report.figures.atlas import Atlas
+from sdm_maxent.report.figures.drawing import COLUMN
+from sdm_maxent.report.figures.maps import Panel, draw_maps
+from sdm_maxent.report.figures.trends import trend_figure
+from sdm_maxent.report.pages.pictures import publish
+from sdm_maxent.report.pages.rendering import write_page
+from sdm_maxent.report.pages.trends import trends_of
+from sdm_maxent.summaries import Summary
 
-MOST_PICTURES = 40  # more would make the page slow to open
+MOST_PICTURES = 12  # of richness; more would make the page large
+PREVIEW = 450  # cells
 
 
 @dataclass(frozen=True)
@@ -31,42 +35,70 @@ def write_study_page(
     path: Path, title: str, sections: list[Section], notes: list[str], out: Path
 ) -> None:
     """Links start from `out`, where the page will lie."""
-    files = [section.richness for section in sections if section.richness]
-    previews = {file: read_preview(file, 600) for file in files[:MOST_PICTURES]}
-    # One scale for all, so that a colour means the same in every scenario.
-    most = int(max((np.nanmax(bands[0], initial=1) for bands, _ in previews.values()), default=1))
-    pictures = {
-        file: embed(_figure(bands[0], grid, most)) for file, (bands, grid) in previews.items()
-    }
-    shown, failures = [], []
-    for section in sections:
-        jobs, richness = section.jobs, section.richness
-        results = [job | {"link": _link(job["folder"], out)} for job in jobs if job["folder"]]
-        failures += [job | {"section": section.title} for job in jobs if not job["folder"]]
-        shown.append(
+    results = [[_result(job, out) for job in each.jobs if job["folder"]] for each in sections]
+    every = [result for section in results for result in section]
+    trends = trends_of(every)
+    figures = [
+        *_richness_figures(sections, results),
+        *(
+            (f"trends-{at}", trend_figure(each.lines))
+            for at, each in enumerate(trends, 1)
+            if each.lines
+        ),
+    ]
+    write_page(
+        path,
+        "study.html",
+        title=title,
+        sections=[
             {
-                "title": section.title,
-                "results": results,
-                "columns": {name for job in results for name in job if job[name] is not None},
-                "richness": richness and richness.relative_to(out).as_posix(),
-                "picture": richness and pictures.get(richness),
+                "title": each.title,
+                "results": own,
+                "columns": {name for job in own for name in job if job[name] is not None},
+                "richness": each.richness and each.richness.relative_to(out).as_posix(),
             }
-        )
-    species = {job["species"] for section in sections for job in section.jobs}
-    context = {"sections": shown, "failures": failures, "notes": notes, "species": len(species)}
-    write_page(path, "study.html", title=title, **context)
+            for each, own in zip(sections, results, strict=True)
+        ],
+        trends=trends,
+        verdicts={(r["species"], r["region"]): r["verdict"] for r in every if "verdict" in r},
+        pictures=publish(path.parent, figures),
+        failures=[
+            job | {"section": each.title}
+            for each in sections
+            for job in each.jobs
+            if not job["folder"]
+        ],
+        notes=notes,
+        species=len({job["species"] for each in sections for job in each.jobs}),
+    )
 
 
-def _link(folder: str, out: Path) -> str:
-    return f"{folder}/report.html" if (out / folder / "report.html").exists() else f"{folder}/"
+def _result(job: dict[str, Any], out: Path) -> Summary:
+    """What the page needs of a job's summary, with a link to its page or else to its map."""
+    summary = json.loads((out / job["folder"] / "summary.json").read_bytes())
+    file = "report.html" if (out / job["folder"] / "report.html").exists() else "suitability.tif"
+    settings = summary["settings"]
+    kept = ("verdict", "outcomes", "area_unit")
+    return {
+        **job,
+        **{key: summary[key] for key in kept if key in summary},
+        "link": f"{job['folder']}/{file}",
+        "shows_circles": bool(settings.get("buffer")) and not settings.get("exact_records"),
+    }
 
 
-def _figure(counts: np.ndarray, grid: Grid, most: int) -> Figure:
-    figure, (axes,) = new_figure(6.5, 5.3 * map_shape(grid) + 0.4)
-    colours = colormaps["viridis"].resampled(most + 1)
-    steps = BoundaryNorm(np.arange(most + 2) - 0.5, most + 1)
-    image = map_panel(axes, counts, grid, "Species", cmap=colours, norm=steps)
-    assert image.colorbar
-    image.colorbar.set_ticks(MaxNLocator(6, integer=True))
-    image.colorbar.minorticks_off()
-    return figure
+def _richness_figures(
+    sections: list[Section], results: list[list[Summary]]
+) -> list[tuple[str, Figure]]:
+    """None if a species is mapped in circles round its records: richness would show their edges."""
+    if any(result["shows_circles"] for section in results for result in section):
+        return []
+    files = [(at, each.richness) for at, each in enumerate(sections, 1) if each.richness]
+    atlases = {at: Atlas(file, (), {}, PREVIEW) for at, file in files[:MOST_PICTURES]}
+    counts = {at: atlas["richness"].bands[0] for at, atlas in atlases.items()}
+    # One scale for all, so that a colour means the same in every scenario.
+    most = int(max((np.nanmax(each, initial=1) for each in counts.values()), default=1))
+    return [
+        (f"richness-{at}", draw_maps(atlas, [Panel(legends.richness(counts[at], most))], COLUMN))
+        for at, atlas in atlases.items()
+    ]

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sdm_maxent.summaries import Summary
+
 UNKNOWN = "n/a"
 
 
@@ -29,8 +31,25 @@ def percent(share: float | None) -> str:
     return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
 
 
-def km2(area: float) -> str:
-    return f"{area:,.0f} km²" if area >= 100 else f"{area:.3g} km²"
+def signed_percent(share: float | None) -> str:
+    return UNKNOWN if share is None or not math.isfinite(share) else f"{share:+z,.0%}"
+
+
+def km2(size: float) -> str:
+    return f"{size:,.0f} km²" if size >= 100 else f"{size:.3g} km²"
+
+
+def area(size: float | None, summary: Summary) -> str:
+    """One of a summary's *_km2 figures, which count cells where the layers have no known unit."""
+    if size is None:
+        return UNKNOWN
+    if summary.get("area_unit") == "cells":
+        return counted(round(size), "cell")
+    return km2(size)
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def share(part: float, whole: float) -> str:

@@ -123,16 +123,9 @@ class Assessment:
         if isinstance(self.training, RasterTraining):
             by_rule = self.tables["thresholds"]
             by_rule["suitable_km2"] = by_rule["rule"].map(totals["binary"])
-            layers, cells = self.training.region.layers, self.training.cells[self.folds.presence]
+            layers, records = self.training.region.layers, self.training.fates(self.model)
             write_fit_report(
-                draft,
-                summary,
-                self.model,
-                self.tables,
-                self.held_out,
-                layers.grid,
-                cells,
-                layers.class_names,
+                draft, summary, self.model, self.tables, self.held_out, layers, records
             )
         for name, table in self.tables.items():
             write_csv(draft / f"{name}.csv", table)

@@ -1,0 +1,104 @@
+"""A result's rasters and records, as far as a page may show them and at the size that it needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.windows import Window
+
+from sdm_maxent.rasters.grid import Grid, nearest_turn
+from sdm_maxent.report import privacy
+from sdm_maxent.report.figures.geography import Geography
+from sdm_maxent.report.words.odmap import Footprint
+
+LONGEST_SIDE = 900  # cells
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One raster's bands, NaN where it has no data or may not be shown."""
+
+    bands: np.ndarray
+    tags: dict[str, str]
+
+
+class Atlas:
+    """The rasters that share a folder and a grid with `first`. Any size of them costs the same.
+
+    `records` are (x, y) in their CRS. Of the `settings`, `exact_records` and `buffer` count.
+    """
+
+    def __init__(
+        self, first: Path, records: Any, settings: Mapping[str, Any], size: int = LONGEST_SIDE
+    ) -> None:
+        with rasterio.open(first) as raster:
+            whole = Grid(raster.crs, raster.transform, raster.width, raster.height)
+        self.folder, self.is_exact = first.parent, bool(settings.get("exact_records"))
+        self._sheets: dict[str, Sheet] = {}
+        self._places = np.asarray(records, float).reshape(2, -1)
+        if not self.is_exact:
+            self._places = privacy.squares(self._places, whole)
+        self.buffer_km = None if self.is_exact else settings.get("buffer")
+        window: Window | None = Window(0, 0, whole.width, whole.height)
+        if self.buffer_km:
+            window = privacy.within_buffer(self._places, self.buffer_km, whole)
+        self._window = window
+        self.cells = whole.crop(window) if window else whole
+        self.grid = _at_most(self.cells, size)
+
+    @property
+    def is_withheld(self) -> bool:
+        """Whether any map would give the records away."""
+        return self._window is None
+
+    @cached_property
+    def geography(self) -> Geography:
+        return Geography(self.grid)
+
+    @property
+    def footprint(self) -> Footprint:
+        is_told = self.geography.is_on_earth and not self.is_withheld
+        return Footprint(self.cells, self.geography.lonlat_bounds if is_told else None)
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Where to mark records, as (x, y)."""
+        x, y = self._places
+        if self.grid.is_geographic:
+            x = nearest_turn(x, (self.grid.bounds.left + self.grid.bounds.right) / 2)
+        shown = self.grid.cells_at(x, y) >= 0
+        if shown.any() and not self.is_exact:
+            west, south, east, north = self.geography.lonlat_bounds
+            shown &= min(east - west, north - south) >= privacy.FEWEST_SQUARES * privacy.SQUARE
+        return np.array([x[shown], y[shown]])
+
+    def __contains__(self, stem: str) -> bool:
+        return not self.is_withheld and (self.folder / f"{stem}.tif").exists()
+
+    def __getitem__(self, stem: str) -> Sheet:
+        if stem not in self._sheets:
+            with rasterio.open(self.folder / f"{stem}.tif") as raster:
+                shape = (raster.count, *self.grid.shape)
+                bands = raster.read(
+                    window=self._window, out_shape=shape, masked=True, out_dtype="float32"
+                ).filled(np.nan)
+                if self.buffer_km:
+                    bands[:, self._hidden] = np.nan
+                self._sheets[stem] = Sheet(bands, raster.tags())
+        return self._sheets[stem]
+
+    @cached_property
+    def _hidden(self) -> np.ndarray:
+        assert self.buffer_km
+        return privacy.beyond_buffer(self._places, self.buffer_km, self.grid)
+
+
+def _at_most(grid: Grid, size: int) -> Grid:
+    step = max(1, max(grid.shape) / size)
+    height, width = (max(1, round(cells / step)) for cells in grid.shape)
+    scale = rasterio.Affine.scale(grid.width / width, grid.height / height)
+    return Grid(grid.crs, grid.transform * scale, width, height)

@@ -1,0 +1,95 @@
+"""Figures of how well a model predicts."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from sdm_maxent.evaluation import scores
+from sdm_maxent.evaluation.folds import folds_for
+from sdm_maxent.evaluation.trials import pooled_predictions
+from sdm_maxent.evaluation.validation import hold_out
+from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.report.figures.drawing import (
+    BLUE,
+    GREY,
+    PAGE,
+    PALETTE,
+    RED,
+    WIDE_COLUMN,
+    add_legend,
+    new_figure,
+    plain,
+    set_title,
+)
+from sdm_maxent.summaries import Summary
+
+
+def validation_figure(model: Maxent, folds: Any = None, **how: Any) -> Figure:
+    """The ROC and Boyce curves of held-out records. The arguments are those of `cross_validate`."""
+    return held_out_figure(*pooled_predictions(hold_out(model, folds_for(model, folds, **how))))
+
+
+def held_out_figure(presence: np.ndarray, background: np.ndarray, weights: np.ndarray) -> Figure:
+    figure, (roc, boyce) = new_figure(PAGE, 2.6, columns=2)
+    cuts = np.quantile(np.append(presence, [0, 1]), np.linspace(0, 1, 201))
+    ascending, shares = scores.cumulative_shares(background, weights)
+    area = 1 - shares[ascending.searchsorted(cuts)]
+    found = 1 - np.sort(presence).searchsorted(cuts) / max(len(presence), 1)
+    roc.plot([0, 100], [0, 100], color=GREY, linestyle=":", label="chance")
+    roc.plot(100 * area, 100 * found, color=BLUE, label="the model")
+    roc.set(xlabel="Background taken in, best first (%)", ylabel="Held-out records found (%)")
+    add_legend(roc, loc="lower right")
+    boyce.axhline(1, color=GREY, linestyle=":")
+    boyce.plot(*scores.boyce_curve(presence, background, weights), color=BLUE)
+    boyce.set(xlabel="Suitability", ylabel="Records found / expected by chance", xlim=(0, 1))
+    boyce.set_ylim(bottom=0)
+    return figure
+
+
+def tuning_figure(table: pd.DataFrame) -> Figure:
+    """From `tuning_table`."""
+    figure, (axes,) = new_figure(WIDE_COLUMN, 2.6)
+    for number, (letters, rows) in enumerate(table.groupby("features", sort=False)):
+        marker, colour = "os^Dv"[number % 5], PALETTE[number % 8]
+        axes.plot(rows["regularization"], rows["auc"], label=letters, marker=marker, color=colour)
+    steps = table["regularization"].unique()
+    axes.set(xscale="log", xlabel="Regularization", ylabel="Held-out AUC")
+    axes.set_xticks(steps, [f"{step:g}" for step in steps])
+    axes.minorticks_off()
+    add_legend(figure, loc="outside right center")
+    return figure
+
+
+def null_figure(null: Any, observed: float) -> Figure:
+    """The AUCs from `null_models`, and the real model's."""
+    null = np.asarray(null, float)
+    figure, (axes,) = new_figure(WIDE_COLUMN, 2)
+    counts, edges = np.histogram(null[~np.isnan(null)], 50, (0, 1))
+    axes.stairs(counts, edges, fill=True, color=GREY, label="null models")
+    axes.axvline(observed, color=BLUE, linewidth=2, label="the model")
+    axes.set(xlabel="Held-out AUC", ylabel="Models", xlim=(0, 1))
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    add_legend(figure, loc="outside right center")
+    return figure
+
+
+def standings_figure(methods: Summary, tests: dict[str, str], label: str, better: int) -> Figure:
+    """Each gap method's score in these tests, with its margin drawn towards the leader's line."""
+    width = PAGE if len(tests) > 1 else WIDE_COLUMN
+    figure, panels = new_figure(width, 0.8 + 0.2 * len(methods), 1, len(tests), sharey=True)
+    for axes, (test, title) in zip(panels, tests.items(), strict=True):
+        results = [method[test] for method in methods.values()]
+        axes.axvline(min(results, key=lambda r: r["behind_leader"])["score"], color=GREY, lw=1)
+        for row, result in enumerate(results):
+            score, colour = result["score"], RED if result["clearly_worse"] else BLUE
+            reach = min(result["margin"], result["behind_leader"] + 0.1)
+            axes.plot([score, score + better * reach], [row, row], color=colour, alpha=0.45, lw=3)
+            axes.plot(score, row, "X" if result["clearly_worse"] else "o", color=colour)
+        axes.set_yticks(range(len(methods)), [*map(plain, methods)])
+        axes.locator_params("x", nbins=4)
+        axes.set(ylim=(len(methods) - 0.5, -0.5), xlabel=label)
+        set_title(axes, title)
+    return figure

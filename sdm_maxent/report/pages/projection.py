@@ -1,0 +1,68 @@
+"""report.html of a projection, and its figures."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from sdm_maxent.report.figures.atlas import Atlas
+from sdm_maxent.report.figures.maps import side_by_side, single_map
+from sdm_maxent.report.pages.explorer import explorer
+from sdm_maxent.report.pages.pictures import publish
+from sdm_maxent.report.pages.rendering import page_title, write_page
+from sdm_maxent.report.words import transfer_text
+from sdm_maxent.report.words.cautions import cautions
+from sdm_maxent.report.words.odmap import transfer_rows
+from sdm_maxent.report.words.references import cited_in
+from sdm_maxent.summaries.projection import ProjectionSummary
+
+# By the stems of their rasters.
+VIEWS = {
+    "suitability": "Suitability",
+    "present": "Present",
+    "change": "Change",
+    "binary": "Habitat",
+    "agreement": "Agreement (%)",
+    "coverage": "Gaps",
+    "novelty": "Novelty",
+}
+
+
+def write_projection_page(
+    folder: Path, summary: ProjectionSummary, buffer_km: float | None = None, records: Any = ()
+) -> None:
+    """The rasters must be in the folder already.
+
+    If the maps keep to a buffer, give its width and the records at its centres, as (x, y) in the
+    maps' CRS. They tell what to leave off the maps, so that no circle is seen.
+    """
+    atlas = Atlas(folder / "suitability.tif", records, summary["settings"] | {"buffer": buffer_km})
+    said = transfer_text.sentences(summary)
+    paragraph = " ".join(filter(None, said.values()))
+    write_page(
+        folder / "report.html",
+        "projection.html",
+        title=page_title(summary),
+        summary=summary,
+        atlas=atlas,
+        pictures=publish(folder, _figures(atlas, summary)),
+        explorer=explorer(atlas, VIEWS),
+        cautions=cautions(summary),
+        dispersal_name=transfer_text.dispersal_name,
+        paragraph=paragraph,
+        references=cited_in(paragraph),
+        odmap=transfer_rows(summary, said, atlas.footprint),
+    )
+
+
+def _figures(atlas: Atlas, summary: ProjectionSummary) -> Iterator[tuple[str, Figure]]:
+    if "present" in atlas and "change" in atlas:
+        then = summary.get("scenario", "Projected")
+        titles = {"present": "Present", "suitability": then, "change": "Change"}
+        yield "map", side_by_side(atlas, titles)
+    elif "suitability" in atlas:
+        yield "map", single_map(atlas, "suitability")
+    for stem in ("change", "novelty", "agreement", "spread"):
+        if stem in atlas:
+            yield stem, single_map(atlas, stem)

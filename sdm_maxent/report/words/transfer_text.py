@@ -1,0 +1,101 @@
+"""What was done in a projection, as a paragraph for a paper."""
+
+from sdm_maxent.report.words.findings import area, listed, share
+from sdm_maxent.report.words.methods_text import EVERY, thin_and_unsampled
+from sdm_maxent.summaries import Summary
+
+
+def sentences(summary: Summary) -> dict[str, str]:
+    """By topic, in the paragraph's order. One that does not apply is empty."""
+    held = (
+        "were held at its edge" if summary["settings"].get("clamp", True) else "were extrapolated"
+    )
+    return {
+        "model": f"We projected the Maxent model (Phillips et al. 2006) of "
+        f"{summary['species'] or 'the species'} onto {_target(summary)} in sdm-maxent "
+        f"{summary['versions']['sdm_maxent']}.",
+        "layers": _layers(summary),
+        "clamping": f"Values beyond the training range {held}.",
+        "members": _members(summary),
+        "threshold": _threshold(summary),
+        "caution": thin_and_unsampled(summary),
+        "change": _change(summary),
+        "novelty": _novelty(summary),
+    }
+
+
+def dispersal_name(dispersal: str, summary: Summary) -> str:
+    if dispersal == "limited":
+        return f"dispersal of up to {summary['settings']['dispersal']:g} km"
+    return {"unlimited": "unlimited dispersal", "none": "no dispersal"}[dispersal]
+
+
+def _target(summary: Summary) -> str:
+    return f"the scenario {summary['scenario']}" if "scenario" in summary else "new layers"
+
+
+def _layers(summary: Summary) -> str:
+    settings, said = summary["settings"], []
+    if without := settings["without"]:
+        said.append(f"It was first refitted without {listed(without, EVERY)}.")
+    if unchanged := settings["unchanged"]:
+        said.append(f"We kept {listed(unchanged, EVERY)} as at present.")
+    return " ".join(said)
+
+
+def _members(summary: Summary) -> str:
+    if len(members := summary.get("members", ())) < 2:
+        return ""
+    said = (
+        f"Suitability is the mean over {len(members)} members "
+        f"({listed([member['member'] for member in members], EVERY)}), each counted where it had "
+        "a value."
+    )
+    if ends := summary["member_range"].get("suitable_km2"):
+        least, most = (area(end, summary) for end in ends)
+        said += f" Their own suitable areas ran from {least} to {most}."
+    return said
+
+
+def _threshold(summary: Summary) -> str:
+    if summary["threshold"] is None:
+        return ""
+    return (
+        f"Cells with a suitability of at least {summary['threshold']:.3g} were classed as "
+        f"suitable, which gave {area(summary['suitable_km2'], summary)}."
+    )
+
+
+def _change(summary: Summary) -> str:
+    if not (change := summary.get("change")):
+        return ""
+    gains = [
+        f"{area(each['gained_km2'], summary)} with {dispersal_name(each['dispersal'], summary)}"
+        for each in summary["outcomes"]
+        if each["dispersal"] != "none"
+    ]
+    said = (
+        f"Of the present's range, {area(change['lost_km2'], summary)} were lost and "
+        f"{area(change['kept_km2'], summary)} kept, which is all that remains with no dispersal; "
+        f"the gain was {listed(gains)}."
+    )
+    if shift := summary.get("shift"):
+        said += f" The range's centre moved {shift['km']:,.3g} km to the {shift['direction']}."
+    if unknown := change["not_compared_km2"]:
+        said += f" Change was left unknown in {area(unknown, summary)} for want of layers."
+    return said
+
+
+def _novelty(summary: Summary) -> str:
+    if "novel_km2" not in summary:
+        return ""
+    said = (
+        "By multivariate environmental similarity (Elith et al. 2010), "
+        f"{share(summary['novel_km2'], summary['mapped_km2'])} of the mapped area had novel "
+        f"conditions{' in at least one member' * (len(summary.get('members', ())) > 1)}"
+    )
+    change = summary.get("change", {})
+    if summary["novel_km2"] and "lost_novel_km2" in change:
+        lost, gained = (area(change[f"{way}_novel_km2"], summary) for way in ("lost", "gained"))
+        said += f", including {lost} of the loss and {gained} of the gain"
+    return f"{said}."
