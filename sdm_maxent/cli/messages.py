@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.fates import Fate, Suspect
 from sdm_maxent.report.words.findings import km2, share
 from sdm_maxent.summaries import RecordCounts, Summary
 from sdm_maxent.summaries.fit import FitSummary
@@ -46,6 +46,13 @@ def fit_lines(summary: FitSummary, out: Path) -> list[str]:
 def fate_lines(records: RecordCounts) -> list[str]:
     unused = {fate: count for fate, count in records["fates"].items() if fate != Fate.USED}
     lines = [f"  {count:,} {fate}: {Fate(fate).explanation}" for fate, count in unused.items()]
+    if suspects := records.get("suspects"):
+        found = "; ".join(
+            f"{n:,} {why} ({Suspect(why).explanation})" for why, n in suspects.items()
+        )
+        lines.append(f"Marked as suspect in records.gpkg: {found}.")
+        if Fate.SUSPECT not in unused:
+            lines[-1] += f" To leave these out, add --exclude suspect={next(iter(suspects))}."
     return [f"Used {records['used']:,} of {records['read']:,} records.", *lines]
 
 

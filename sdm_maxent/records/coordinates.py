@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import lru_cache
 from numbers import Number
 from typing import Any
 
@@ -138,10 +138,7 @@ def fit_degrees(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def convert_each(convert: Callable[[Any], Any], cells: Sequence[Any], dtype: type) -> np.ndarray:
     """Convert a column whose values repeat, each distinct value once."""
-    once = cache(convert)
-    return np.array(
-        [once(cell) if isinstance(cell, str) else convert(cell) for cell in cells], dtype=dtype
-    )
+    return np.fromiter(map(lru_cache(2**16, typed=True)(convert), cells), dtype, len(cells))
 
 
 def to_text(cell: Any) -> str | None:

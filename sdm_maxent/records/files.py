@@ -1,12 +1,14 @@
 """Opening each kind of file that records come in."""
 
+import gzip
 import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import IO, Any, cast
 from xml.etree.ElementTree import ParseError
 
 import geopandas as gpd
@@ -17,13 +19,14 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from sdm_maxent import limits
 from sdm_maxent.errors import InputError
 from sdm_maxent.records.columns import Wanted
+from sdm_maxent.records.darwin_core import read_described
 from sdm_maxent.records.tables import NoTable, Table, read_sheet, read_text
 from sdm_maxent.vectors import gdal_path
 
-VECTORS = {".gpkg", ".shp", ".geojson", ".json", ".geojsonl", ".fgb", ".kml", ".gml"}
+VECTORS = {".gpkg", ".shp", ".geojson", ".json", ".geojsonl", ".fgb", ".kml", ".gml", ".gpx"}
 TEXTS = {".csv", ".tsv", ".txt", ".tab"}
 WORKBOOKS = {".xlsx", ".xlsm"}
-UNSUPPORTED = {".xls", ".ods", ".numbers", ".parquet", ".rds", ".rdata", ".gz", ".tif", ".tiff"}
+UNSUPPORTED = {".xls", ".ods", ".numbers", ".parquet", ".rds", ".rdata", ".tif", ".tiff"}
 
 
 def read_file(path: Path, wanted: Wanted) -> Table:
@@ -31,6 +34,8 @@ def read_file(path: Path, wanted: Wanted) -> Table:
     if not path.is_file():
         found = "It is a folder" if path.is_dir() else "There is no such file"
         raise InputError(f"{found}. Give a file of records first, and then the layers.")
+    if suffix == ".gz" and Path(path.stem).suffix.lower() not in (*TEXTS, ""):
+        raise InputError("Of .gz files, only tables such as .csv.gz are read. Unpack it first.")
     if suffix in UNSUPPORTED:
         raise InputError(
             f"Records cannot be read from a {suffix} file. Give CSV, xlsx, GeoPackage, GeoJSON, "
@@ -43,10 +48,10 @@ def read_file(path: Path, wanted: Wanted) -> Table:
             return _read_vector(gdal_path(path))
         if suffix in WORKBOOKS:
             return _read_workbook(path, wanted)
-        if suffix == ".zip":
+        if suffix in (".zip", ".kmz"):
             return _read_archive(path, wanted)
-        with path.open("rb") as stream:
-            return read_text(stream, wanted)
+        with gzip.open(path) if suffix == ".gz" else path.open("rb") as stream:
+            return read_text(cast(IO[bytes], stream), wanted)
     except UnicodeError as error:
         raise InputError("It mixes text encodings. Save it again as UTF-8.") from error
     except OSError as error:
@@ -70,11 +75,16 @@ def from_frame(frame: pd.DataFrame, row_word: str = "row") -> Table:
     if isinstance(frame, gpd.GeoDataFrame) and frame.active_geometry_name in frame:
         geometry = frame.geometry
         frame = frame.drop(columns=frame.active_geometry_name)
-    columns = [
-        column.astype(object).where(column.notna(), None).tolist() for _, column in frame.items()
-    ]
+    columns = [_cells(column) for _, column in frame.items()]
     header = [str(name).strip() for name in frame.columns]
     return Table(header, list(columns), range(1, len(frame) + 1), row_word, geometry)
+
+
+def _cells(column: pd.Series) -> list[Any]:
+    cells = column.astype(object).where(column.notna(), None).tolist()
+    if column.dtype == object:  # GeoJSON may hold lists
+        return [cell if isinstance(cell, Hashable) else str(cell) for cell in cells]
+    return cells
 
 
 def _the_only(kind: str, readers: Iterable[tuple[str, Callable[[], Table]]]) -> Table:
@@ -102,6 +112,8 @@ def _read_vector(source: str) -> Table:
         layers = dict(pyogrio.list_layers(source).tolist())
         points = [name for name, kind in layers.items() if "Point" in (kind or "")]
         spatial = [name for name, kind in layers.items() if kind]
+        if "waypoints" in points and _read_layer(source, "waypoints").rows:
+            points = ["waypoints"]  # a GPS also logs the track that led to them
         names = ["records"] if "records" in points else points or spatial or list(layers)
         return _the_only("layer", ((name, partial(_read_layer, source, name)) for name in names))
 
@@ -160,19 +172,28 @@ def _read_workbook(path: Path, wanted: Wanted) -> Table:
 def _read_archive(path: Path, wanted: Wanted) -> Table:
     with _open_archive(path) as archive:
 
-        def read(name: str) -> Table:
-            if PurePosixPath(name).suffix.lower() in VECTORS:
-                return _read_vector(f"{gdal_path(path)}/{name}")
+        def open_member(name: str) -> IO[bytes]:
             try:
-                stream = archive.open(name)
+                return archive.open(name)
+            except KeyError as error:
+                raise InputError(f"It lacks {name!r}, which its meta.xml lists.") from error
             except RuntimeError as error:  # a password, or a compression that zipfile lacks
                 raise InputError(f"It cannot be unpacked ({error}). Unpack it first.") from error
-            with stream:
+
+        def read(name: str) -> Table:
+            if PurePosixPath(name).suffix.lower() in VECTORS:
+                return _read_vector(f"/vsizip/{{{path.resolve()}}}/{name}")
+            with open_member(name) as stream:
                 return read_text(stream, wanted)
 
         members = [PurePosixPath(name) for name in archive.namelist()]
         # macOS adds a "._" twin to every file, and eBird lists its checklists beside the records.
         members = [m for m in members if m.name[:1] != "." and not m.stem.endswith("_sampling")]
+        for meta in [m for m in members if m.name == "meta.xml"][:1]:
+            with open_member(str(meta)) as stream:
+                table = read_described(stream.read(), meta.parent, open_member, wanted)
+            if table:
+                return table
         texts = [m for m in members if m.suffix.lower() in TEXTS]
         vectors = [m for m in members if m.suffix.lower() in VECTORS - {".json"}]
         darwin_core = [m for m in texts if m.stem.lower() == "occurrence"]

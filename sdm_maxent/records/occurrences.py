@@ -13,23 +13,25 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.records import columns
+from sdm_maxent.records import columns, flags
 from sdm_maxent.records.absences import marked_absent
-from sdm_maxent.records.columns import Wanted
+from sdm_maxent.records.columns import Role, Wanted
 from sdm_maxent.records.coordinates import (
     convert_each,
     is_blank,
     thousands_mark,
-    to_metres,
     to_number,
     to_text,
 )
-from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.dates import read_dates
+from sdm_maxent.records.fates import Fate, Suspect
 from sdm_maxent.records.files import from_frame, read_file
+from sdm_maxent.records.filters import BY_DATE, Filters, Pairs
 from sdm_maxent.records.points import WGS84, Points, as_geometry, read_points
+from sdm_maxent.records.species import species_column, species_names
 from sdm_maxent.records.tables import Table
 
-_OWN_COLUMNS = ("row", "species", "fate", "uncertainty", "id", "geometry")
+OWN_COLUMNS = ("row", "species", "fate", "uncertainty", "id", "date", "suspect", "geometry")
 _PLACEMENT_COLUMNS = ("cell", "snapped_metres")
 
 
@@ -40,7 +42,14 @@ def read_occurrences(
     species_column: str | None = None,
     x_column: str | None = None,
     y_column: str | None = None,
+    presence_column: str | None = None,
+    years: Any = None,
+    months: Any = None,
+    only: Pairs = (),
+    exclude: Pairs = (),
+    keep_flagged: bool = False,
     keep: Iterable[str] | bool = (),
+    role: Role = Role.RECORDS,
 ) -> gpd.GeoDataFrame:
     """Read species records from a file or a data frame.
 
@@ -51,37 +60,62 @@ def read_occurrences(
     occurrence_crs
         The CRS of a source that carries none. Without it, coordinates that fit degrees are
         EPSG:4326 and others have no CRS.
-    species_column, x_column, y_column
-        Columns that their names do not give away.
+    species_column, x_column, y_column, presence_column
+        Columns that their names do not give away. "none" says that there is no species column,
+        or no presence column.
+    years, months, only, exclude
+        Which records to use, such as "1990-2020", "11-2" and ["countryCode=ES"].
+    keep_flagged
+        Also use the records that are flagged as fossil, captive, rejected or misplaced.
     keep
         Further columns to carry along, or True for all.
+    role
+        For a file beside the records, which takes the options above only where they fit it.
 
     Returns
     -------
     One row for each input row, usable or not: `row` (its line or feature number), `species`,
-    `fate` (see `Fate`), `uncertainty` in metres, `id`, the kept columns and `geometry`.
+    `fate` (see `Fate`), `uncertainty` in metres, `id`, `date`, `suspect`, the kept columns and
+    `geometry`. Its `attrs["notes"]` says what was guessed.
     """
     crs = _parse_crs(occurrence_crs)
     if not isinstance(keep, bool):
         keep = (keep,) if isinstance(keep, str) else tuple(keep)
-    wanted = Wanted(species_column, x_column, y_column, keep, bool(crs and crs.is_projected))
+    filters = Filters.parse(years, months, only, exclude)
+    projected = bool(crs and crs.is_projected)
+    wanted = Wanted(
+        species_column, x_column, y_column, keep, projected, presence_column, filters.columns, role
+    )
     is_frame = isinstance(source, pd.DataFrame)
     label = getattr(source, "attrs", {}).get("source", "The records") if is_frame else str(source)
     try:
         table = from_frame(source) if is_frame else read_file(Path(source).expanduser(), wanted)
         if not table.rows:
             raise InputError("There are no records in it, only column names.")
+        wanted = wanted.fitted_to(table.header)
         points = read_points(table, wanted, crs)
-        data = _attributes(table, points, wanted, "species" if is_frame else Path(source).stem)
+        data = _attributes(table, points, wanted, filters, keep_flagged, nameless_species(source))
     except InputError as error:
         raise InputError(f"{label}: {error}") from error.__cause__
-    is_read_again = is_frame and _earlier_fates(table) is not None
+    is_read_again, notes = is_frame and _earlier_fates(table) is not None, table.notes
     del table  # a million rows of text, which need not be held together with a million points
     records = gpd.GeoDataFrame(data, geometry=as_geometry(points.x, points.y, points.crs))
-    records.attrs = {"source": label, "source_crs": points.crs, "crs_guessed": points.guessed}
+    records.attrs = {
+        "source": label,
+        "source_crs": points.crs,
+        "crs_guessed": points.guessed,
+        "notes": tuple(notes),
+    }
     if is_read_again:
         _carry_over(source, records)
     return records
+
+
+def nameless_species(source: Any) -> str:
+    """The species of records that name none: that of their file."""
+    if not isinstance(source, str | os.PathLike):
+        return "species"
+    return Path(re.sub(r"(?i)\.gz$", "", str(source))).stem
 
 
 def _parse_crs(crs: Any) -> CRS | None:
@@ -93,44 +127,100 @@ def _parse_crs(crs: Any) -> CRS | None:
         ) from error
 
 
-def _attributes(table: Table, points: Points, wanted: Wanted, default: str) -> dict[str, Any]:
-    species_at = _species_column(table, wanted)
-    species = _species(table, species_at, default)
-    id_at = next(iter(columns.matching(table.header, columns.ID)), None)
-    uncertainty_at = _first_filled(table, columns.UNCERTAINTY)
+def _attributes(
+    table: Table, points: Points, wanted: Wanted, filters: Filters, keep_flagged: bool, default: str
+) -> dict[str, Any]:
     earlier = _earlier_fates(table)
+    ask = wanted.role == Role.RECORDS and earlier is None
+    absent, species_at = np.zeros(len(table.rows), bool), None
+    if wanted.role != Role.VISITS:  # a place was visited even where the row is an absence
+        species_at = species_column(table, wanted, ask)
+        absent = marked_absent(table, wanted, ask)
+    species, dates = species_names(table, species_at, default), read_dates(table)
+    if wanted.role != Role.RECORDS:
+        filters = filters.borrowed_by(table, dates)
 
-    placed = np.isfinite(points.x) & np.isfinite(points.y)
+    unplaced = ~np.isfinite(points.x + points.y)
     reasons = {
-        Fate.ABSENCE: marked_absent(table),
-        Fate.BAD_COORDINATES: points.bad,
-        Fate.NO_COORDINATES: ~placed,
+        Fate.ABSENCE: absent,
         Fate.ZERO_ZERO: (points.x == 0) & (points.y == 0),
+        Fate.BAD_COORDINATES: points.bad | (unplaced & (earlier == Fate.BAD_COORDINATES)),
+        Fate.NO_COORDINATES: unplaced,
         Fate.NO_SPECIES: pd.isna(species),
     }
-    if earlier is not None:  # our own table no longer holds the evidence for these
-        reasons[Fate.ABSENCE] |= earlier == Fate.ABSENCE
-        reasons[Fate.ZERO_ZERO] |= earlier == Fate.ZERO_ZERO
-        reasons[Fate.BAD_COORDINATES] |= (earlier == Fate.BAD_COORDINATES) & ~placed
-        reasons[Fate.NO_COORDINATES] &= earlier != Fate.ZERO_ZERO
-    fates = np.array([fate.value for fate in (*reasons, Fate.USED)], dtype=object)
-    first_reason = np.argmax([*reasons.values(), np.ones_like(placed)], axis=0)
+    is_presence = ~np.any([*reasons.values()], axis=0)
+    reasons |= filters.left_out(table, dates)
+    if earlier is not None:
+        for fate in _lasting(wanted, filters, keep_flagged):
+            reasons[fate] = (earlier == fate) | reasons.get(fate, False)
+    elif not keep_flagged:
+        reasons |= flags.flagged(table)
 
+    id_at = next(iter(columns.matching(table.header, columns.ID)), None)
+    uncertainty_at = table.first_filled(columns.UNCERTAINTY)
     data = {
         "row": np.asarray(table.rows, dtype=np.int64),
         "species": species,
-        "fate": fates[first_reason],
-        "uncertainty": _uncertainty(table, uncertainty_at, points.thousands),
-        "id": [None] * len(placed) if id_at is None else list(map(to_text, table.columns[id_at])),
+        "fate": _first_reasons(reasons),
+        "uncertainty": flags.uncertainty(table, uncertainty_at, points),
+        "id": [None] * len(species) if id_at is None else list(map(to_text, table.columns[id_at])),
+        "date": dates.texts(),
+        "suspect": _suspects(table, points, species, is_presence, earlier is not None),
     }
     used = {species_at, id_at, uncertainty_at, *points.columns}
-    if earlier is not None:
-        used |= {columns.named(table.header, name) for name in ("row", "fate", *_PLACEMENT_COLUMNS)}
+    if earlier is None:
+        _note_columns(table, wanted, species_at, uncertainty_at, points)
+    else:
+        used |= {columns.named(table.header, name) for name in (*OWN_COLUMNS, *_PLACEMENT_COLUMNS)}
     for name, at in _kept(table.header, wanted, used):
-        while name in data or name in _OWN_COLUMNS or name in _PLACEMENT_COLUMNS:
+        while name in data or name in OWN_COLUMNS or name in _PLACEMENT_COLUMNS:
             name += "_in_file"
         data[name] = _values(table.columns[at], points.thousands)
     return data
+
+
+def _first_reasons(reasons: dict[Fate, np.ndarray]) -> np.ndarray:
+    fates = np.array([fate.value for fate in (*reasons, Fate.USED)], dtype=object)
+    return fates[np.select([*reasons.values()], [*range(len(reasons))], len(reasons))]
+
+
+def _lasting(wanted: Wanted, filters: Filters, keep_flagged: bool) -> list[Fate]:
+    """The fates that a table of ours keeps when it is read again: it has lost their evidence."""
+    fates = [Fate.ZERO_ZERO, Fate.NOT_CHOSEN, Fate.EXCLUDED]
+    fates += [Fate.ABSENCE] if wanted.role != Role.VISITS else []
+    return [*fates, *(() if filters.by_date else BY_DATE), *(() if keep_flagged else flags.FLAGGED)]
+
+
+def _suspects(
+    table: Table, points: Points, species: np.ndarray, is_presence: np.ndarray, is_ours: bool
+) -> np.ndarray:
+    """Only here are all species seen together. The other reasons need the layers."""
+    if is_ours and "suspect" in table.header:
+        cells = table.columns[table.header.index("suspect")]
+        shared = convert_each(lambda cell: Suspect.SHARED in str(cell), cells, bool)
+    else:
+        shared = flags.at_shared_points(points, species, is_presence)
+    return np.array(["", Suspect.SHARED.value], object)[shared.astype(np.int8)]
+
+
+def _note_columns(
+    table: Table, wanted: Wanted, species: int | None, uncertainty: int | None, points: Points
+) -> None:
+    """Say which columns were taken for what, unless their names leave no doubt."""
+    x, y = points.columns or (None, None)
+    meanings = {
+        "the species": None if wanted.species else species,
+        "x": None if wanted.x else x,
+        "y": None if wanted.y else y,
+        "the uncertainty": uncertainty,
+    }
+    guesses = [
+        f"{table.header[at]!r} as {meaning}"
+        for meaning, at in meanings.items()
+        if at is not None and not columns.is_standard(table.header[at])
+    ]
+    if guesses:
+        table.notes.insert(0, f"Columns taken by their names: {', '.join(guesses)}.")
 
 
 def _earlier_fates(table: Table) -> np.ndarray | None:
@@ -143,6 +233,8 @@ def _earlier_fates(table: Table) -> np.ndarray | None:
 
 def _carry_over(earlier: pd.DataFrame, records: gpd.GeoDataFrame) -> None:
     """A frame that is read again keeps its line numbers, its further columns and its origin."""
+    notes = *earlier.attrs.get("notes", ()), *records.attrs["notes"]
+    records.attrs["notes"] = tuple(dict.fromkeys(notes))
     if "row" in earlier:
         records["row"] = earlier["row"].array
     for name, column in earlier.items():
@@ -153,54 +245,11 @@ def _carry_over(earlier: pd.DataFrame, records: gpd.GeoDataFrame) -> None:
         records.attrs["crs_guessed"] = bool(guessed)
 
 
-def _name(cell: Any) -> str | None:
-    """A species name. A row of totals or a ruled line under the table has none."""
-    name = to_text(cell)
-    return None if name is None or re.fullmatch(r"(?i)[-=`_ ]*|(grand )?totals?:?", name) else name
-
-
-def _first_filled(table: Table, names: str) -> int | None:
-    """The best-named column that has any value, else the best-named."""
-    found = columns.matching(table.header, names)
-    filled = (at for at in found if not all(map(is_blank, table.columns[at])))
-    return next(filled, found[0] if found else None)
-
-
-def _species_column(table: Table, wanted: Wanted) -> int | None:
-    if wanted.species is not None:
-        return columns.require(table.header, wanted.species)
-    return _first_filled(table, columns.SPECIES)
-
-
-def _species(table: Table, at: int | None, default: str) -> np.ndarray:
-    if at is None:
-        return np.full(len(table.rows), default, dtype=object)
-    names = convert_each(_name, table.columns[at], object)
-    genus_at = _first_filled(table, columns.GENUS)
-    if genus_at is not None and genus_at != at:
-        # Beside a genus column, "alba" alone would merge Salix alba with Quercus alba.
-        for index, (genus, name) in enumerate(zip(table.columns[genus_at], names, strict=True)):
-            if name and name[0].islower() and (genus := to_text(genus)):
-                is_whole = name.startswith(genus.lower()) and name != genus.lower()
-                names[index] = name if is_whole else f"{genus} {name}"
-    return names
-
-
-def _uncertainty(table: Table, at: int | None, likely_thousands: str) -> np.ndarray:
-    if at is None:
-        return np.full(len(table.rows), np.nan)
-    cells = table.columns[at]
-    unit = 1000.0 if "km" in columns.words(table.header[at]) else 1.0
-    digits = (re.sub(r"[^\d.,]", "", cell) for cell in set(cells) if isinstance(cell, str))
-    thousands = thousands_mark(digits, likely_thousands)
-    return convert_each(lambda cell: to_metres(cell, thousands, unit), cells, float)
-
-
 def _kept(header: list[str], wanted: Wanted, used: set[int | None]) -> list[tuple[str, int]]:
     if wanted.keep is True:
         return [(name, at) for at, name in enumerate(header) if name and at not in used]
     asked = [(name, columns.require(header, name)) for name in dict.fromkeys(wanted.keep or ())]
-    return [(name, at) for name, at in asked if not (name in _OWN_COLUMNS and at in used)]
+    return [(name, at) for name, at in asked if not (name in OWN_COLUMNS and at in used)]
 
 
 def _values(cells: Sequence[Any], likely_thousands: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Where a table's records are, and in which CRS."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,9 +20,9 @@ from sdm_maxent.records.coordinates import (
     thousands_mark,
     to_coordinates,
 )
+from sdm_maxent.records.systems import WGS84, Systems, systems_of_degrees, systems_of_metres
 from sdm_maxent.records.tables import Table
 
-WGS84 = CRS.from_epsg(4326)
 SWAP_REMEDY = "Exchange the two column names, or give --x-column and --y-column."
 
 
@@ -49,7 +50,25 @@ def read_points(table: Table, wanted: Wanted, stated: CRS | None) -> Points:
         points = _from_geometry(table)
     else:
         points = _from_columns(table, wanted)
-    return _with_crs(points, table, stated)
+    is_tagged = points.crs is not None
+    points = _with_crs(points, table, stated)
+    if is_tagged:
+        return points
+    if points.crs and points.crs.is_geographic:
+        return _in_one_system(points, systems_of_degrees(table, points.crs))
+    return _in_one_system(points, systems_of_metres(table, points.x, points.y, stated))
+
+
+def _in_one_system(points: Points, systems: Systems) -> Points:
+    """Rows that are each in their own CRS, in one. A row that has none cannot be placed."""
+    if not systems:
+        return points
+    target = systems[0][0] if all(crs == systems[0][0] for crs, _ in systems) else WGS84
+    x, y = np.full((2, len(points.x)), np.nan)
+    for crs, rows in systems:
+        x[rows], y[rows] = reproject(points.x[rows], points.y[rows], crs, target)
+    lost = np.isfinite(points.x + points.y) & ~np.isfinite(x + y)
+    return replace(points, x=x, y=y, bad=points.bad | lost, crs=target, guessed=False)
 
 
 def _from_geometry(table: Table) -> Points:
@@ -58,7 +77,7 @@ def _from_geometry(table: Table) -> Points:
     others = np.flatnonzero(~is_point & (shapely.get_num_coordinates(shapes) > 0))
     if len(others):
         raise InputError(
-            f"{_place(table, others[0])} is a {shapes[others[0]].geom_type}, and a record must be "
+            f"{table.place(others[0])} is a {shapes[others[0]].geom_type}, and a record must be "
             "one point. Convert the features to single points or centroids first."
         )
     xy = np.full((len(shapes), 2), np.nan)
@@ -73,8 +92,8 @@ def _from_columns(table: Table, wanted: Wanted) -> Points:
     axes = wanted.coordinates(table.header)
     both = [cell for at in axes for cell in table.columns[at]]
     thousands = thousands_mark(both)
-    x, bad_x = _read_axis(table, axes[0], thousands, "EW")
-    y, bad_y = _read_axis(table, axes[1], thousands, "NS")
+    x, bad_x = _read_axis(table, *axes, thousands, "EW")
+    y, bad_y = _read_axis(table, *axes[::-1], thousands, "NS")
     with_commas = [cell for cell in both if isinstance(cell, str) and "," in cell]
     decimal_comma = bool(with_commas) and thousands != ","
     if (
@@ -91,7 +110,7 @@ def _from_columns(table: Table, wanted: Wanted) -> Points:
 
 
 def _read_axis(
-    table: Table, at: int, thousands: str, hemispheres: str
+    table: Table, at: int, other: int, thousands: str, hemispheres: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """One coordinate of every row, and which of them are written but unreadable."""
     name, cells = table.header[at], table.columns[at]
@@ -102,19 +121,36 @@ def _read_axis(
     bad[bad] = [not is_blank(cells[index]) for index in np.flatnonzero(bad).tolist()]
     if bad.sum() > np.isfinite(values).sum():
         first = int(np.argmax(crossed if crossed.any() else bad))
-        found = f"{_place(table, first)} has {cells[first]!r} in column {name!r}"
+        found = f"{table.place(first)} has {cells[first]!r} in column {name!r}"
         if crossed.any():
             raise InputError(f"{found}: longitude and latitude are swapped. {SWAP_REMEDY}")
         raise InputError(
             f"{found}, which is not a coordinate, like most of that column. Write coordinates as "
             "-8.6064 or 8°36'23\"W, or name the right columns with --x-column and --y-column."
         )
-    # "Longitude (W)" above unsigned numbers counts westward.
-    negative = {"EW": {"w", "west"}, "NS": {"s", "south"}}[hemispheres]
-    opposite = {"e", "east", "n", "north"} & set(words(name))
-    if negative & set(words(name)) and not opposite and not (values < 0).any():
-        values = np.where(letters == "", -values, values)
+    unsigned = (letters == "") & (values > 0)
+    if unsigned.any() and not (values < 0).any():
+        side = "west" if hemispheres == "EW" else "south"
+        if _counts_towards(side, name, table.header[other]):
+            values = np.where(unsigned, -values, values)
+            table.notes.append(f"The numbers under {name!r} are taken as {side}, and so negative.")
     return values, bad
+
+
+def _counts_towards(side: str, name: str, other: str) -> bool:
+    """Whether a name such as "Longitude (W)" says that its unsigned numbers are west or south."""
+    own, others = set(words(name)), set(words(other))
+    if not own & {side, side[0]} or own & {"e", "east", "n", "north"}:
+        return False
+    if side[0] in own & others:  # lon_s and lat_s: a start, or a station
+        return False
+    is_set_off = re.search(r"[(\[°º]", name) or others & {"e", "w", "east", "west"}
+    if side == "west" or side in own or is_set_off:
+        return True
+    raise InputError(
+        f"The S in {name!r} may mean south, and its numbers have no sign. Name the column "
+        "'latitude (S)' if they are south of the equator, or 'latitude' if they are north."
+    )
 
 
 def _mostly_degrees(x: np.ndarray, y: np.ndarray) -> bool:
@@ -139,7 +175,7 @@ def _with_crs(points: Points, table: Table, stated: CRS | None) -> Points:
         points = replace(points, crs=crs)
     else:
         first = int(np.argmax(np.isfinite(x + y) & ~fit_degrees(x, y)))
-        found = f"{_place(table, first)} has x = {x[first]:.10g} and y = {y[first]:.10g}"
+        found = f"{table.place(first)} has x = {x[first]:.10g} and y = {y[first]:.10g}"
         if (crs or promised) and _mostly_degrees(y, x):
             raise InputError(
                 f"{found}, but no latitude exceeds 90: longitude and latitude are swapped. "
@@ -154,10 +190,6 @@ def _with_crs(points: Points, table: Table, stated: CRS | None) -> Points:
     if points.crs and points.crs.is_geographic:
         return replace(points, bad=points.bad | (np.isfinite(x + y) & ~fit_degrees(x, y)))
     return points
-
-
-def _place(table: Table, index: int) -> str:
-    return f"{table.row_word.capitalize()} {table.rows[index]}"
 
 
 def coordinates_of(records: gpd.GeoDataFrame) -> tuple[np.ndarray, np.ndarray]:

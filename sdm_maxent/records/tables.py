@@ -5,21 +5,25 @@ import io
 import math
 import re
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import chain, islice, tee
 from operator import itemgetter
 from typing import IO, Any
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.files import encoding_of
-from sdm_maxent.records.columns import Wanted
+from sdm_maxent.records.columns import SPECIES, Role, Wanted, is_download, matching
 from sdm_maxent.records.coordinates import is_blank, to_coordinate, to_number
 
 SEPARATORS = "\t;,| "
 HEAD_ROWS = 100  # how far down the header may be
 _BLOCK_BYTES = 2**20
-_BATCH_ROWS = 50_000
+_BATCH_ROWS = 500
+_MOST_DISTINCT = 50_000  # values of one column that are remembered
+_MOST_TALLIED = 5000
 _WORD = re.compile(r"[^\W\d]{3}")
 
 Row = tuple[int, Sequence[Any]]
@@ -38,20 +42,57 @@ class Table:
     rows: Sequence[int]
     row_word: str = "line"
     geometry: Any = None  # a GeoSeries, where the source has one
+    tallies: dict[str, Counter[Any]] = field(default_factory=dict)  # of the columns not held
+    notes: list[str] = field(default_factory=list)  # each guess that was made in reading it
+
+    def place(self, index: int) -> str:
+        return f"{self.row_word.capitalize()} {self.rows[index]}"
+
+    def first_filled(self, names: str) -> int | None:
+        """The best-named column that has any value, else the best-named."""
+        found = matching(self.header, names)
+        filled = (at for at in found if not all(map(is_blank, self.columns[at])))
+        return next(filled, found[0] if found else None)
+
+    def unknown_columns(
+        self, wanted: Wanted, also: Collection[int] = ()
+    ) -> Iterator[tuple[str, Counter[str]]]:
+        """Each column that nothing accounts for, with how often each text stands in it."""
+        known = wanted.known(self.header) - set(also)
+        if wanted.is_header(self.header) and self.geometry is None:
+            known.update(wanted.coordinates(self.header))
+        held = (
+            pair
+            for at, pair in enumerate(zip(self.header, self.columns, strict=True))
+            if at not in known
+        )
+        for name, cells in chain(held, self.tallies.items()):
+            texts: Counter[str] = Counter()
+            for cell, count in Counter(cells).items():
+                texts["" if cell is None else str(cell)] += count
+            if name:
+                yield name, texts
 
 
 @dataclass(frozen=True)
 class _Header:
     names: list[str]
     start: int  # how many rows come before the first record
+    notes: tuple[str, ...] = ()
+
+
+@contextmanager
+def text_lines(stream: IO[bytes]) -> Iterator[Iterator[str]]:
+    encoding = _encoding(stream)
+    stream.seek(0)
+    with io.TextIOWrapper(stream, encoding) as text:
+        yield (line.replace("\0", "") for line in text)
 
 
 def read_text(stream: IO[bytes], wanted: Wanted) -> Table:
     """The table in delimited text, read a line at a time."""
-    encoding = _encoding(stream)
-    stream.seek(0)
-    with io.TextIOWrapper(stream, encoding) as text:
-        return _read_lines((line.replace("\0", "") for line in text), wanted)
+    with text_lines(stream) as lines:
+        return _read_lines(lines, wanted)
 
 
 def _read_lines(lines: Iterator[str], wanted: Wanted) -> Table:
@@ -64,7 +105,7 @@ def _read_lines(lines: Iterator[str], wanted: Wanted) -> Table:
                 found = cut(
                     body, separator, len(names), wanted.coordinates(names), header.start + 1
                 )
-                return _collect(names, found, wanted, "line")
+                return collect(names, found, wanted, "line", header.notes)
     del splits[" "]  # by which any title would be the widest row
     raise _no_table(chain.from_iterable(rows[:10] for rows in splits.values()), wanted)
 
@@ -79,7 +120,7 @@ def read_sheet(cells: Iterator[Sequence[Any]], wanted: Wanted) -> Table:
     body = islice(enumerate(chain(head, cells), 1), header.start, None)
     # A note beside the table shifts nothing, unlike a surplus field in text.
     rows = ((number, row[: len(header.names)]) for number, row in body)
-    return _collect(header.names, rows, wanted, "row")
+    return collect(header.names, rows, wanted, "row", header.notes)
 
 
 def _encoding(stream: IO[bytes]) -> str:
@@ -123,7 +164,8 @@ def _named_header(rows: list[list[str]], wanted: Wanted) -> _Header | None:
 def _maxent_header(rows: list[list[str]], wanted: Wanted) -> _Header | None:
     """Maxent's samples file: species, x and y by position, under any header or none."""
     filled = [(index, row) for index, row in enumerate(rows) if any(map(str.strip, row))]
-    if wanted.x or wanted.y or not filled or any(any(row[3:]) for _, row in filled):
+    is_named = (wanted.x or wanted.y) and wanted.role == Role.RECORDS
+    if is_named or not filled or any(any(row[3:]) for _, row in filled):
         return None
     points = {
         index: (to_number(row[1]), to_number(row[2]))
@@ -136,15 +178,16 @@ def _maxent_header(rows: list[list[str]], wanted: Wanted) -> _Header | None:
         for axis in (0, 1)
     ):
         return None
-    names = [wanted.species or "species", "x", "y"]
+    labels = [rows[index][0].strip() for index in points]
+    is_numbered = all(map(str.isdigit, labels)) and len(set(labels)) == len(labels) > 1
+    names = ["id" if is_numbered else wanted.species or "species", "x", "y"]
     first = min(points)
-    above = [(index, row) for index, row in filled if index < first and all(row[:3]) and row[2:]]
-    if not above:
-        return _Header(names, filled[0][0])
-    index, titles = above[0]
+    above = [(index, row) for index, row in filled if index < first and row[2:] and all(row[1:3])]
+    index, titles = above[0] if above else (filled[0][0] - 1, names)
     if "lat" in titles[1].lower() and "lat" not in titles[2].lower():  # as Maxent does
         names[1:] = "y", "x"
-    return _Header(names, index + 1)
+    meanings = f"{'row number' if is_numbered else 'species'}, {names[1]} and {names[2]}"
+    return _Header(names, index + 1, (f"By their order, the columns are taken as {meanings}.",))
 
 
 def _split(line: str, separator: str, width: int = 0) -> list[str]:
@@ -190,15 +233,19 @@ def cut(
             yield from enumerate((_split(line, separator, width) for line in taken), start + index)
 
 
-def _collect(header: list[str], rows: Iterable[Row], wanted: Wanted, row_word: str) -> Table:
+def collect(
+    header: list[str], rows: Iterable[Row], wanted: Wanted, row_word: str, notes: Iterable[str] = ()
+) -> Table:
     """Gather the needed columns of every row that holds anything."""
     width = len(header)
     x, y = wanted.coordinates(header)
     needed = wanted.needed(header)
-    pick = itemgetter(*needed)
-    columns: list[list[Any]] = [[] for _ in needed]
+    columns = {at: _Column() for at in needed}
+    is_understood = is_download(header) and matching(header, SPECIES)
+    unknown = () if is_understood else (at for at in range(width) if at not in needed)
+    tallies: dict[int, Counter[Any]] = {at: Counter() for at in unknown}
 
-    def records() -> Iterator[tuple[Any, ...]]:
+    def records() -> Iterator[Sequence[Any]]:
         usual_width = 0
         for number, cells in rows:
             if len(cells) < width:
@@ -222,15 +269,39 @@ def _collect(header: list[str], rows: Iterable[Row], wanted: Wanted, row_word: s
                     ", ".join(filter(None, map(str.strip, cells[width - 1 :]))),
                 ]
             numbers.append(number)
-            yield pick(cells)
+            yield cells
 
     numbers = array("q")
-    picked = records()
-    while batch := list(islice(picked, _BATCH_ROWS)):
-        for column, cells in zip(columns, zip(*batch, strict=True), strict=True):
-            shared: dict[str, str] = {}  # names and statuses repeat: hold each once
-            column += [shared.setdefault(c, c) if type(c) is str else c for c in cells]
-    return Table([header[at] for at in needed], list(columns), numbers, row_word)
+    remaining = records()
+    while batch := list(islice(remaining, _BATCH_ROWS)):
+        for at, column in columns.items():
+            column.add([*map(itemgetter(at), batch)])
+        for at, tally in tallies.items():
+            if len(tally) < _MOST_TALLIED:
+                tally.update(map(itemgetter(at), batch))
+    return Table(
+        [header[at] for at in needed],
+        [column.cells for column in columns.values()],
+        numbers,
+        row_word,
+        tallies={header[at]: tally for at, tally in tallies.items()},
+        notes=list(notes),
+    )
+
+
+class _Column:
+    """Cells in which a text that repeats, as names and statuses do, is held once."""
+
+    def __init__(self) -> None:
+        self.cells: list[Any] = []
+        self._texts: dict[str, str] = {}
+
+    def add(self, cells: list[Any]) -> None:
+        if len(self._texts) < _MOST_DISTINCT:
+            self._texts.update(
+                {c: c for c in set(cells) if type(c) is str and c not in self._texts}
+            )
+        self.cells += map(self._texts.get, cells, cells)
 
 
 def _is_harmless(cells: Sequence[str], width: int, usual_width: int, last_axis: int) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from pyproj import CRS
 
+from sdm_maxent.rasters.grid import Grid, apply
 from sdm_maxent.records.points import WGS84, reproject
 
 _EQUATORIAL_RADIUS = 6_378_137.0
@@ -25,6 +26,25 @@ def positions(x: np.ndarray, y: np.ndarray, crs: Any) -> np.ndarray:
     across = normal * np.cos(latitude)
     up = normal * (1 - _ECCENTRICITY_SQUARED) * np.sin(latitude)
     return np.column_stack([across * np.cos(longitude), across * np.sin(longitude), up])
+
+
+def grid_positions(grid: Grid, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return positions(*apply(grid.transform, columns, rows), grid.crs)
+
+
+def cell_sides(grid: Grid, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The width and height in metres, (2, n), of the cells nearest to these places."""
+    columns, rows = np.clip(columns, 0, grid.width - 1), np.clip(rows, 0, grid.height - 1)
+    here = grid_positions(grid, columns, rows)
+    beside = (columns + 1, rows), (columns, rows + 1)
+    return np.array([np.linalg.norm(grid_positions(grid, *at) - here, axis=1) for at in beside])
+
+
+def cell_metres(grid: Grid, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The longer side of the cell at each point, as in the middle of its row."""
+    rows = np.clip(np.nan_to_num(apply(~grid.transform, x, y)[1]), 0, grid.height - 1).astype(int)
+    distinct, row_of = np.unique(rows, return_inverse=True)
+    return cell_sides(grid, np.full(len(distinct), grid.width // 2), distinct).max(axis=0)[row_of]
 
 
 def chord(metres: float, crs: Any) -> float:

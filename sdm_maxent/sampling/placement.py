@@ -10,9 +10,15 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.records.coordinates import fit_degrees
 from sdm_maxent.records.fates import Fate, fates_of
+from sdm_maxent.records.flags import FLAGGED
 from sdm_maxent.records.points import SWAP_REMEDY, WGS84, as_geometry, coordinates_of, reproject
-from sdm_maxent.sampling.snapping import snap_suggestion
+from sdm_maxent.sampling.distances import cell_metres
+from sdm_maxent.sampling.snapping import beyond_the_area, snap_suggestion
 
+UNCERTAIN_METRES, UNCERTAIN_CELLS = (
+    10_000,
+    2,
+)  # by default, a record must exceed both to be left out
 _LARGEST_PLOT = 2000  # metres
 _PROBES = 200  # records enough to tell whether another reading of the coordinates fits
 
@@ -45,7 +51,10 @@ def settle_crs(layers: Layers, records: gpd.GeoDataFrame) -> Layers:
                 "distances in metres, and the maps have none. Give --layer-crs and "
                 "--occurrence-crs to name it.",
             )
-    check_axes(records, layers.with_crs("EPSG:4326") if grid.fits_degrees else layers)
+    assumed = layers.with_crs("EPSG:4326") if grid.fits_degrees else layers
+    check_axes(records, assumed)
+    if grid.fits_degrees and (hint := _other_sign(records, assumed)):
+        raise InputError(f"{_source(records)}: No record lies on the layers. {hint}")
     remedy = "Say what the layers' CRS is with --layer-crs"
     if records.crs is None:
         remedy += ", and the records' with --occurrence-crs"
@@ -60,7 +69,7 @@ def locate(
 ) -> gpd.GeoDataFrame:
     """The records in the grid's CRS, with the flat index of their `cell` (-1 off the grid).
 
-    A record of unknown uncertainty passes `max_uncertainty`, which is in metres.
+    `max_uncertainty` is in metres, and None is the default limit. An unknown uncertainty passes.
     """
     grid = layers.grid
     x, y = coordinates_of(records)
@@ -68,17 +77,29 @@ def locate(
     if grid.crs is None and records.attrs.get("crs_guessed"):
         # They were not degrees after all, so 95 is not an impossible y.
         fates[(fates == Fate.BAD_COORDINATES) & np.isfinite(x + y)] = Fate.USED.value
-    x, y = reproject(x, y, records.crs, grid.crs)
+    new_x, new_y = reproject(x, y, records.crs, grid.crs)
+    # A million points take 200 MB, so they are shared where they stay as they are.
+    is_moved, x, y = new_x is not x, new_x, new_y
+    shapes = as_geometry(x, y, None) if is_moved else records.geometry.array
     cells = np.full(len(records), -1, dtype=np.int64)
     placed = np.isfinite(x + y) & ~np.isin(fates, (Fate.BAD_COORDINATES, Fate.ZERO_ZERO))
     cells[placed] = grid.cells_at(x[placed], y[placed])
-    if max_uncertainty is not None:  # first, or snapping would bring these back
-        too_uncertain = records["uncertainty"].to_numpy() > max_uncertainty
-        fates[(fates == Fate.USED) & too_uncertain] = Fate.TOO_UNCERTAIN.value
-    fates[(fates == Fate.USED) & (cells < 0)] = Fate.OFF_GRID.value
+
+    limit: float | np.ndarray | None = max_uncertainty
+    if limit is None:
+        limit = np.fmax(UNCERTAIN_METRES, UNCERTAIN_CELLS * cell_metres(layers.whole_grid, x, y))
+    # First, or snapping would bring these back.
+    too_uncertain = records["uncertainty"].to_numpy() > limit
+    fates[(fates == Fate.USED) & too_uncertain] = Fate.TOO_UNCERTAIN.value
+    cropped = np.flatnonzero((fates == Fate.USED) & (cells < 0))
+    fates[cropped] = Fate.OFF_GRID.value
+    cropped = cropped[placed[cropped]]
+    fates[cropped[layers.whole_grid.cells_at(x[cropped], y[cropped]) >= 0]] = (
+        Fate.OUTSIDE_AREA.value
+    )
 
     table = pd.DataFrame(records.drop(columns=records.geometry.name)).assign(fate=fates, cell=cells)
-    located = gpd.GeoDataFrame(table, geometry=as_geometry(x, y, grid.crs))
+    located = gpd.GeoDataFrame(table, geometry=np.asarray(shapes), crs=grid.crs)
     located.attrs = {**records.attrs, "crs_guessed": False}
     return located
 
@@ -91,6 +112,18 @@ def check_axes(records: gpd.GeoDataFrame, layers: Layers) -> None:
     """
     if message := _swapped(records, layers):
         raise InputError(f"{_source(records)}: {message}")
+
+
+def lost_sign_note(records: gpd.GeoDataFrame, layers: Layers) -> str | None:
+    """A hint, if the located records that miss the layers would fit with another sign."""
+    is_stranded = records["fate"].isin([Fate.OFF_GRID, Fate.OUTSIDE_AREA]).to_numpy()
+    stranded = records[is_stranded & ~beyond_the_area(records, layers)]
+    # On a map of the world, a point or two would land somewhere with any sign.
+    if (stranded["fate"] == Fate.OFF_GRID).any() or len(stranded) >= 5:
+        with layers:
+            if hint := _other_sign(stranded, layers):
+                return f"Records that miss the layers: {len(stranded):,}. {hint}"
+    return None
 
 
 def explain_no_records(records: gpd.GeoDataFrame, layers: Layers) -> str:
@@ -127,6 +160,13 @@ _REMEDIES = {
     Fate.NO_SPECIES: "Fill in the names (row {row} has none), or choose another column with "
     "--species-column.",
     Fate.TOO_UNCERTAIN: "Raise --max-uncertainty.",
+    **dict.fromkeys(FLAGGED, "To use them all the same, give --keep-flagged."),
+    Fate.OTHER_YEAR: "Widen --years.",
+    Fate.OTHER_MONTH: "Widen --months.",
+    Fate.UNDATED: "Fill in the dates (row {row} is one such record), or drop --years and --months.",
+    Fate.NOT_CHOSEN: "Check --only.",
+    Fate.EXCLUDED: "Check --exclude.",
+    Fate.SUSPECT: "Check --exclude.",
     Fate.THINNED: "Thin by a shorter distance.",
     Fate.DUPLICATE: "Only one record counts in each cell; finer layers would tell more apart.",
     Fate.INCOMPLETE: "Use --missing aware, which keeps records in cells with gaps.",
@@ -204,9 +244,19 @@ def _metres_without_crs(records: gpd.GeoDataFrame, layers: Layers) -> str:
 
 
 def _misplaced(records: gpd.GeoDataFrame, layers: Layers) -> str:
+    if beyond_the_area(records, layers).sum() > (records["fate"] == Fate.OFF_GRID).sum():
+        return "The study area or region does not reach them."
     if suggestion := snap_suggestion(records, layers):
         count, metres = suggestion
         return f"--snap {metres:.10g} would move {count:,} of them to the nearest mapped cell."
+    stranded = records[records["fate"].isin([Fate.OFF_GRID, Fate.OUTSIDE_AREA])]
+    return _other_sign(stranded, layers) or (
+        f"{_extents(records, layers)} Check that both cover the same region, and that "
+        "--occurrence-crs and --layer-crs are right."
+    )
+
+
+def _other_sign(records: gpd.GeoDataFrame, layers: Layers) -> str | None:
     x, y, crs = _probes(records)
     if len(x) and fit_degrees(x, y).all():
         signs = {"longitudes": (-x, y), "latitudes": (x, -y), "coordinates": (-x, -y)}
@@ -215,10 +265,7 @@ def _misplaced(records: gpd.GeoDataFrame, layers: Layers) -> str:
                 return (
                     f"They would fit if the {what} had the other sign: west and south are negative."
                 )
-    return (
-        f"{_extents(records, layers)} Check that both cover the same region, and that "
-        "--occurrence-crs and --layer-crs are right."
-    )
+    return None
 
 
 def _extents(records: gpd.GeoDataFrame, layers: Layers) -> str:

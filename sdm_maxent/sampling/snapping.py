@@ -12,7 +12,7 @@ from sdm_maxent.rasters.grid import Grid, apply
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.records.fates import Fate, fates_of
 from sdm_maxent.records.points import coordinates_of
-from sdm_maxent.sampling.distances import arc, positions
+from sdm_maxent.sampling.distances import arc, cell_sides, grid_positions, positions
 
 _TILE = 256
 _CANDIDATES = 8  # the cell with the nearest edge is among those with the nearest centres
@@ -40,14 +40,23 @@ def snap(records: gpd.GeoDataFrame, layers: Layers, metres: float) -> gpd.GeoDat
 def snap_suggestion(records: gpd.GeoDataFrame, layers: Layers) -> tuple[int, float] | None:
     """How many records a snap of a cell or two would rescue, at least, and the metres it needs."""
     stranded = _stranded(records)
+    stranded = stranded[~beyond_the_area(records.iloc[stranded], layers)]
     if not len(stranded):
         return None
     grid = layers.grid
     middle = np.array([grid.width / 2]), np.array([grid.height / 2])
-    modest = _round_up(_MODEST_CELLS * float(np.max(_cell_sides(grid, *middle))))
+    modest = _round_up(_MODEST_CELLS * float(np.max(cell_sides(grid, *middle))))
     _, distances = _nearest_cells(records.iloc[stranded], layers, modest, _SUGGESTION_TILES)
     near = distances[distances <= modest]
     return (len(near), _round_up(near.max())) if len(near) else None
+
+
+def beyond_the_area(records: gpd.GeoDataFrame, layers: Layers) -> np.ndarray:
+    """The located records that only the user's own area, region or buffer leaves out."""
+    outside = (records["fate"] == Fate.OUTSIDE_AREA).to_numpy()
+    if not outside.any() or layers.area_layer or (outline := layers.outline) is None:
+        return np.zeros(len(records), bool)
+    return outside & (np.searchsorted(outline.edges, records["cell"], "right") % 2 == 0)
 
 
 def _round_up(metres: float) -> float:
@@ -60,18 +69,6 @@ def _round_up(metres: float) -> float:
 def _stranded(records: gpd.GeoDataFrame) -> np.ndarray:
     is_stranded = records["fate"].isin([Fate.OFF_GRID, Fate.OUTSIDE_AREA])
     return np.flatnonzero(is_stranded & records.geometry.notna())
-
-
-def _positions(grid: Grid, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return positions(*apply(grid.transform, columns, rows), grid.crs)
-
-
-def _cell_sides(grid: Grid, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The width and height in metres, (2, n), of the cells nearest to these places."""
-    columns, rows = np.clip(columns, 0, grid.width - 1), np.clip(rows, 0, grid.height - 1)
-    here = _positions(grid, columns, rows)
-    beside = _positions(grid, columns + 1, rows), _positions(grid, columns, rows + 1)
-    return np.linalg.norm(np.array(beside) - here, axis=2)
 
 
 def _columns_round_the_globe(grid: Grid) -> float:
@@ -96,7 +93,7 @@ def _nearest_cells(
     shore = np.concatenate(
         [np.empty(0, int), *(_shore(layers, *tile) for tile, _ in sorted(tiles))]
     )
-    centres = _positions(grid, shore % grid.width + 0.5, shore // grid.width + 0.5)
+    centres = grid_positions(grid, shore % grid.width + 0.5, shore // grid.width + 0.5)
     on_earth = np.isfinite(centres).all(axis=1)
     if not on_earth.any():
         return nearest, distances
@@ -109,7 +106,7 @@ def _nearest_cells(
     for cells in shore[on_earth][found].T:
         top, left = np.divmod(cells, grid.width)
         near_side = columns - turn * np.round((columns - left) / turn) if turn else columns
-        edge = _positions(grid, np.clip(near_side, left, left + 1), np.clip(rows, top, top + 1))
+        edge = grid_positions(grid, np.clip(near_side, left, left + 1), np.clip(rows, top, top + 1))
         metres = arc(np.linalg.norm(edge - places, axis=1), grid.crs)
         nearer = metres < distances[real]
         nearest[real[nearer]], distances[real[nearer]] = cells[nearer], metres[nearer]
@@ -120,7 +117,7 @@ def _tiles_in_reach(
     grid: Grid, columns: np.ndarray, rows: np.ndarray, reach: float
 ) -> Counter[tuple[int, int]]:
     """The tiles, by column and row, that come within reach of a record, and of how many."""
-    sides = _cell_sides(grid, columns, rows)
+    sides = cell_sides(grid, columns, rows)
     # Twice the reach, since cells shrink towards the poles and projections shear them.
     margins = 2 * reach / np.fmax(sides, 1e-6) + 1
     size = np.array([[grid.width], [grid.height]])

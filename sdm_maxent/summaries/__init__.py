@@ -21,6 +21,7 @@ class RecordCounts(TypedDict):
     used: int
     partial: int  # used, in a cell that lacks a layer
     fates: dict[str, int]
+    suspects: NotRequired[dict[str, int]]  # by reason, of which a record may have several
 
 
 class LayerFacts(TypedDict):

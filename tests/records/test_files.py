@@ -144,3 +144,48 @@ def test_an_oversized_archive_is_refused(tmp_path, monkeypatch, name):
     monkeypatch.setattr(limits, "MAX_ARCHIVE_BYTES", 100)
     with pytest.raises(InputError, match="past the limit"):
         read_occurrences(archive(tmp_path / name, {"r.csv": TABS}))
+
+
+def test_a_compressed_table(tmp_path):
+    TABLE.to_csv(tmp_path / "r.csv.gz", index=False)
+    check(read_occurrences(tmp_path / "r.csv.gz"))
+    TABLE.iloc[:, 3:].to_csv(tmp_path / "Lynx.csv.gz", index=False)
+    assert set(read_occurrences(tmp_path / "Lynx.csv.gz")["species"]) == {"Lynx"}
+
+
+@pytest.mark.parametrize(
+    ("name", "clean"),
+    [
+        ("darwin-core-event/events.zip", "darwin-core-event/clean.csv"),
+        ("darwin-core-event/renamed.zip", "darwin-core-event/clean.csv"),
+        ("gpx-kmz/waypoints.gpx", "gpx-kmz/clean.kml"),
+        ("gpx-kmz/waypoints.kmz", "gpx-kmz/clean.kml"),
+        ("odd-paths/field!/records.geojson", "odd-paths/records.csv"),
+    ],
+)
+def test_other_containers(cases, name, clean):
+    records, expected = read_occurrences(cases / name), read_occurrences(cases / clean)
+    assert records.geometry.tolist() == expected.geometry.tolist()
+    assert records["species"].factorize()[0].tolist() == expected["species"].factorize()[0].tolist()
+
+
+def test_an_archive_is_read_as_its_meta_xml_says(tmp_path):
+    def part(tag, kind, link, terms, more=""):
+        fields = "".join(f'<field index="{at}" term="dwc/{t}"/>' for at, t in enumerate(terms, 1))
+        return (
+            f'<{tag} rowType="dwc/{kind}" fieldsTerminatedBy="|"><files><location>{tag}.txt'
+            f'</location></files><{link} index="0"/>{fields}{more}</{tag}>'
+        )
+
+    events = ["parentEventID", "decimalLatitude", "decimalLongitude"]
+    found = ["scientificName", "occurrenceStatus"]
+    year = '<field term="dwc/year" default="1999"/>'
+    members = {
+        "d/meta.xml": f"<archive>{part('core', 'Event', 'id', events, year)}"
+        f"{part('extension', 'Occurrence', 'coreid', found)}</archive>",
+        "d/core.txt": "site||38.25|-8.5\nvisit|site||\nother||39.5|-7.125\nempty||1|1\n",
+        "d/extension.txt": "visit|Aloë vera|present\nother|Bufo bufo|absent\nlost|Bufo bufo|\n",
+    }
+    records = read_occurrences(archive(tmp_path / "r.zip", members))
+    check(records)
+    assert (records["row"].tolist(), records["date"][0]) == ([1, 2, 3], "1999")

@@ -13,20 +13,9 @@ from hypothesis import strategies as st
 from sdm_maxent.errors import InputError
 from sdm_maxent.records.coordinates import to_coordinate
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.records.occurrences import read_occurrences
+from sdm_maxent.records.occurrences import OWN_COLUMNS, read_occurrences
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    path = tmp_path_factory.mktemp("records") / "Lynx.csv"
-
-    def read_text(text, encoding="utf-8", **options):
-        path.write_bytes(text.encode(encoding))
-        return read_occurrences(path, **options)
-
-    return read_text
 
 
 def points(records):
@@ -215,12 +204,12 @@ def test_named_and_kept_columns(read):
     text = "who;a;b;Fold;bio1;site;cell;accuracy\nA;1,5;2;3;-1,25;N1;7;2 km\nB;3;4;NA;7;;8;1.500\n"
     names = {"species_column": "who", "x_column": "A", "y_column": "b"}
     some = read(text, keep=["fold"], **names)
-    assert list(some) == ["row", "species", "fate", "uncertainty", "id", "fold", "geometry"]
+    assert list(some) == [*OWN_COLUMNS[:-1], "fold", "geometry"]
     np.testing.assert_array_equal(some["fold"], [3, np.nan])
     assert some["uncertainty"].tolist() == [2000, 1500]
     assert (some["species"].tolist(), points(some)) == (["A", "B"], [(1.5, 2), (3, 4)])
     everything = read(text, keep=True, **names)
-    assert list(everything)[5:] == ["Fold", "bio1", "site", "cell_in_file", "geometry"]
+    assert list(everything)[7:] == ["Fold", "bio1", "site", "cell_in_file", "geometry"]
     assert (everything["bio1"].tolist(), everything["site"][0]) == ([-1.25, 7], "N1")
     pd.testing.assert_frame_equal(read_occurrences(everything), everything)
     assert read_occurrences(everything[1:])["row"].tolist() == [3]
@@ -284,7 +273,7 @@ def test_frames():
 @pytest.mark.parametrize(
     ("name", "x", "y", "species", "used", "crs"),
     [
-        ("gbif-simple", "decimalLongitude", "decimalLatitude", "species", 83, 4326),
+        ("gbif-simple", "decimalLongitude", "decimalLatitude", "species", 79, 4326),
         ("inaturalist", "longitude", "latitude", "scientific_name", 299, 4326),
         ("utm-29n", "X", "Y", "Species", 7, None),
     ],

@@ -6,10 +6,11 @@ import numpy as np
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.records.columns import Role
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.records.occurrences import read_occurrences
 from sdm_maxent.sampling.census import Census
 from sdm_maxent.sampling.placement import check_axes, locate, settle_crs
+from sdm_maxent.study.data.records import read_records
 from sdm_maxent.study.settings import Settings
 
 # Unsampled cells have next to no say in the fit, but still count in the map's normaliser.
@@ -31,13 +32,11 @@ def given_cells(layers: Layers, settings: Settings) -> np.ndarray:
     source = settings.background_points if settings.target_group is None else settings.target_group
     if source is None:
         return np.empty(0, np.int64)
-    points = read_occurrences(source, occurrence_crs=settings.occurrence_crs)
+    points = read_records(source, settings, Role.VISITS)
     with settle_crs(layers, points) as layers:
         check_axes(points, layers)
     points = locate(points, layers, settings.max_uncertainty)
-    # A place was visited even where the row is an absence or names no species.
-    visited = points["fate"].isin([Fate.USED, Fate.ABSENCE, Fate.NO_SPECIES])
-    return np.where(visited, points["cell"], -1)
+    return np.where(points["fate"] == Fate.USED, points["cell"], -1)
 
 
 def choose_background(
@@ -49,7 +48,7 @@ def choose_background(
             raise InputError(f"{settings.bias} has no effort above 0 in the study area.")
         effort = np.maximum(effort, LEAST_EFFORT * effort.max())
         drawn = "all the" if len(effort) == census.cells else f"{len(effort):,} random"
-        weighted = "" if settings.bias is None else ", weighted by sampling effort"
+        weighted = "" if settings.bias is None else _weighting(layers, settings)
         description = f"{drawn} cells of the study area{weighted}"
         return Background(census.background, census.background_values, effort, True, description)
 
@@ -64,6 +63,19 @@ def choose_background(
         raise InputError(f"The background would be only {description}. Check that file.")
     return Background(
         cells, given_values[:, inside[first]], np.ones(len(cells)), False, description
+    )
+
+
+def _weighting(layers: Layers, settings: Settings) -> str:
+    with layers.beside(settings.bias) as bias:
+        ending = f": {bias.names[0]}."
+        ways = [
+            note.removesuffix(ending)
+            for note in bias.notes
+            if note not in layers.notes and note.endswith(ending)
+        ]
+    return ", weighted by sampling effort" + "".join(
+        f" ({way[0].lower()}{way[1:]})" for way in ways
     )
 
 

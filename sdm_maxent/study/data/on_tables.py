@@ -39,7 +39,11 @@ class Tables:
     def training(self, species: str) -> Training:
         own = self.records.iloc[self._rows_of[species]]
         used = own.index[own["fate"] == Fate.USED].to_numpy()
-        return TableTraining(species, self.settings, own, used, self.presences.values, self.cells)
+        training = TableTraining(
+            species, self.settings, own, used, self.presences.values, self.cells
+        )
+        _check_scales(training.measured, species)
+        return training
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +86,28 @@ def require_table_settings(settings: Settings, command: str) -> None:
     given = [option(name) for name in settings.changed(*others)]
     if given := given + ["--missing spatial"] * (settings.missing == "spatial"):
         raise InputError(f"{given[0]} does not go with SWD tables. Drop it, or give rasters.")
+
+
+def _check_scales(sample: Sample, species: str) -> None:
+    """Refuse a layer that parts records from background only because the files measure it apart."""
+    for layer in np.flatnonzero(~sample.categorical):
+        row = sample.values[layer]
+        own, others = (row[part & ~np.isnan(row)] for part in (sample.presence, ~sample.presence))
+        if not len(own) or not len(others):
+            continue
+        low, high = others.min(), others.max()
+        beyond, flipped = (np.maximum(low - each, each - high) for each in (own, -own))
+        is_flipped = (
+            (beyond > 0).mean() >= 0.75 and (flipped <= 0).mean() >= 0.75 and low * high >= 0
+        )
+        # A background may well miss the one summit that a species lives on, but not by so much.
+        if is_flipped or (beyond > (high - low) / 4).mean() >= 0.75:
+            raise InputError(
+                f"{sample.names[layer]} runs from {own.min():g} to {own.max():g} in the records of "
+                f"{species}, but from {low:g} to {high:g} in the background. Give it the same "
+                f"{'sign' if is_flipped else 'units'} in both files, use a background that covers "
+                "the records' conditions, or leave it out with --layer."
+            )
 
 
 def _with_fates(table: SwdTable) -> gpd.GeoDataFrame:

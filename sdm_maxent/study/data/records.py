@@ -1,6 +1,6 @@
 """The records that the settings describe: read, placed and chosen."""
 
-from collections.abc import Iterable
+from collections import Counter
 from typing import Any
 
 import geopandas as gpd
@@ -9,23 +9,26 @@ import numpy as np
 from sdm_maxent.core.patterns import find_patterns
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.columns import Role
+from sdm_maxent.records.fates import Fate, Suspect
+from sdm_maxent.records.filters import Filters
 from sdm_maxent.records.occurrences import read_occurrences
-from sdm_maxent.sampling.placement import locate
+from sdm_maxent.sampling.placement import locate, lost_sign_note
+from sdm_maxent.sampling.suspects import mark_suspects
 from sdm_maxent.sampling.thinning import thin
 from sdm_maxent.study.settings import Settings
 from sdm_maxent.summaries import RecordCounts
 
+FILTERS = ("years", "months", "only", "exclude")
 
-def read_records(source: Any, settings: Settings, keep: Iterable[str] = ()) -> gpd.GeoDataFrame:
-    return read_occurrences(
-        source,
-        occurrence_crs=settings.occurrence_crs,
-        species_column=settings.species_column,
-        x_column=settings.x_column,
-        y_column=settings.y_column,
-        keep=[*keep, *filter(None, [settings.fold_column])],
-    )
+
+def read_records(source: Any, settings: Settings, role: Role = Role.RECORDS) -> gpd.GeoDataFrame:
+    """The records, or a file beside them. A survey is independent, so it takes no filter."""
+    names = ["occurrence_crs", "species_column", "x_column", "y_column", "presence_column"]
+    names += ["keep_flagged", *(() if role == Role.SURVEY else FILTERS)]
+    folds = [settings.fold_column] if settings.fold_column and role == Role.RECORDS else []
+    options = {name: getattr(settings, name) for name in names}
+    return read_occurrences(source, **options, keep=role == Role.SURVEY or folds, role=role)
 
 
 def chosen_species(records: gpd.GeoDataFrame, settings: Settings) -> list[str]:
@@ -59,7 +62,13 @@ def sifted(
     records: gpd.GeoDataFrame, values: np.ndarray, layers: Layers, settings: Settings
 ) -> gpd.GeoDataFrame:
     """One species' located records with their last fates. `values` has a column for each."""
-    return thin(records, settings.thin, settings.seed)
+    records = mark_suspects(
+        records, values, layers, Filters.parse(exclude=settings.exclude).suspects
+    )
+    records = thin(records, settings.thin, settings.seed)
+    if hint := lost_sign_note(records, layers):
+        records.attrs["notes"] = (*record_notes(records), hint)
+    return records
 
 
 def record_notes(records: gpd.GeoDataFrame) -> list[str]:
@@ -69,11 +78,13 @@ def record_notes(records: gpd.GeoDataFrame) -> list[str]:
 
 def record_counts(records: gpd.GeoDataFrame) -> RecordCounts:
     used = records["fate"] == Fate.USED
+    suspects = Counter(", ".join(filter(None, records.get("suspect", ()))).split(", "))
     return {
         "read": len(records),
         "used": used.sum().item(),
         "partial": (used & (records["missing_layers"] != "")).sum().item(),
         "fates": records["fate"].value_counts().to_dict(),
+        "suspects": {reason.value: suspects[reason] for reason in Suspect if suspects[reason]},
     }
 
 

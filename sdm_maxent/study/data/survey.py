@@ -1,8 +1,5 @@
 """An independent survey: sites where species were looked for, and found or not."""
 
-import os
-from pathlib import Path
-
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -13,13 +10,15 @@ from sdm_maxent.evaluation.validation import survey_scores
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.records import columns
-from sdm_maxent.records.fates import Fate
-from sdm_maxent.records.occurrences import read_occurrences
+from sdm_maxent.records.columns import Role
+from sdm_maxent.records.fates import Fate, Step
+from sdm_maxent.records.occurrences import OWN_COLUMNS, nameless_species
 from sdm_maxent.sampling.census import filled_values_at
 from sdm_maxent.sampling.placement import check_axes, locate
+from sdm_maxent.study.data.records import read_records
 from sdm_maxent.study.settings import Settings
 
-ADDED_COLUMNS = ("row", "species", "fate", "uncertainty", "id", "cell", "geometry")
+ADDED_COLUMNS = (*OWN_COLUMNS, "cell")
 ANSWERS = {"1": 1, "1.0": 1, "true": 1, "yes": 1, "0": 0, "0.0": 0, "false": 0, "no": 0}
 
 
@@ -27,13 +26,18 @@ class Survey:
     """A file with a 0/1 column for each species, or a row for each species and site."""
 
     def __init__(self, settings: Settings, layers: Layers, modelled: list[str]) -> None:
-        source = settings.survey
-        sites = read_occurrences(source, occurrence_crs=settings.occurrence_crs, keep=True)
-        self.sites: gpd.GeoDataFrame = locate(sites, layers)
+        sites = read_records(settings.survey, settings, Role.SURVEY)
         self.layers, self.label = layers, sites.attrs["source"]
-        # A file that names no species gets this name, and can only be about a lone species.
-        nameless = Path(source).stem if isinstance(source, str | os.PathLike) else "species"
-        if len(modelled) == 1 and (sites["species"] == nameless).all():
+        self.notes = [f"In the survey: {note}" for note in sites.attrs["notes"]]
+        self.presence_column = settings.presence_column
+        self.absent = (sites["fate"] == Fate.ABSENCE).to_numpy()
+        # An absence in an uncertain place is no better than a presence there.
+        sites.loc[self.absent, "fate"] = Fate.USED.value
+        self.sites: gpd.GeoDataFrame = locate(sites, layers, settings.max_uncertainty)
+        flagged = self.sites["fate"].isin([fate for fate in Fate if fate.step == Step.FLAGGED])
+        self.sites.loc[flagged, "cell"] = -1
+        # A file that names no species can only be about a lone species.
+        if len(modelled) == 1 and (sites["species"] == nameless_species(settings.survey)).all():
             self.sites["species"] = modelled[0]
 
     def require_any(self, species: list[str]) -> None:
@@ -69,9 +73,10 @@ class Survey:
                 )
             return said.to_numpy(float)
         own = sites["species"].str.replace("_", " ") == species.replace("_", " ")
-        for at in columns.matching(header, columns.PRESENCE)[:1]:
+        named = columns.named(header, self.presence_column or columns.NONE)
+        for at in columns.matching(header, columns.PRESENCE)[:1] if named is None else [named]:
             own &= sites.iloc[:, at].notna()  # not surveyed
-        return np.where(own, sites["fate"] != Fate.ABSENCE, np.nan)
+        return np.where(own, ~self.absent, np.nan)
 
     def scores(self, model: Maxent) -> dict[str, float]:
         """The model's scores at the sites that it maps, and how many others there were."""
