@@ -5,6 +5,8 @@ same wherever each record lies within its square of 0.1 degrees.
 """
 
 import re
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -15,50 +17,77 @@ from sdm_maxent.rasters.grid import LONLAT, Grid, nearest_turn, overlap, reproje
 from sdm_maxent.sampling.distances import chord, positions
 
 SQUARE = 0.1  # degrees
-SQUARE_RADIUS_KM = 8  # from a square's centre to its corners, at most
+METRES_A_DEGREE = 111_700  # at most
 FEWEST_SQUARES = 3  # across a map that shows them
 BANDS = 5  # of suitability
 _TWO_COORDINATES = re.compile(r"\d[.,]\d\d.*\d[.,]\d\d")
 
 
 def squares(points: np.ndarray, grid: Grid) -> np.ndarray:
-    """The centres of the squares that hold the points, each once. Both are (x, y) on the grid."""
-    if grid.crs is None:
-        return np.empty((2, 0))
-    lon, lat = reproject(points[0], points[1], grid.crs, LONLAT)
-    corners = np.unique(np.floor(np.array([nearest_turn(lon, 0), lat]) / SQUARE), axis=1)
+    """The centres of the squares that hold the points' cells, each once. Both are (x, y).
+
+    Going by the cell, every command shows the same squares, so two pages tell no more than one.
+    """
+    cells = np.unique(grid.cells_at(points[0], points[1]))
+    corners = np.unique(np.floor(np.divide(grid.lonlat(cells[cells >= 0]), SQUARE)), axis=1)
     lon, lat = (corners + 0.5) * SQUARE
     return _on_grid(lon, lat, grid)
 
 
-def within_buffer(centres: np.ndarray, km: float, grid: Grid) -> Window | None:
-    """The window round what `beyond_buffer` leaves, or None if it leaves nothing."""
-    if not centres.size or _sure_metres(km) <= 0:
-        return None
-    lon, lat = reproject(centres[0], centres[1], grid.crs, LONLAT)
-    lon, lat, bearing = np.broadcast_arrays(lon[:, None], lat[:, None], np.arange(0, 360, 15))
-    lon, lat, _ = Geod(ellps="WGS84").fwd(lon, lat, bearing, np.full(lon.shape, _sure_metres(km)))
-    x, y = _on_grid(lon.ravel(), lat.ravel(), grid)
-    t = grid.transform
-    cells = np.array([(x - t.c) / t.a, (y - t.f) / t.e])
-    (left, top), (right, bottom) = np.ceil(np.nanmin(cells, 1)), np.floor(np.nanmax(cells, 1))
-    found = overlap(Window(left, top, right - left, bottom - top), *grid.shape)
-    return found and found[0]
-
-
-def beyond_buffer(centres: np.ndarray, km: float, grid: Grid) -> np.ndarray:
-    """The cells to hide of a study area that is made of circles round the records.
+@dataclass(frozen=True)
+class BufferCore:
+    """What may be shown of a study area that is made of circles round the records.
 
     Each arc of its edge points to a record. So only those cells are shown that would be inside it
     wherever the records lay in their squares.
     """
-    from scipy.spatial import KDTree
 
-    cells = positions(*grid.centres(np.arange(grid.width * grid.height)), grid.crs)
-    distances, _ = KDTree(positions(centres[0], centres[1], grid.crs)).query(
-        np.nan_to_num(cells), distance_upper_bound=chord(_sure_metres(km), grid.crs)
-    )
-    return np.isinf(distances).reshape(grid.shape)
+    centres: np.ndarray  # of the squares
+    km: float
+    grid: Grid
+
+    @cached_property
+    def window(self) -> Window | None:
+        """None if nothing is left."""
+        if not self.centres.size or self._metres <= 0:
+            return None
+        lon, lat = reproject(self.centres[0], self.centres[1], self.grid.crs, LONLAT)
+        lon, lat, bearing = np.broadcast_arrays(lon[:, None], lat[:, None], np.arange(0, 360, 15))
+        lon, lat, _ = Geod(ellps="WGS84").fwd(lon, lat, bearing, np.full(lon.shape, self._metres))
+        (x, y), t = _on_grid(lon.ravel(), lat.ravel(), self.grid), self.grid.transform
+        cells = np.array([(x - t.c) / t.a, (y - t.f) / t.e])
+        (left, top), (right, bottom) = np.ceil(np.nanmin(cells, 1)), np.floor(np.nanmax(cells, 1))
+        found = overlap(
+            Window(left, top, max(right - left, 0), max(bottom - top, 0)), *self.grid.shape
+        )
+        return found and found[0]
+
+    def beyond(self, preview: Grid) -> np.ndarray:
+        """The cells to hide, on a grid over the window."""
+        from scipy.spatial import KDTree
+
+        crs = preview.crs
+        cells = positions(*preview.centres(np.arange(preview.width * preview.height)), crs)
+        # A reduced cell is made from those around its centre, which must all be inside.
+        blur = self._cell_radius * (self.window.width / preview.width - 1) if self.window else 0
+        distances, _ = KDTree(positions(self.centres[0], self.centres[1], crs)).query(
+            np.nan_to_num(cells), distance_upper_bound=chord(max(self._metres - blur, 0), crs)
+        )
+        return np.isinf(distances).reshape(preview.shape)
+
+    @property
+    def _cell_radius(self) -> float:
+        """From a cell's centre to its corners in metres, at most."""
+        t, crs = self.grid.transform, self.grid.crs
+        assert crs
+        return (
+            np.hypot(t.a, t.e) / 2 * (METRES_A_DEGREE if crs.is_geographic else crs.units_factor[1])
+        )
+
+    @property
+    def _metres(self) -> float:
+        # The circles are drawn as polygons, which are a little smaller.
+        return 990 * self.km - SQUARE / 2**0.5 * METRES_A_DEGREE - self._cell_radius
 
 
 def suitability_bands(values: pd.Series) -> pd.Series:
@@ -70,10 +99,6 @@ def suitability_bands(values: pd.Series) -> pd.Series:
 def without_coordinates(identifiers: pd.Series) -> pd.Series:
     """Some identifiers are made of the record's coordinates."""
     return identifiers.mask(identifiers.str.contains(_TWO_COORDINATES), "(holds coordinates)")
-
-
-def _sure_metres(km: float) -> float:
-    return 1000 * (0.99 * km - SQUARE_RADIUS_KM)  # the circles are polygons, a little smaller
 
 
 def _on_grid(lon: np.ndarray, lat: np.ndarray, grid: Grid) -> np.ndarray:

@@ -41,13 +41,13 @@ class Atlas:
         self._sheets: dict[str, Sheet] = {}
         self._places = np.asarray(records, float).reshape(2, -1)
         if not self.is_exact:
-            self._places = privacy.squares(self._places, whole)
+            is_on_earth = Geography(whole).is_on_earth
+            self._places = privacy.squares(self._places, whole) if is_on_earth else np.empty((2, 0))
         self.buffer_km = None if self.is_exact else settings.get("buffer")
-        window: Window | None = Window(0, 0, whole.width, whole.height)
-        if self.buffer_km:
-            window = privacy.within_buffer(self._places, self.buffer_km, whole)
-        self._window = window
-        self.cells = whole.crop(window) if window else whole
+        self._core = privacy.BufferCore(self._places, self.buffer_km or 0, whole)
+        everything = Window(0, 0, whole.width, whole.height)
+        self._window = self._core.window if self.buffer_km else everything
+        self.cells = whole.crop(self._window or everything)
         self.grid = _at_most(self.cells, size)
 
     @property
@@ -93,8 +93,7 @@ class Atlas:
 
     @cached_property
     def _hidden(self) -> np.ndarray:
-        assert self.buffer_km
-        return privacy.beyond_buffer(self._places, self.buffer_km, self.grid)
+        return self._core.beyond(self.grid)
 
 
 def _at_most(grid: Grid, size: int) -> Grid:

@@ -80,9 +80,13 @@ def colouring(sheet: Sheet) -> Colouring:
             return ramp(values, "Suitability", drawing.SUITABILITY, 0, 1)
         case "agreement":
             return ramp(100 * values, "Members that call it suitable (%)", "cividis", 0, 100)
-        case "uncertainty" | "spread":
+        case "uncertainty":
             top = np.ceil(20 * np.nanmax(values, initial=0.05)) / 20
             return ramp(values, "Standard deviation of suitability", "magma_r", 0, top)
+        case "difference" if "maximum" in sheet.tags:  # of richness
+            most = int(np.nanmax(np.abs(values), initial=1))
+            steps = min(2 * most, STEPS)
+            return ramp(values, "Change in species", drawing.DIVERGING, -most, most, steps)
         case "difference":
             return ramp(values, "Difference in suitability", drawing.DIVERGING, -0.5, 0.5)
         case "richness":
@@ -129,7 +133,12 @@ def hatchings(atlas: Atlas, stem: str) -> list[Hatching]:
         found.append(Hatching(caveat == 3, "unknown", "xxxxx", drawing.GREY))
     elif sheet.tags["kind"] == "difference":  # in grey, both ends of its ramp are dark
         found.append(
-            Hatching(sheet.bands[0] < -NOTABLE, f"lower by over {NOTABLE}", "//////", "#67001f")
+            Hatching(
+                sheet.bands[0] < -NOTABLE,
+                "fewer" if "maximum" in sheet.tags else f"lower by over {NOTABLE}",
+                "//////",
+                "#67001f",
+            )
         )
     return [each for each in found if each.cells.any()]
 

@@ -150,7 +150,7 @@ def _draw_panel(
     axes: Axes, atlas: Atlas, panel: Panel, inches: tuple[float, float]
 ) -> dict[str, Artist]:
     """Returns the legend's keys, by their words."""
-    colouring, is_small = panel.colouring, inches[0] < 2.5
+    colouring, is_small = panel.colouring, inches[0] < 3
     drawing.map_panel(axes, colouring.palette[colouring.codes], atlas.grid)
     drawing.set_title(axes, drawing.plain(panel.title, int(inches[0] / LETTER)))
     atlas.geography.draw_graticule(axes, inches)
@@ -166,7 +166,7 @@ def _draw_panel(
         keys.append(Patch(facecolor=each.ground, label=each.label, **style))
     if panel.has_records and atlas.places.size:
         label = "record" if atlas.is_exact else f"records, to {privacy.SQUARE}°"
-        size: dict[str, Any] = {"s": 3} if is_small else {}
+        size: dict[str, Any] = {"s": 3} if inches[0] < 2.5 else {}
         keys.append(drawing.map_points(axes, *atlas.places, label=label, **size))
     return {str(key.get_label()): key for key in keys}
 

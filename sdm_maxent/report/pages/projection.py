@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
+from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.rasters.grid import LONLAT, reproject
 from sdm_maxent.report.figures.atlas import Atlas
 from sdm_maxent.report.figures.maps import side_by_side, single_map
 from sdm_maxent.report.pages.explorer import explorer
@@ -29,15 +32,9 @@ VIEWS = {
 }
 
 
-def write_projection_page(
-    folder: Path, summary: ProjectionSummary, buffer_km: float | None = None, records: Any = ()
-) -> None:
-    """The rasters must be in the folder already.
-
-    If the maps keep to a buffer, give its width and the records at its centres, as (x, y) in the
-    maps' CRS. They tell what to leave off the maps, so that no circle is seen.
-    """
-    atlas = Atlas(folder / "suitability.tif", records, summary["settings"] | {"buffer": buffer_km})
+def write_projection_page(folder: Path, summary: ProjectionSummary, model: Maxent) -> None:
+    """The rasters must be in the folder already."""
+    atlas = _atlas(folder / "suitability.tif", summary["settings"], model)
     said = transfer_text.sentences(summary)
     paragraph = " ".join(filter(None, said.values()))
     write_page(
@@ -54,6 +51,20 @@ def write_projection_page(
         references=cited_in(paragraph),
         odmap=transfer_rows(summary, said, atlas.footprint),
     )
+
+
+def _atlas(path: Path, settings: dict[str, Any], model: Maxent) -> Atlas:
+    """It marks no record, unless the map keeps to the fit's buffer and so must lose its rim."""
+    whole, sample = Atlas(path, (), settings), model.sample_
+    if not model.about_.ground.buffer or settings["area"] is not None or sample is None:
+        return whole
+    records = np.empty((2, 0))
+    if whole.geography.is_on_earth:
+        lon, lat = sample.coordinates[:, sample.presence]
+        records = np.array(reproject(lon, lat, LONLAT, whole.grid.crs))
+        if (whole.grid.cells_at(*records) < 0).all():  # another part of the world
+            return whole
+    return Atlas(path, records, settings | {"buffer": model.about_.settings["buffer"]})
 
 
 def _figures(atlas: Atlas, summary: ProjectionSummary) -> Iterator[tuple[str, Figure]]:

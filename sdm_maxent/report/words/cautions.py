@@ -1,6 +1,7 @@
 """What a reader of a map should beware of."""
 
 from sdm_maxent.report.words.findings import area, share
+from sdm_maxent.report.words.methods_text import suspects_in_words
 from sdm_maxent.summaries import Summary
 
 WORTH_SAYING = 0.01  # the share of the area or the records that is touched
@@ -63,7 +64,6 @@ def _of_records(summary: Summary) -> Shares:
     if not (suspects := records.get("suspects")):
         return {}
     words = (
-        f"{suspects:,} of the records look{'s' * (suspects == 1)} suspect. The table of records "
-        "says which, and why."
+        f"Some records look suspect: {suspects_in_words(suspects)}. The table of records has them."
     )
-    return {words: max(suspects / records["used"], WORTH_SAYING)}
+    return {words: max(sum(suspects.values()) / records["read"], WORTH_SAYING)}

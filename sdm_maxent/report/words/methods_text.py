@@ -4,7 +4,7 @@ import pandas as pd
 
 from sdm_maxent.evaluation.thresholding import RULES
 from sdm_maxent.models.gaps import gap_method
-from sdm_maxent.records.fates import Fate, Step
+from sdm_maxent.records.fates import Fate, Step, Suspect
 from sdm_maxent.report.words.findings import area, counted, listed, number
 from sdm_maxent.summaries import Summary
 
@@ -59,6 +59,10 @@ def corrects_bias(summary: Summary) -> bool:
     return any(summary["settings"][way] is not None for way in ways)
 
 
+def suspects_in_words(counts: dict[str, int]) -> str:
+    return "; ".join(f"{n:,} {Suspect(reason).explanation}" for reason, n in counts.items())
+
+
 def thin_and_unsampled(summary: Summary) -> str:
     parts = {
         "thin_evidence_km2": "lacked the layers that carry most of the model",
@@ -99,7 +103,10 @@ def _records(summary: Summary) -> str:
     left = "All were used" if len(said) == 1 else f"That left {records['used']:,} for the model"
     said.append(f"{left} (one per cell{apart}).")
     if suspects := records.get("suspects"):
-        said.append(f"Of these, {suspects:,} that automatic checks marked as suspect stayed in.")
+        kept = "" if Fate.SUSPECT in records["fates"] else ", which were not left out for it"
+        said.append(
+            f"Automatic checks marked suspect records ({suspects_in_words(suspects)}){kept}."
+        )
     return " ".join(said)
 
 
