@@ -43,6 +43,11 @@ class Grid:
         return self.crs is not None and self.crs.is_geographic
 
     @property
+    def has_unit(self) -> bool:
+        """Whether areas are in km2. With no CRS, they are counts of cells."""
+        return self.crs is not None
+
+    @property
     def fits_degrees(self) -> bool:
         """Whether the coordinates could be longitudes and latitudes."""
         left, bottom, right, top = self.bounds
@@ -91,7 +96,7 @@ class Grid:
         return nearest_turn(lon, 0), lat
 
     def cell_areas(self, cells: ArrayLike) -> np.ndarray:
-        """True areas in km2. With no CRS, the units are taken as metres."""
+        """True areas in km2, or 1 for each cell of a grid that has no unit."""
         return self._areas(*np.divmod(np.asarray(cells, np.int64), self.width))
 
     def window_areas(self, window: Window) -> np.ndarray:
@@ -104,7 +109,7 @@ class Grid:
     def _areas(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         t = self.transform
         if self.crs is None:
-            return np.full(rows.shape, abs(t.a * t.e) / 1e6)
+            return np.ones(rows.shape)
         if self.is_geographic:
             radians = self.crs.units_factor[1]
             north, south = (t.f + t.e * rows) * radians, (t.f + t.e * (rows + 1)) * radians

@@ -104,9 +104,9 @@ def test_a_world_map_has_areas_up_to_its_rim():
     assert_allclose(areas[5:-5], 1e4, rtol=0.02)
 
 
-def test_no_crs_means_metres():
+def test_with_no_crs_areas_count_cells_and_distances_are_in_metres():
     plain = grid(None, 249_000, 6_632_000, 500, 10, 10)
-    assert plain.cell_areas([0, 99]).tolist() == [0.25, 0.25]
+    assert (plain.has_unit, plain.cell_areas([0, 99]).tolist()) == (False, [1, 1])
     lon, lat = plain.lonlat([0, 9])
     assert pyproj.Geod(ellps="WGS84").line_length(lon, lat) == pytest.approx(4500, rel=1e-5)
 

@@ -22,10 +22,12 @@ from sdm_maxent.rasters.extent import (
     intersects,
     spans_all_longitudes,
 )
-from sdm_maxent.rasters.grid import LONLAT, Grid, apply, reproject, same_crs
+from sdm_maxent.rasters.grid import LONLAT, Grid, apply, reproject, same_crs, tile
 from sdm_maxent.rasters.naming import composed
 from sdm_maxent.rasters.reading.bands import Band
 from sdm_maxent.rasters.reading.files import file_bands, usable_crs
+from sdm_maxent.rasters.reading.samples import spread_windows
+from sdm_maxent.rasters.reading.settling import settle
 from sdm_maxent.rasters.reading.sources import RASTER_SUFFIXES
 
 if TYPE_CHECKING:
@@ -33,6 +35,9 @@ if TYPE_CHECKING:
 
 # rasterio swaps the warning filters while it rasterizes, which threads must not do at once.
 _RASTERIZING = threading.Lock()
+
+# Outside and inside, in masks of two values.
+_MARKS = ((0, 1), (0, 255), (255, 1))
 
 _MAX_BUFFER_KM = 9000  # further, and a circle would hold both poles
 
@@ -45,6 +50,10 @@ class Polygons:
     crs: CRS | None
     origin: str
     files: tuple[Path, ...] = ()
+
+    @property
+    def content(self) -> bytes:
+        return b"".join([str(self.crs).encode(), *(shape.wkb for shape in self.shapes)])
 
 
 Area = Polygons | Band | Literal["all"] | None
@@ -181,17 +190,42 @@ def read_regions(
 
 
 def _raster_area(path: Path) -> tuple[Band, list[str]]:
-    band = file_bands(path)[0]
-    values = np.unique(band.sample())
-    band.store.close()
-    if np.array_equal(values, [0, 1]):  # with no gaps it could not mark an area otherwise
-        note = f"{path.name} holds only 0 and 1, so the study area is where it is 1."
-        return replace(band, nodata=(*band.nodata, 0.0)), [note]
-    return band, []
+    band = replace(file_bands(path)[0], type_given=True)
+    if marks := _two_marks(band):  # with no gaps it could not mark an area otherwise
+        outside, inside = marks
+        note = (
+            f"{path.name} holds only {min(marks)} and {max(marks)}, so the study area is where it "
+            f"is {inside}."
+        )
+        return replace(band, fills=(outside,)), [note]
+    (found,) = settle([band])
+    return replace(found.band, sampled_ends=None), found.notes
+
+
+def _two_marks(band: Band) -> tuple[int, int] | None:
+    """The values for outside and inside, if the band has just two such and no gaps."""
+    height, width = band.shape
+    cols = min(width, max(band.block_shape[1], 1024))
+    sampled = spread_windows(Window(0, 0, width, height), band.block_shape[1])
+    seen: set[float] = set()
+    try:
+        # A sample can miss the few cells of the second value, so read on until it shows.
+        for i, window in enumerate([*sampled, *tile(height, width, 2**20 // cols or 1, cols)], 1):
+            values = band.read(window)
+            if np.isnan(values).any():
+                return None
+            seen.update(np.unique(values) if np.ptp(values) else values[0, :1])
+            if i >= len(sampled) and (len(seen) > 1 or not seen <= {0, 1, 255}):
+                break
+    finally:
+        band.store.close()
+    return next((marks for marks in _MARKS if set(marks) == seen), None)
 
 
 def _read_vector(path: Path) -> "geopandas.GeoDataFrame":
     import pyogrio
+
+    from sdm_maxent.vectors import gdal_path
 
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
@@ -199,11 +233,11 @@ def _read_vector(path: Path) -> "geopandas.GeoDataFrame":
         with warnings.catch_warnings(action="ignore"):  # of dropped measures, mended rings...
             tables = [
                 name
-                for name, kind in pyogrio.list_layers(path)
+                for name, kind in pyogrio.list_layers(gdal_path(path))
                 if kind and "Point" not in kind and "Line" not in kind
             ]
             if len(tables) == 1:
-                return pyogrio.read_dataframe(path, layer=tables[0], on_invalid="ignore")
+                return pyogrio.read_dataframe(gdal_path(path), layer=tables[0], on_invalid="ignore")
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise InputError(
             f"{path} cannot be read as polygons: {error} Give a GeoPackage, a GeoJSON file, or a "

@@ -17,13 +17,14 @@ from sdm_maxent.rasters.extent import (
     parse_crs,
 )
 from sdm_maxent.rasters.grid import Grid
+from sdm_maxent.rasters.layers.doubts import check_doubts
 from sdm_maxent.rasters.layers.stack import Layers
 from sdm_maxent.rasters.naming import composed, listed, matching, pairs
 from sdm_maxent.rasters.reading.arrays import as_dataset
 from sdm_maxent.rasters.reading.bands import Band
 from sdm_maxent.rasters.reading.choosing import chosen, renamed
 from sdm_maxent.rasters.reading.files import file_bands
-from sdm_maxent.rasters.reading.settling import settle
+from sdm_maxent.rasters.reading.settling import declare, settle
 from sdm_maxent.rasters.reading.sources import in_name_order, source_bands
 
 
@@ -84,24 +85,34 @@ def open_layers(
     offered = {band.name: band for band in renamed(found, rename)}
     matching([name for name, _ in pairs(nodata) if name is not None], list(offered))
     types = (matching(listed(names), list(offered)) for names in (categorical, continuous))
-    bands, assumed = settle(bands, nodata, *types)
-    notes = [*(note for layers in opened for note in layers._source_notes), *notes, *assumed]
+    bands = declare(bands, nodata, *types)
+    notes = [*(note for layers in opened for note in layers._source_notes), *notes]
 
     if len(given) == len(opened) == 1 and grid is None:
         layers = opened[0]
         if tuple(bands) != layers.bands:
-            layers = replace(layers, bands=tuple(bands), _source_notes=tuple(notes))
+            layers = layers.with_bands(bands)
         layers = layers.with_crs(crs) if crs else layers
     else:
         layers = _on_one_grid(bands, grid, crs, notes)
         if len(given) == 1 and hasattr(given[0], "coords"):
             layers = replace(layers, dataset=as_dataset(given[0]))
-        kept = next((each._area for each in opened if each.area_given), None)
-        if area is None:
-            return layers.within(kept)
+        if area is None:  # layers that were opened before keep their study area
+            layers = layers.within(next((each._area for each in opened if each.area_given), None))
     if isinstance(area, str) and composed(area) in offered.keys() - {"all", *layers.names}:
-        (area,), _ = settle([offered[composed(area)].with_crs(crs)], nodata)
-    return layers if area is None else layers.within(area)
+        area = settle(declare([offered[composed(area)].with_crs(crs)], nodata))[0].band
+    return _settled(layers if area is None else layers.within(area))
+
+
+def _settled(layers: Layers) -> Layers:
+    """The layers after a look at their values, which waits until the study area is known."""
+    if all(band.settled for band in layers.bands):
+        return layers
+    findings = settle(layers.bands, layers.grid)
+    layers = layers.with_bands([found.band for found in findings])
+    check_doubts(layers, findings)
+    notes = (note for found in findings for note in found.notes)
+    return replace(layers, _source_notes=(*layers._source_notes, *notes))
 
 
 def _on_one_grid(bands: Sequence[Band], grid: Any, crs: CRS | None, notes: list[str]) -> Layers:

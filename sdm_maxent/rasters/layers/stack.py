@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import isqrt
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,19 +32,17 @@ from sdm_maxent.rasters.extent import (
     parse_crs,
 )
 from sdm_maxent.rasters.grid import LONLAT, Grid, overlap, tile
+from sdm_maxent.rasters.layers.windows import TILE_SIDE, window_shape
 from sdm_maxent.rasters.naming import composed, listed
 from sdm_maxent.rasters.reading.bands import Band
-from sdm_maxent.rasters.reading.settling import settle
+from sdm_maxent.rasters.reading.settling import declare, settle
 from sdm_maxent.rasters.reading.sources import in_name_order, source_bands
+from sdm_maxent.rasters.reading.tags import is_sidecar
 
 if TYPE_CHECKING:
     import xarray
 
     from sdm_maxent.rasters.areas.coast import Coast
-
-_TILE_SIDE = 512
-# The most values in a window, over all layers.
-_MAX_WINDOW_VALUES = 2**24
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,6 +67,7 @@ class Layers:
     _mask: PolygonMask | RasterMask | None = None
     _outer_masks: tuple[PolygonMask | RasterMask, ...] = ()
     side: str | None = None  # "land" or "sea": gappy cells clearly on the other are outside
+    collinearity: dict[str, Any] | None = None  # as a summary gives it, once layers are chosen
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -148,6 +147,19 @@ class Layers:
         return tuple(sorted({*files, *area_files, *self._grid_files}))
 
     @property
+    def digests(self) -> dict[Path, str]:
+        """Checksums of what is read, for those of the files whose bytes are a poor guide to that.
+
+        QGIS adds statistics to a sidecar, and keeps an open GeoPackage's edits in another file.
+        """
+        cells = self._cells.crs, tuple(self._cells.transform)
+        facts = repr([cells, *(band.facts for band in self._bands_in_use)]).encode()
+        read = dict.fromkeys(filter(is_sidecar, self.files), facts)
+        if isinstance(self._area, Polygons):
+            read |= dict.fromkeys(self._area.files, self._area.content)
+        return {file: sha256(content).hexdigest() for file, content in read.items()}
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What was assumed, detected or resampled, in sentences for the user."""
         resampled: dict[str, list[str]] = {}
@@ -198,14 +210,14 @@ class Layers:
 
     def windows(self, cells: int = 2**19) -> list[Window]:
         """Windows of at most `cells` cells that cover the grid and suit the files' blocks."""
-        return tile(*self.grid.shape, *self._window_shape(cells))
+        return tile(*self.grid.shape, *window_shape(self.bands, self.grid.width, cells))
 
     def values_at(self, cells: ArrayLike) -> np.ndarray:
         """The values in cells, as float64 (layer, cell). Cell -1, off the grid, is all NaN."""
         cells = np.asarray(cells, np.int64)
         values = np.full((len(self.bands), len(cells)), np.nan)
         rows, cols = np.divmod(cells, self.grid.width)
-        height, width = self._window_shape(_TILE_SIDE**2)
+        height, width = window_shape(self.bands, self.grid.width, TILE_SIDE**2)
         tiles = rows // height * self.grid.width + cols // width
         order = np.flatnonzero((rows >= 0) & (rows < self.grid.height))
         order = order[np.argsort(tiles[order])]
@@ -258,9 +270,19 @@ class Layers:
     def beside(self, source: Any) -> "Layers":
         """Another raster's measurements, on this grid and in this study area."""
         found, _ = source_bands(listed(source))
-        bands, _ = settle(in_name_order(found), continuous=[band.name for band in found])
-        located, _ = infer_crs([*bands, *self.bands])
-        return replace(self, bands=tuple(located[: len(bands)]))
+        bands = declare(in_name_order(found), continuous=[band.name for band in found])
+        located = infer_crs([*bands, *self.bands])[0][: len(bands)]
+        # Effort has honest cliffs, so there is nothing to ask about.
+        settled = (replace(found.band, sampled_ends=None) for found in settle(located, self.grid))
+        return replace(self, bands=tuple(settled))
+
+    def with_bands(self, bands: Sequence[Band]) -> "Layers":
+        """Other bands on the same cells. A study area that is one of them follows it."""
+        layers = replace(self, bands=tuple(bands))
+        if self._area not in self.bands:
+            return layers
+        area = next((band for band in bands if band.name == self.area_layer), self._area)
+        return layers._placed(area, self._area_notes)
 
     def with_note(self, note: str) -> "Layers":
         return replace(self, _source_notes=(*self._source_notes, note))
@@ -308,19 +330,6 @@ class Layers:
         if outside.any():
             np.copyto(values, np.nan, where=outside)
 
-    def _window_shape(self, cells: int) -> tuple[int, int]:
-        cells = max(1, min(cells, _MAX_WINDOW_VALUES // len(self.bands)))
-        width = self.grid.width
-        # Suit the layout that holds most of the data: small, coarse layers cost little anyway.
-        striped = [band for band in self.bands if band.is_striped]
-        if 2 * sum(map(_cell_count, striped)) >= sum(map(_cell_count, self.bands)):
-            rows = max(1, cells // width)
-            strip = max(striped, key=_cell_count).block_shape[0]
-            return rows // strip * strip or rows, min(width, cells)
-        side = min(_TILE_SIDE, 1 << isqrt(cells).bit_length() - 1)
-        across = min(cells // side**2, -(-width // side))
-        return cells // side**2 // across * side, across * side
-
     def _placed(self, area: Area, notes: Sequence[str]) -> "Layers":
         mask, crop = None, self._extent
         if isinstance(area, Polygons | Band):
@@ -348,7 +357,3 @@ class Layers:
             )
         layers = replace(self, _area="all", _source_notes=(*self._source_notes, *notes))
         return layers.with_crs(crs)
-
-
-def _cell_count(band: Band) -> int:
-    return band.shape[0] * band.shape[1]

@@ -13,8 +13,8 @@ from rasterio.windows import Window
 from sdm_maxent.errors import InputError
 from sdm_maxent.rasters.grid import LONLAT
 from sdm_maxent.rasters.reading.bands import Band, numbered
-from sdm_maxent.rasters.reading.classes import flag_names
 from sdm_maxent.rasters.reading.files import usable_crs
+from sdm_maxent.rasters.reading.tags import declared_gaps, flag_names, valid_range
 
 if TYPE_CHECKING:
     import xarray
@@ -76,9 +76,11 @@ def _bands(name: str, array: "xarray.DataArray", dataset: "xarray.Dataset") -> l
     count = prod(array.shape[:-2])
     # xarray moves these out of attrs once it has applied them.
     attrs = array.attrs
-    tags = [attrs.get(key) for key in ("_FillValue", "missing_value", "nodata")]
-    scales = np.broadcast_to(attrs.get("scales", attrs.get("scale_factor", 1)), count)
-    offsets = np.broadcast_to(attrs.get("offsets", attrs.get("add_offset", 0)), count)
+    scales = _of_bands(array, attrs.get("scales", attrs.get("scale_factor", 1)), count)
+    offsets = _of_bands(array, attrs.get("offsets", attrs.get("add_offset", 0)), count)
+    if any(scale != 1 for scale in scales) or any(offsets):
+        _check_packed(array, origin, scales)
+    units = _of_bands(array, attrs.get("units"), count)
     height, width = array.shape[-2:]
     blocks = (array.chunks[-2][0], array.chunks[-1][0]) if array.chunks else (1, width)
     crs, transform = _crs(array, dataset), _transform(array, origin)
@@ -93,21 +95,58 @@ def _bands(name: str, array: "xarray.DataArray", dataset: "xarray.Dataset") -> l
             shape=(height, width),
             block_shape=blocks,
             stored_dtype=array.dtype,
-            nodata=tuple(float(v) for tag in tags if tag is not None for v in np.ravel(tag)),
+            nodata=declared_gaps(attrs),
+            valid_range=_valid_range(array),
             scale=float(scales[i]),
             offset=float(offsets[i]),
             class_names=flag_names(attrs),
             lazy=array.chunks is not None,
             number=i + 1,
-            unit=unit.strip() if isinstance(unit := attrs.get("units"), str) else "",
+            unit=str(units[i] or "").strip(),
         )
         for i, step in enumerate(np.ndindex(array.shape[:-2]))
     ]
 
 
+def _of_bands(array: "xarray.DataArray", attribute: Any, count: int) -> list[Any]:
+    """An attribute's value for each band. A list keeps the file's order when bands are picked."""
+    values = np.ravel(attribute).tolist()
+    numbers = np.ravel(array.coords.get("band", ())).tolist()
+    if len(numbers) == count and all(number in range(1, len(values) + 1) for number in numbers):
+        return [values[int(number) - 1] for number in numbers]
+    return values if len(values) == count else values[:1] * count
+
+
+def _check_packed(array: "xarray.DataArray", origin: str, scales: list[float]) -> None:
+    """Attributes outlive arithmetic, so an array that has a scale may have been scaled already."""
+    is_as_read = {"dtype", "rasterio_dtype"} & array.encoding.keys()
+    if array.dtype.kind != "f" or is_as_read:
+        return
+    if array.chunks is None and all(scale % 1 for scale in scales):
+        some = array.variable[..., :: array.shape[-2] // 256 + 1, :: array.shape[-1] // 256 + 1]
+        if not (some.values[np.isfinite(some.values)] % 1).any():
+            return
+    raise InputError(
+        f"{origin} has a scale_factor or add_offset among its attributes, but has been computed "
+        "with since it was read, so they may have been applied already. Open its file with "
+        "mask_and_scale=True, or apply them and remove them from .attrs."
+    )
+
+
+def _valid_range(array: "xarray.DataArray") -> tuple[float, float]:
+    """xarray leaves the range in stored numbers when it unpacks the values."""
+    low, high = valid_range(array.attrs)
+    scale, offset = array.encoding.get("scale_factor", 1), array.encoding.get("add_offset", 0)
+    stated = array.attrs.get("valid_range", array.attrs.get("valid_max", 0))
+    if (scale, offset) == (1, 0) or np.asarray(stated).dtype.kind == "f":  # floats are unpacked
+        return low, high
+    low, high = sorted([(low - 0.5) * scale + offset, (high + 0.5) * scale + offset])
+    return float(low), float(high)
+
+
 def _labels(array: "xarray.DataArray", count: int) -> list[str | None]:
     candidates = [array[dim].values.tolist() for dim in array.dims[:-2]]
-    for labels in (*candidates, array.attrs.get("long_name", ())):
+    for labels in (*candidates, _of_bands(array, array.attrs.get("long_name"), count)):
         fits = isinstance(labels, list | tuple) and len(labels) == count
         if fits and all(isinstance(label, str) for label in labels):
             return list(labels)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import ceil, hypot
+from math import ceil, hypot, inf
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,14 +13,24 @@ from rasterio.transform import Affine
 from rasterio.windows import Window
 
 from sdm_maxent.limits import HUGE
-from sdm_maxent.rasters.grid import Grid, apply, overlap, tile
+from sdm_maxent.rasters.grid import Grid, apply, overlap
 from sdm_maxent.rasters.naming import composed
+from sdm_maxent.rasters.reading.fills import (
+    CLIFF,
+    UnseenFill,
+    doubt,
+    doubtful_fill,
+    far_fills,
+    is_usual,
+)
+from sdm_maxent.rasters.reading.samples import Sample, around
 
 # Numbers that stand for "no data" even in files that do not say so.
 SENTINELS = (-9999.0, -32768.0, -2147483648.0)
 
-_SAMPLE_WINDOWS = 25
-_SAMPLE_WINDOW_CELLS = 2**16
+ANY = (-inf, inf)  # the valid range of a band that declares none
+
+_NEARBY = 256
 
 
 class Store(Protocol):
@@ -48,6 +58,7 @@ class Band:
     block_shape: tuple[int, int]
     stored_dtype: np.dtype
     nodata: tuple[float, ...] = ()
+    valid_range: tuple[float, float] = ANY
     scale: float = 1.0
     offset: float = 0.0
     class_names: Mapping[int, str] = field(default_factory=dict)
@@ -57,12 +68,15 @@ class Band:
     number: int = 1  # its place in the file or array
     description: str = ""
     unit: str = ""
+    is_result: bool = False  # this program made it
     # The rest is not in the source, but is declared by the user or seen in the values.
     categorical: bool = False
+    type_given: bool = False
     fills: tuple[float, ...] = ()  # more stored numbers that mean a gap
     trusted: bool = False  # no other number is suspected of meaning one
     codes: Mapping[int, int] = field(default_factory=dict)  # what class codes are read as
     settled: bool = False  # its values have been looked at
+    sampled_ends: tuple[float, ...] | None = None  # the extremes seen, unless all was seen
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", composed(self.name))
@@ -70,7 +84,14 @@ class Band:
     @property
     def identity(self) -> tuple[Any, ...]:
         """Equal for bands that read alike."""
-        return self.name, self.store, self.categorical, self.gap_values, tuple(self.codes.items())
+        gaps = self.gap_values, self.valid_range, self.trusted
+        return self.name, self.store, self.categorical, gaps, tuple(self.codes.items())
+
+    @property
+    def facts(self) -> tuple[Any, ...]:
+        """All that a sidecar file can say of the band."""
+        numbers = self.nodata, self.valid_range, self.scale, self.offset, self.unit
+        return self.name, self.crs, tuple(self.transform), numbers, self.class_names, self.palette
 
     @property
     def dtype(self) -> np.dtype:
@@ -127,7 +148,11 @@ class Band:
         names = {old: label for old, label in self.class_names.items() if old not in codes}
         earlier = {old: codes.get(new, new) for old, new in self.codes.items()}
         return replace(
-            self, categorical=True, class_names=names | moved, codes={**codes, **earlier}
+            self,
+            categorical=True,
+            type_given=True,
+            class_names=names | moved,
+            codes={**codes, **earlier},
         )
 
     def read(self, window: Window, out: np.ndarray | None = None) -> np.ndarray:
@@ -138,29 +163,21 @@ class Band:
         if len(parts) != 1 or out[parts[0][1]].shape != out.shape:
             out.fill(np.nan)
         for part, place in parts:
-            self._read_stored(part, out[place])
-        self._decode(out)
+            self._read_part(part, out[place])
         return out
 
-    def sample(self) -> np.ndarray:
-        """Measurements from all over the band, with NaN for gaps; all of a small band."""
-        values = self.stored_sample()
-        self._decode(values)
-        return values
+    def read_stored(self, window: Window) -> np.ndarray:
+        """The numbers in a window as they are stored, and in their stored order."""
+        values = np.empty((window.height, window.width), self.dtype)
+        self.store.read(window, values)
+        with np.errstate(invalid="ignore"):
+            return np.add(values, 0, out=values)  # quietens R's NA
 
-    def stored_sample(self) -> np.ndarray:
-        """The same cells as `sample`, as they are stored."""
-        height, width = self.shape
-        cols = min(width, max(self.block_shape[1], 256), _SAMPLE_WINDOW_CELLS)
-        windows = tile(height, width, _SAMPLE_WINDOW_CELLS // cols, cols)
-        if len(windows) > _SAMPLE_WINDOWS:
-            # At random, since even steps could all fall in one column of tiles.
-            chosen = np.random.default_rng(0).choice(len(windows), _SAMPLE_WINDOWS, replace=False)
-            windows = [windows[i] for i in sorted(chosen)]
-        pieces = [np.empty((w.height, w.width), self.dtype) for w in windows]
-        for window, piece in zip(windows, pieces, strict=True):
-            self.store.read(window, piece)
-        return np.concatenate([piece.ravel() for piece in pieces])
+    def is_marked_gap(self, stored: np.ndarray) -> np.ndarray:
+        return np.isin(stored, self.gap_values) | ~(np.abs(stored) < HUGE)
+
+    def measured(self, stored: float) -> float:
+        return stored * self.scale + self.offset
 
     @cached_property
     def gap_values(self) -> tuple[float, ...]:
@@ -181,15 +198,20 @@ class Band:
         first, last = (left - self.shape[1]) // turn + 1, (left + width - 1) // turn
         return [Window(left - k * turn, top, width, height) for k in range(first, last + 1)]
 
-    def _read_stored(self, window: Window, out: np.ndarray) -> None:
-        if self.is_upright and self.transform.e > 0:
+    def _read_part(self, window: Window, out: np.ndarray) -> None:
+        is_flipped = self.is_upright and self.transform.e > 0
+        if is_flipped:
             left, top, width, height = window.flatten()
-            self.store.read(Window(left, self.shape[0] - top - height, width, height), out)
+            window = Window(left, self.shape[0] - top - height, width, height)
+        self.store.read(window, out)
+        self._blank_gaps(out)
+        if self.sampled_ends is not None and not self.trusted:
+            self._check_unsampled(window, out)
+        self._decode(out)
+        if is_flipped:
             out[:] = out[::-1]
-        else:
-            self.store.read(window, out)
 
-    def _decode(self, values: np.ndarray) -> None:
+    def _blank_gaps(self, values: np.ndarray) -> None:
         with np.errstate(invalid="ignore"):
             values += 0  # R writes NA as a signalling NaN, which would spoil minima and maxima
         # The range is quick to find, and rules out most passes over the values.
@@ -200,6 +222,28 @@ class Band:
         for gap in self.gap_values:
             if low <= gap <= high:
                 np.copyto(values, np.nan, where=values == gap)
+        least, most = ANY if self.trusted else self.valid_range
+        if low < least or high > most:
+            np.copyto(values, np.nan, where=(values < least) | (values > most))
+
+    def _check_unsampled(self, window: Window, values: np.ndarray) -> None:
+        """A fill in a small part of a large band escapes its sample, but not the reads."""
+        ends = np.array(self.sampled_ends, self.dtype)
+        for value in _value_range(values):
+            is_new = len(ends) < 3 or not ends[0] <= value <= ends[-1]
+            if not (is_new and is_usual(value)) or value in self.class_names:
+                continue
+            # Judged by the cells around, since the window itself may be a single cell.
+            row, col = np.unravel_index((values == value).argmax(), values.shape)
+            cell = Window(window.col_off + col, window.row_off + row, 1, 1)
+            self._blank_gaps(patch := self.read_stored(around(cell, self.shape, _NEARBY)))
+            nearby = Sample([patch, ends[None]])
+            if value in far_fills(nearby.values, nearby.counts):
+                raise UnseenFill(self.name, self.origin, value)
+            if not self.categorical and doubtful_fill(nearby) == value:
+                raise doubt(self.name, self.origin, value, CLIFF)
+
+    def _decode(self, values: np.ndarray) -> None:
         if self.scale != 1:
             values *= self.scale
         if self.offset != 0:

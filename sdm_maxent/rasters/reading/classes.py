@@ -1,19 +1,13 @@
-"""Which layers hold classes, and what the classes are called."""
+"""Which layers hold classes."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
-import rasterio.shutil
-from rasterio.io import DatasetReader, MemoryFile
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.limits import MAX_CLASSES
 from sdm_maxent.rasters.reading.bands import Band
+from sdm_maxent.rasters.reading.samples import Sample
 
 # With a colour table, this many values are classes whatever their colours...
 _SURELY_FEW = 16
@@ -21,125 +15,28 @@ _SURELY_FEW = 16
 _FEW = 64
 _RAMP_STEP = 32
 
-# GDAL's codes for the columns of an attribute table.
-_STRING_TYPE, _NAME_USAGE, _VALUE_USAGE = "2", "2", "5"
+# With no word from its file, a layer may have this many codes, or fewer if they form no patches.
+_MOST_CODES, _MOST_SCATTERED_CODES = 250, 30
+_FEWEST_BORDERS = 100
 
 
-def declare_types(
-    bands: Sequence[Band], categorical: Collection[str], continuous: Collection[str]
-) -> list[Band]:
-    """The bands with the types that the user gave them."""
-    typed = []
-    for band in bands:
-        if band.name in categorical and band.name in continuous:
-            raise InputError(
-                f"{band.name} is given as both categorical and continuous. Choose one."
-            )
-        if band.name in categorical and not band.categorical:
-            _check_class_count(band)
-        is_declared = band.name in (*categorical, *continuous)
-        typed.append(replace(band, categorical=band.name in categorical) if is_declared else band)
-    return typed
+def detect_type(band: Band, sample: Sample) -> tuple[Band, list[str]]:
+    """The band with the type that its file or its values suggest, and a note on why."""
+    if evidence := _evidence_of_classes(band, sample):
+        return replace(band, categorical=True), [
+            f"{band.name} is taken as categorical because it has {evidence}; "
+            f"--continuous {band.name} overrides that."
+        ]
+    if band.palette:
+        return band, [
+            f"{band.name} has a colour table, but its values look like a scale, so it is "
+            f"taken as continuous; --categorical {band.name} overrides that."
+        ]
+    return band, []
 
 
-def detect_types(bands: Sequence[Band], names: Collection[str]) -> tuple[list[Band], list[str]]:
-    """The bands, those in `names` with the types that their files suggest, and notes on why."""
-    typed, notes = [], []
-    for band in bands:
-        if band.name in names and (evidence := _evidence_of_classes(band)):
-            notes.append(
-                f"{band.name} is taken as categorical because it has {evidence}; "
-                f"--continuous {band.name} overrides that."
-            )
-            band = replace(band, categorical=True)
-        elif band.name in names and band.palette:
-            notes.append(
-                f"{band.name} has a colour table, but its values look like a scale, so it is "
-                f"taken as continuous; --categorical {band.name} overrides that."
-            )
-        typed.append(band)
-    return typed, notes
-
-
-def file_class_names(path: Path, dataset: DatasetReader) -> list[dict[int, str]]:
-    """For each band, the label of each code."""
-    # rasterio has no call for category names or attribute tables, but a VRT spells both out.
-    with MemoryFile(ext=".vrt") as memory:
-        rasterio.shutil.copy(dataset, memory.name, driver="VRT")
-        document = ElementTree.fromstring(memory.read().decode(errors="replace"))
-    return [
-        _categories(band)
-        or _attribute_table(band)
-        or flag_names(dataset.tags(index))
-        or _value_table_names(value_table(path))
-        for index, band in enumerate(document.findall("VRTRasterBand"), 1)
-    ]
-
-
-def flag_names(attributes: Mapping[str, Any]) -> dict[int, str]:
-    """Class names as the CF conventions give them."""
-    codes = attributes.get("flag_values", ())
-    codes = re.findall(r"-?\d+(?:\.\d*)?", codes) if isinstance(codes, str) else np.ravel(codes)
-    labels = str(attributes.get("flag_meanings", "")).split()
-    return _labelled(codes, labels) if len(codes) == len(labels) else {}
-
-
-def value_table(path: Path) -> Path:
-    """Where ArcGIS keeps a raster's attribute table."""
-    return path.with_name(path.name + ".vat.dbf")
-
-
-def _categories(band: ElementTree.Element) -> dict[int, str]:
-    labels = [category.text for category in band.iterfind("CategoryNames/Category")]
-    return _labelled(range(len(labels)), labels)
-
-
-def _attribute_table(band: ElementTree.Element) -> dict[int, str]:
-    fields = band.findall("GDALRasterAttributeTable/FieldDefn")
-    rows = [[cell.text for cell in row] for row in band.iterfind("GDALRasterAttributeTable/Row")]
-    text = [i for i, field in enumerate(fields) if field.findtext("Type") == _STRING_TYPE]
-    usages = [field.findtext("Usage") for field in fields]
-    if not text or "3" in usages:  # rows with a minimum are ranges of a continuous layer
-        return {}
-    label = next((i for i in text if usages[i] == _NAME_USAGE), text[0])
-    is_code = [
-        usage == _VALUE_USAGE or field.findtext("Name", "").lower() in ("value", "id")
-        for field, usage in zip(fields, usages, strict=True)
-    ]
-    codes = [row[is_code.index(True)] for row in rows] if any(is_code) else range(len(rows))
-    return _labelled(codes, [row[label] for row in rows])
-
-
-def _value_table_names(path: Path) -> dict[int, str]:
-    if not path.is_file():
-        return {}
-    import pyogrio
-
-    try:
-        table = pyogrio.read_dataframe(path, read_geometry=False).rename(columns=str.lower)
-    except pyogrio.errors.DataSourceError as error:
-        raise InputError(f"{path} is damaged: {error} Export it again, or remove it.") from error
-    text = table.select_dtypes(exclude=["number", "datetime", "bool"])
-    if "value" not in table or text.empty:
-        return {}
-    return _labelled(table["value"], text.iloc[:, 0].fillna(""))
-
-
-def _labelled(codes: Any, labels: Any) -> dict[int, str]:
-    return {
-        int(float(code)): label.strip()
-        for code, label in zip(codes, labels, strict=True)
-        if label and label.strip() and re.fullmatch(r"-?\d+(\.0*)?", str(code))
-    }
-
-
-def _distinct(band: Band) -> np.ndarray:
-    values = np.unique(band.sample())
-    return values[~np.isnan(values)]
-
-
-def _check_class_count(band: Band) -> None:
-    if not band.lazy and len(_distinct(band)) > MAX_CLASSES:
+def check_class_count(band: Band, sample: Sample) -> None:
+    if len(sample.values) > MAX_CLASSES:
         raise InputError(
             f"{band.name} ({band.origin}) is declared categorical, but has more than "
             f"{MAX_CLASSES:,} different values, the limit for classes. If it is a measurement, "
@@ -147,22 +44,71 @@ def _check_class_count(band: Band) -> None:
         )
 
 
-def _evidence_of_classes(band: Band) -> str | None:
-    if band.class_names and (band.lazy or _mostly_named(band)):
+def _evidence_of_classes(band: Band, sample: Sample) -> str | None:
+    values = sample.values
+    # Measurements can have names for a few special codes, such as cloud and water.
+    if band.class_names and np.isin(values, list(band.class_names)).sum() >= len(values) / 2:
         return "category names"
-    if band.palette and (band.scale, band.offset) == (1, 0):
-        values = _distinct(band)
-        if len(values) <= _SURELY_FEW or (len(values) <= _FEW and not _is_ramp(band, values)):
-            return "a colour table and few different values"
+    if (band.scale, band.offset) != (1, 0):
+        return None
+    if band.palette:
+        is_few = len(values) <= _SURELY_FEW or (len(values) <= _FEW and not _is_ramp(band, values))
+        return "a colour table and few different values" if is_few else None
+    could_be_codes = 2 < len(values) <= _MOST_CODES and not (values % 1).any()
+    if could_be_codes and _jumps(_adjacency(sample), has_zero=values[0] == 0):
+        return f"{len(values)} whole numbers, between which neighbouring cells jump"
     return None
-
-
-def _mostly_named(band: Band) -> bool:
-    """Measurements can have names for a few special codes, such as cloud and water."""
-    values = _distinct(band)
-    return np.isin(values, list(band.class_names)).sum() >= len(values) / 2
 
 
 def _is_ramp(band: Band, values: np.ndarray) -> bool:
     colours = np.array([band.palette.get(int(value), (0, 0, 0))[:3] for value in values])
     return np.median(np.abs(np.diff(colours, axis=0)).sum(axis=1)) < _RAMP_STEP
+
+
+def _adjacency(sample: Sample) -> np.ndarray:
+    """How often each two values lie side by side, in the order of the values."""
+    size = len(sample.values)
+    counts = np.zeros((size + 1) ** 2)  # NaN sorts last
+    ranks = Sample([sample.values.searchsorted(patch) for patch in sample.patches])
+    for first, second in ranks.runs(2):
+        counts += np.bincount((first * (size + 1) + second).ravel("K"), minlength=len(counts))
+    table = counts.reshape(size + 1, size + 1)[:-1, :-1]
+    return table + table.T
+
+
+def _jumps(adjacency: np.ndarray, has_zero: bool) -> bool:
+    """Whether values meet without regard to their order.
+
+    In a measurement, two values meet less often the farther apart they are. The bounds here lie
+    between real class maps and real layers that were rounded or made coarse.
+    """
+    in_patches = np.median(np.diag(adjacency) / adjacency.sum(axis=0).clip(1)) > 0.3
+    if has_zero and len(adjacency) > 4:  # tree cover, too, drops to nothing at a forest's edge
+        adjacency = adjacency[1:, 1:]
+    borders = np.triu(adjacency, 1)
+    if borders.sum() < _FEWEST_BORDERS:
+        return False
+    borders /= borders.sum()
+    lengths = borders.sum(axis=0) + borders.sum(axis=1)
+    chance = np.triu(np.outer(lengths, lengths), 1)
+    chance /= chance.sum()
+    order = np.arange(len(borders))
+    skipped = (order - order[:, None] - 1).clip(0)  # the values that lie between two
+    if not borders[skipped > 0].any():
+        return False
+    how_often = borders[skipped > 0].sum() / chance[skipped > 0].sum()
+    how_far = (borders * skipped).sum() / (chance * skipped).sum()
+    if how_far > 0.85:
+        return bool(in_patches or len(borders) <= _MOST_SCATTERED_CODES)
+    return bool(in_patches and how_often > 0.5 and how_far > 0.35 and _out_of_order(borders) > 0.2)
+
+
+def _out_of_order(borders: np.ndarray) -> float:
+    """The share of the borders by which two values meet more often than a closer pair does.
+
+    Like classes have like codes, so this shows classes even where most jumps are short.
+    """
+    groups = np.arange(0, len(borders), -(-len(borders) // 16))  # or chance would do as much
+    borders = np.add.reduceat(np.add.reduceat(borders, groups, axis=0), groups, axis=1)
+    closer = np.minimum(np.roll(borders, 1, axis=1), np.roll(borders, -1, axis=0))
+    return np.triu(borders - closer, 2).clip(0).sum()

@@ -1,14 +1,11 @@
 """Raster files as bands."""
 
-import mmap
 import re
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import rasterio
@@ -17,103 +14,52 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.io import DatasetReader
 from rasterio.transform import Affine
-from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.rasters.grid import LONLAT, nearest_turn
 from sdm_maxent.rasters.reading.bands import Band, numbered
-from sdm_maxent.rasters.reading.classes import file_class_names, value_table
+from sdm_maxent.rasters.reading.handles import FileStore, RasterFile
+from sdm_maxent.rasters.reading.quirks import (
+    check_length,
+    check_text,
+    gdal_address,
+    is_uncompressed,
+)
+from sdm_maxent.rasters.reading.tags import (
+    declared_gaps,
+    file_class_names,
+    is_statistics,
+    valid_range,
+    value_table,
+)
 
-# Times MAX_LAYERS, this stays under the usual limit of 1024 open files.
-_IDLE_HANDLES = 4
-
-
-class RasterFile:
-    """A raster that threads can read side by side, each through a handle of its own."""
-
-    def __init__(self, address: str, files: tuple[Path, ...], options: dict[str, str]) -> None:
-        self.address = address
-        self.files = files
-        self.options = options
-        self._idle: dict[int, DatasetReader] = {}
-        self._lock = threading.Lock()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return RasterFile, (self.address, self.files, self.options)
-
-    @contextmanager
-    def handle(self) -> Iterator[DatasetReader]:
-        """Borrow a handle: the one this thread last had, for its cached blocks, or any idle one."""
-        thread = threading.get_ident()
-        with self._lock:
-            dataset = self._idle.pop(thread, None)
-            if dataset is None and self._idle:
-                _, dataset = self._idle.popitem()
-        try:
-            with rasterio.env.env_ctx_if_needed():  # sends GDAL's messages to the log
-                if dataset is None:
-                    dataset = rasterio.open(self.address, **self.options)
-                yield dataset
-        except RasterioIOError as error:
-            raise InputError(
-                f"{self.files[0]} cannot be read to its end: {error.__cause__ or error} "
-                "It, or a file that it needs, is cut short, damaged or gone; copy or export it "
-                "again."
-            ) from error
-        finally:
-            if dataset is not None:
-                self._give_back(thread, dataset)
-
-    def close(self) -> None:
-        with self._lock:
-            while self._idle:
-                self._idle.popitem()[1].close()
-
-    def _give_back(self, thread: int, dataset: DatasetReader) -> None:
-        with self._lock:
-            self._idle[thread] = dataset
-            if len(self._idle) > _IDLE_HANDLES:
-                self._idle.pop(next(iter(self._idle))).close()
-
-
-@dataclass(frozen=True)
-class FileStore:
-    file: RasterFile
-    index: int
-    has_mask: bool
-    alpha: int | None
-
-    @property
-    def files(self) -> tuple[Path, ...]:
-        return self.file.files
-
-    def read(self, window: Window, out: np.ndarray) -> None:
-        with self.file.handle() as dataset:
-            dataset.read(self.index, window=window, out=out)
-            if self.has_mask:
-                out[dataset.read_masks(self.index, window=window) == 0] = np.nan
-            if self.alpha:
-                out[dataset.read(self.alpha, window=window) == 0] = np.nan
-
-    def close(self) -> None:
-        self.file.close()
+# The `kind` tags of the maps that this program writes.
+RESULT_KINDS = frozenset(
+    {"suitability", "coverage", "binary", "change", "uncertainty", "novelty", "difference"}
+    | {"richness", "caution", "agreement", "spread"}
+)
 
 
 def file_bands(path: Path) -> list[Band]:
     """The layers in a raster file. Leaves no handle open."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    with _open(path, str(path.absolute())) as dataset:
+    address = str(path.absolute())
+    with _open(path, address) as dataset:
         files = _needed_files(path, dataset)
-        variables = [] if dataset.count else dataset.subdatasets
-        bands = _bands(path, dataset, files)
+        # Not dataset.subdatasets, which puts a folder named NETCDF in lower case.
+        listing = {} if dataset.count else dataset.tags(ns="SUBDATASETS")
+        variables = [name for key, name in listing.items() if key.endswith("_NAME")]
+        bands = _bands(path, address, dataset, files)
         if dataset.driver == "AAIGrid":
-            _check_text(path)
-        is_uncompressed = _is_uncompressed(path, dataset)
+            check_text(path, dataset.shape)
+        is_raw = is_uncompressed(path, dataset)
     found = {}
     for address in variables:
         with _open(path, address) as dataset:
-            if variable_bands := _bands(path, dataset, files):  # not so for bounds variables
+            if variable_bands := _bands(
+                path, address, dataset, files
+            ):  # not so for bounds variables
                 found[address.rsplit(":", 1)[-1].strip('"').rsplit("/", 1)[-1]] = variable_bands
     for variable, steps in found.items():
         name = variable if len(found) > 1 else path.stem
@@ -127,8 +73,8 @@ def file_bands(path: Path) -> list[Band]:
             "Keep its .tfw or .hdr file beside it, give the coordinates of a NetCDF file their CF "
             "attributes, or export it again as a GeoTIFF."
         )
-    if is_uncompressed:
-        _check_length(path, files, bands)
+    if is_raw:
+        check_length(path, files, bands)
     return bands
 
 
@@ -141,7 +87,7 @@ def usable_crs(crs: CRS | None) -> CRS | None:
 def _open(path: Path, address: str) -> Iterator[DatasetReader]:
     try:
         with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-            dataset = rasterio.open(address)
+            dataset = rasterio.open(gdal_address(address))
         with dataset:
             yield dataset
     except RasterioIOError as error:
@@ -151,25 +97,28 @@ def _open(path: Path, address: str) -> Iterator[DatasetReader]:
         ) from error
 
 
-def _bands(path: Path, dataset: DatasetReader, files: tuple[Path, ...]) -> list[Band]:
+def _bands(path: Path, address: str, dataset: DatasetReader, files: tuple[Path, ...]) -> list[Band]:
     if not dataset.count or dataset.transform.is_identity or dataset.transform.is_degenerate:
         return []
     if any("complex" in dtype for dtype in dataset.dtypes):
         raise InputError(f"{path} holds complex numbers. Export the part that you need.")
     # Among the whole numbers of a text grid, GDAL would read "nan" as 0.
     as_floats = dataset.driver == "AAIGrid" and dataset.dtypes[0] != "float32"
-    file = RasterFile(dataset.name, files, {"DATATYPE": "Float64"} if as_floats else {})
+    file = RasterFile(address, files, {"DATATYPE": "Float64"} if as_floats else {})
     crs, transform = _georeference(path, dataset)
     alpha = _alpha_band(dataset)
     class_names = file_class_names(path, dataset)
     indexes = [index for index in dataset.indexes if index != alpha]
     names = numbered(path.stem, [dataset.descriptions[index - 1] for index in indexes])
+    file_tags = dataset.tags()
+    is_result = file_tags.get("kind") in RESULT_KINDS and all(dataset.descriptions)
     bands = []
     for name, index in zip(names, indexes, strict=True):
         i = index - 1
         flags = set(dataset.mask_flag_enums[i])
         has_mask = not flags or (MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags)
-        tags = [dataset.nodatavals[i], *_numbers(dataset.tags(index).get("missing_value", ""))]
+        tags = dataset.tags(index), file_tags
+        nodata = dataset.nodatavals[i], *declared_gaps(*tags)
         has_palette = dataset.colorinterp[i] == ColorInterp.palette
         bands.append(
             Band(
@@ -181,7 +130,8 @@ def _bands(path: Path, dataset: DatasetReader, files: tuple[Path, ...]) -> list[
                 shape=dataset.shape,
                 block_shape=dataset.block_shapes[i],
                 stored_dtype=np.dtype(dataset.dtypes[i]),
-                nodata=tuple(tag for tag in tags if tag is not None),
+                nodata=tuple(tag for tag in nodata if tag is not None),
+                valid_range=valid_range(*tags),
                 scale=dataset.scales[i] or 1.0,
                 offset=dataset.offsets[i],
                 class_names=class_names[i],
@@ -189,14 +139,12 @@ def _bands(path: Path, dataset: DatasetReader, files: tuple[Path, ...]) -> list[
                 file=path,
                 number=index,
                 description=dataset.descriptions[i] or "",
-                unit=(dataset.units[i] or dataset.tags(index).get("units", "")).strip(),
+                unit=(dataset.units[i] or tags[0].get("units", "")).strip(),
+                is_result=is_result,
+                trusted=is_result,
             )
         )
     return bands
-
-
-def _numbers(text: str) -> list[float]:
-    return [float(number) for number in re.findall(r"-?\d+\.?\d*(?:[eE][-+]?\d+)?", text)]
 
 
 def _palette(dataset: DatasetReader, index: int) -> dict[int, tuple[int, ...]]:
@@ -255,41 +203,12 @@ def _alpha_band(dataset: DatasetReader) -> int | None:
 
 def _needed_files(path: Path, dataset: DatasetReader) -> tuple[Path, ...]:
     files = [path.absolute(), *map(Path, dataset.files), value_table(path).absolute()]
+    if dataset.driver == "RRASTER":  # which may have been opened through stand-ins
+        files.append(path.absolute().with_suffix(".gri"))
     for source in map(Path, dataset.files[1:] if dataset.driver == "VRT" else ()):
         # A mosaic can have thousands of GeoTIFF tiles, which hold all their values themselves.
         if source.suffix.lower() in (".vrt", ".grd", ".bil", ".asc") and source.is_file():
             with _open(source, str(source)) as inner:
                 files += _needed_files(source, inner)
     needed = [file for file in files if file.is_file() and file.suffix.lower() != ".ovr"]
-    return tuple(dict.fromkeys(needed))
-
-
-def _is_uncompressed(path: Path, dataset: DatasetReader) -> bool:
-    if dataset.driver == "netCDF":
-        with path.open("rb") as file:
-            return file.read(3) == b"CDF"
-    packed_bits = dataset.count and "NBITS" in dataset.tags(1, ns="IMAGE_STRUCTURE")
-    zipped = dataset.tags(ns="ENVI").get("file_compression") == "1"
-    return dataset.driver in ("EHdr", "ENVI", "RRASTER") and not packed_bits and not zipped
-
-
-def _check_length(path: Path, files: tuple[Path, ...], bands: list[Band]) -> None:
-    """GDAL reads the missing end of an uncompressed file as zeros."""
-    needed = sum(band.shape[0] * band.shape[1] * band.stored_dtype.itemsize for band in bands)
-    data = [file for file in files if file.suffix.lower() == ".gri"] or [path]
-    if (size := data[0].stat().st_size) < needed:
-        raise InputError(
-            f"{data[0]} is cut short: it has {size:,} bytes, and its cells need {needed:,}. "
-            "Copy or export it again."
-        )
-
-
-def _check_text(path: Path) -> None:
-    """GDAL reads R's NA as 0."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-        has_na = re.search(rb"NA\b", text) is not None
-    if has_na:
-        raise InputError(
-            f"{path} marks gaps with NA, which an ASCII grid does not allow. Replace every NA, "
-            "in the header too, with -9999."
-        )
+    return tuple(file for file in dict.fromkeys(needed) if not is_statistics(file))

@@ -73,7 +73,10 @@ def _path_bands(path: Path, wanted: Sequence[str], notes: list[str]) -> dict[Pat
     if path.is_dir() and not _is_raster(path):
         return _folder_bands(path, wanted, notes)
     path = _main_file(path)
-    return {path: file_bands(path)}
+    bands = file_bands(path)
+    if bands[0].is_result:  # a shell's *.tif names it outright too
+        notes.append(f"{path.name} is a result of this program, and is used as a layer.")
+    return {path: bands}
 
 
 def _folder_bands(folder: Path, wanted: Sequence[str], notes: list[str]) -> dict[Path, list[Band]]:
@@ -101,7 +104,31 @@ def _folder_bands(folder: Path, wanted: Sequence[str], notes: list[str]) -> dict
     paths = [path for path in paths if path not in passed_over]
     if not wanted:
         _check_count(len(paths), str(folder))
-    return {path: virtual.get(path) or _bands_if_wanted(path, wanted) for path in paths}
+    found = {path: virtual.get(path) or _bands_if_wanted(path, wanted) for path in paths}
+    return _without_results(folder, found, wanted, notes)
+
+
+def _without_results(
+    folder: Path, found: dict[Path, list[Band]], wanted: Sequence[str], notes: list[str]
+) -> dict[Path, list[Band]]:
+    """A map made from the records would predict them better than any layer, and mean nothing."""
+    results = [
+        path
+        for path, bands in found.items()
+        if bands and bands[0].is_result and not {path.stem, path.name} & {*wanted}
+    ]
+    names = ", ".join(path.name for path in results)
+    if results and len(results) == len(found):
+        raise InputError(
+            f"{folder} holds only results of this program ({names}). Give the folder of the "
+            "layers, or name a file outright to use it as one."
+        )
+    if results:
+        notes.append(
+            f"Passed over in {folder.absolute().name}, as results of this program and not layers: "
+            f"{names}. To use one, name its file."
+        )
+    return {path: bands for path, bands in found.items() if path not in results}
 
 
 def _bands_if_wanted(path: Path, wanted: Sequence[str]) -> list[Band]:
