@@ -224,6 +224,7 @@ def test_attributes_that_outlived_arithmetic_are_not_applied_twice(tmp_path):
         open_layers((array * 0.01).assign_attrs(array.attrs))
 
 
+@pytest.mark.filterwarnings("ignore:Scales differ")
 @pytest.mark.parametrize("order", [[3, 1, 2], [3, 1]])
 def test_picked_bands_keep_their_names_and_scales(tmp_path, order):
     def describe(dataset):

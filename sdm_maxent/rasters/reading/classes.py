@@ -85,6 +85,8 @@ def _jumps(adjacency: np.ndarray, has_zero: bool) -> bool:
     in_patches = np.median(np.diag(adjacency) / adjacency.sum(axis=0).clip(1)) > 0.3
     if has_zero and len(adjacency) > 4:  # tree cover, too, drops to nothing at a forest's edge
         adjacency = adjacency[1:, 1:]
+    if len(adjacency) > _SURELY_FEW:  # and a scale's last value may stand for all beyond it
+        adjacency = adjacency[1:-1, 1:-1]
     borders = np.triu(adjacency, 1)
     if borders.sum() < _FEWEST_BORDERS:
         return False

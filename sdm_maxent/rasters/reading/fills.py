@@ -119,9 +119,10 @@ def _is_cliff(sample: Sample, value: float, span: float) -> bool:
             steps.append(np.abs(middle[there] - behind[there]))
     drop, step = (np.concatenate([[], *each]) for each in (drops, steps))
     drop, step = drop[drop > 0], step[step > 0]
-    if len(drop) < _PLACES:
+    # One outlying cell of a layer that was made finer has many copies, but only four neighbours.
+    if len(drop) < _PLACES or (len(np.unique(drop)) <= 4 and not is_usual(value)):
         return False
     if len(step) < _PLACES:  # in a layer that was made finer, the next cells are copies
         changes = [np.abs(first - second) for first, second in sample.runs(2)]
         step = np.concatenate([each[each > 0] for each in changes])
-    return bool(np.median(drop) > max(_STEEP * np.median(step), span / 10))
+    return bool(np.median(drop) > max(_STEEP * np.median(step), span / 20))
