@@ -210,14 +210,14 @@ class Layers:
 
     def windows(self, cells: int = 2**19) -> list[Window]:
         """Windows of at most `cells` cells that cover the grid and suit the files' blocks."""
-        return tile(*self.grid.shape, *window_shape(self.bands, self.grid.width, cells))
+        return tile(*self.grid.shape, *self._window_shape(cells))
 
     def values_at(self, cells: ArrayLike) -> np.ndarray:
         """The values in cells, as float64 (layer, cell). Cell -1, off the grid, is all NaN."""
         cells = np.asarray(cells, np.int64)
         values = np.full((len(self.bands), len(cells)), np.nan)
         rows, cols = np.divmod(cells, self.grid.width)
-        height, width = window_shape(self.bands, self.grid.width, TILE_SIDE**2)
+        height, width = self._window_shape(TILE_SIDE**2)
         tiles = rows // height * self.grid.width + cols // width
         order = np.flatnonzero((rows >= 0) & (rows < self.grid.height))
         order = order[np.argsort(tiles[order])]
@@ -329,6 +329,9 @@ class Layers:
                 )
         if outside.any():
             np.copyto(values, np.nan, where=outside)
+
+    def _window_shape(self, cells: int) -> tuple[int, int]:
+        return window_shape(self.bands, self.grid.width, cells)
 
     def _placed(self, area: Area, notes: Sequence[str]) -> "Layers":
         mask, crop = None, self._extent

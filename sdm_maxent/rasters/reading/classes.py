@@ -15,8 +15,8 @@ _SURELY_FEW = 16
 _FEW = 64
 _RAMP_STEP = 32
 
-# With no word from its file, a layer may have this many codes, or fewer if they form no patches.
-_MOST_CODES, _MOST_SCATTERED_CODES = 250, 30
+# With no word from its file, a layer may have this many codes. Few need less evidence.
+_MOST_CODES, _FEW_CODES = 250, 30
 _FEWEST_BORDERS = 100
 
 
@@ -85,8 +85,6 @@ def _jumps(adjacency: np.ndarray, has_zero: bool) -> bool:
     in_patches = np.median(np.diag(adjacency) / adjacency.sum(axis=0).clip(1)) > 0.3
     if has_zero and len(adjacency) > 4:  # tree cover, too, drops to nothing at a forest's edge
         adjacency = adjacency[1:, 1:]
-    if len(adjacency) > _SURELY_FEW:  # and a scale's last value may stand for all beyond it
-        adjacency = adjacency[1:-1, 1:-1]
     borders = np.triu(adjacency, 1)
     if borders.sum() < _FEWEST_BORDERS:
         return False
@@ -100,9 +98,11 @@ def _jumps(adjacency: np.ndarray, has_zero: bool) -> bool:
         return False
     how_often = borders[skipped > 0].sum() / chance[skipped > 0].sum()
     how_far = (borders * skipped).sum() / (chance * skipped).sum()
+    is_few = len(borders) <= _FEW_CODES
     if how_far > 0.85:
-        return bool(in_patches or len(borders) <= _MOST_SCATTERED_CODES)
-    return bool(in_patches and how_often > 0.5 and how_far > 0.35 and _out_of_order(borders) > 0.2)
+        return bool(in_patches or is_few)
+    far_enough = how_often > 0.5 and how_far > (0.35 if is_few else 0.6)
+    return bool(in_patches and far_enough and _out_of_order(borders) > 0.2)
 
 
 def _out_of_order(borders: np.ndarray) -> float:
