@@ -15,7 +15,7 @@ from sdm_maxent.maps.geotiff import CogWriter, RasterFormat
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.progress import track
 from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.rasters.tiles import GDAL_CACHE_BYTES, Spread, Tile, over_tiles
+from sdm_maxent.rasters.tiles import GDAL_CACHE_BYTES, Spread, Tile, fill_of, over_tiles
 from sdm_maxent.threads import in_order
 
 Totals = dict[str, float]
@@ -66,19 +66,29 @@ class SuitabilityMap(Map):
 
 @dataclass(frozen=True)
 class CoverageMap(Map):
+    """How many layers each cell has measured, and how many more the model estimates."""
+
     layer_count: int
+    model: Scorer | None = None
 
     @property
     def format(self) -> RasterFormat:
         tags = {"layer_count": str(self.layer_count)}
-        return RasterFormat("coverage", ("layers observed",), "uint8", 0, tags=tags)
+        bands = "layers observed", "layers estimated"
+        return RasterFormat("coverage", bands, "uint8", 0, tags=tags)
 
     def values(self, tile: Tile) -> np.ndarray:
-        return tile.coverage
+        counts = np.array([tile.coverage, np.zeros_like(tile.coverage)])
+        if self.model and fill_of(self.model) and tile.has_gaps:
+            measured = dict(zip(tile.layers.names, tile.values, strict=True))
+            for name, row in zip(self.model.layers_, tile.values_for(self.model), strict=True):
+                counts[1] += np.isnan(measured[name]) & (row == row)
+        return counts
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
         known = zip(tile.layers.names, tile.known_cells.tolist(), strict=True)
         counts = {"cells": len(tile.positions), "across the coast": tile.across_the_coast}
+        counts["estimated"] = int(np.count_nonzero(values[1]))
         return counts | {f"with {name}": cells for name, cells in known}
 
 

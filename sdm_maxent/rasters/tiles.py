@@ -8,9 +8,11 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
+from sdm_maxent.models.neighbours import Fill, Neighbours
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.progress import track
 from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.rasters.neighbours.estimates import with_estimates
 from sdm_maxent.rasters.neighbours.inverse_distance import fill_from_neighbours
 from sdm_maxent.threads import in_order
 
@@ -37,7 +39,7 @@ class Tile:
             self.known_cells[layer] = np.count_nonzero(known)
         self.positions = np.flatnonzero(counts)
         self.coverage = self._inside(counts)
-        self._filled: dict[int, np.ndarray] = {}
+        self._filled: dict[tuple[Fill, tuple[str, ...]], np.ndarray] = {}
         self._suitability: dict[int, np.ndarray] = {}
 
     def _inside(self, block: np.ndarray) -> np.ndarray:
@@ -49,27 +51,39 @@ class Tile:
         """One row a layer, NaN in gaps."""
         return self._inside(self.block)
 
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.known_cells.min() < len(self.positions))
+
     @cached_property
     def areas(self) -> np.ndarray:
         """In km2."""
         areas = self.layers.grid.window_areas(self.window)
         return self._inside(np.broadcast_to(areas, self.shape).ravel())
 
-    def filled(self, radius: int) -> np.ndarray:
-        """The values, with gaps filled from the cells within `radius`."""
-        if not radius or self.coverage.min(initial=255) >= len(self.block):
-            return self.values
-        if radius not in self._filled:
-            block = fill_from_neighbours(self.layers, self.window, radius)
-            self._filled[radius] = self._inside(block.reshape(len(block), -1))
-        return self._filled[radius]
-
     def values_for(self, model: Scorer) -> np.ndarray:
-        """The values as this model takes them."""
-        values = self.filled(model.about_.fill_radius)
-        if model.layers_ == self.layers.names:
+        """The values as this model takes them: its layers, with its estimates in their gaps.
+
+        Models that estimate alike get the same array, so do not write to it.
+        """
+        key = fill_of(model), model.layers_
+        if key not in self._filled:
+            self._filled[key] = self.filled(*key)
+        return self._filled[key]
+
+    def filled(
+        self, fill: Fill, names: tuple[str, ...], cells: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """Some layers' values in some of the cells, with gaps filled from the cells around."""
+        layers, positions = self.layers, self.positions[cells]
+        rows = slice(None) if names == layers.names else [*map(layers.names.index, names)]
+        values = self.values[rows][:, cells]
+        if not fill or not self.has_gaps:
             return values
-        return values[[self.layers.names.index(name) for name in model.layers_]]
+        if isinstance(fill, Neighbours):
+            return with_estimates(layers, self.window, positions, values, names, fill)
+        block = fill_from_neighbours(layers, self.window, fill)
+        return block.reshape(len(block), -1)[rows].take(positions, axis=1)
 
     def suitability(self, model: Scorer) -> np.ndarray:
         """The model's cloglog as it is written, computed once however many maps need it."""
@@ -87,6 +101,10 @@ class Tile:
                 band[self.positions] = row
             bands = whole
         return bands.reshape(len(bands), *self.shape)
+
+
+def fill_of(model: Scorer) -> Fill:
+    return model.about_.neighbours or model.about_.fill_radius
 
 
 def over_tiles(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from rasterio.windows import Window
 
+from sdm_maxent.models.neighbours import Fill
 from sdm_maxent.rasters.grid import Grid, apply, indices, nearest_turn
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.rasters.tiles import Tile, over_tiles
@@ -72,13 +73,13 @@ def take_census(layers: Layers, background: int, seed: int, probes: np.ndarray) 
     )
 
 
-def filled_values_at(layers: Layers, cells: np.ndarray, radius: int) -> np.ndarray:
+def filled_values_at(layers: Layers, cells: np.ndarray, fill: Fill) -> np.ndarray:
     """The values in cells of the study area, with gaps filled from their neighbours."""
     finder = _Finder(layers.grid, cells)
 
     def look_up(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
         here, positions = finder.within(tile.window)
-        return here, tile.filled(radius)[:, tile.positions.searchsorted(positions)]
+        return here, tile.filled(fill, layers.names, tile.positions.searchsorted(positions))
 
     values = np.empty((len(layers.names), len(cells)))
     windows = [window for window in layers.windows() if len(finder.within(window)[0])]

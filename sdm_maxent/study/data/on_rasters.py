@@ -9,6 +9,8 @@ import numpy as np
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.models.about import About
+from sdm_maxent.models.gaps import DEFAULT
+from sdm_maxent.models.neighbours import Neighbours
 from sdm_maxent.models.sample import Sample
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.sampling.placement import check_axes, explain_no_records, settle_crs
@@ -74,8 +76,8 @@ class RasterTraining(Training):
         return self._table(self.region)
 
     def sample(self, missing: str) -> Sample:
-        radius = self._fill_radius(missing)
-        return self._table(self.region.filled(radius)) if radius else self.measured
+        fill = self._neighbours(missing) or self._fill_radius(missing)
+        return self._table(self.region.filled(fill)) if fill else self.measured
 
     @property
     def background_facts(self) -> dict[str, Any]:
@@ -87,6 +89,9 @@ class RasterTraining(Training):
         facts, census = super().layer_facts, self.region.census
         for layer, known in zip(facts.values(), census.known.tolist(), strict=True):
             layer["missing_cells"] = census.cells - known
+        if neighbours := self._neighbours(self.settings.missing):
+            for name, layer in facts.items():
+                layer.update(neighbours.facts(name))
         return facts
 
     def _table(self, region: Region) -> Sample:
@@ -108,6 +113,7 @@ class RasterTraining(Training):
             super()._about(missing),
             settings={name: getattr(self.settings, name) for name in recorded},
             fill_radius=self._fill_radius(missing),
+            neighbours=self._neighbours(missing),
             area_layer=layers.area_layer,
             landmarks=landmarks(
                 layers.grid, layers.names, census.background, census.background_values
@@ -119,6 +125,9 @@ class RasterTraining(Training):
                 bool(self.settings.buffer),
             ),
         )
+
+    def _neighbours(self, missing: str) -> Neighbours | None:
+        return self.region.neighbours if self.settings.neighbours and missing == DEFAULT else None
 
     def _fill_radius(self, missing: str) -> int:
         return self.settings.fill_radius if missing == "spatial" else 0

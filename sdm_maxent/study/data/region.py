@@ -8,8 +8,10 @@ import geopandas as gpd
 import numpy as np
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.models.neighbours import Fill, Neighbours
 from sdm_maxent.rasters.areas.area import buffer_area
 from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.rasters.neighbours.reach import measure_reach
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.sampling.census import Census, filled_values_at
 from sdm_maxent.sampling.placement import explain_no_records
@@ -19,6 +21,7 @@ from sdm_maxent.study.data.layers import chosen_layers
 from sdm_maxent.study.data.records import located, missing_layers, rows_by_species, sifted
 from sdm_maxent.study.data.sides import likely_side, records_allow, side_of_layers
 from sdm_maxent.study.settings import Settings
+from sdm_maxent.threads import one_blas_thread
 
 # A gap this large that holds this few of the records may be sea, or may be unsurveyed land.
 DOUBTFUL_AREA, DOUBTFUL_RECORDS = 0.25, 0.05
@@ -114,19 +117,34 @@ class Region:
         rows = self.rows_of[species]
         return sifted(self.records.iloc[rows], self.values[:, rows], self.layers, settings)
 
-    def filled(self, radius: int) -> Self:
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        """How far each layer can be estimated, as tested on these rasters."""
+        census = self.census
+        places = np.divmod(census.background, self.layers.grid.width)
+        with self.layers as layers, one_blas_thread():
+            return measure_reach(
+                layers.read, layers.names, layers.categorical, places, census.background_values
+            )
+
+    def filled(self, fill: Fill) -> Self:
         """With the values' gaps filled from neighbouring cells."""
-        if radius not in self._filled:
-            cells = np.concatenate([self.background.cells, self.records["cell"][self._usable]])
-            found = filled_values_at(self.layers, cells, radius)
-            values, size = self.values.copy(), len(self.background.cells)
-            values[:, self._usable] = found[:, size:]
-            background = replace(self.background, values=found[:, :size])
-            self._filled[radius] = replace(self, background=background, values=values)
-        return self._filled[radius]
+        if fill not in self._filled:
+            size = len(self.background.cells)
+            cells = np.concatenate([self.background.cells, self.records["cell"]])
+            values = np.hstack([self.background.values, self.values])
+            gaps = np.isnan(values)
+            if isinstance(fill, Neighbours):
+                gaps = gaps[[fill.reach[name] > 0 for name in self.layers.names]]
+            wanted = gaps.any(axis=0) & np.append(np.ones(size, bool), self._usable)
+            if wanted.any():
+                values[:, wanted] = filled_values_at(self.layers, cells[wanted], fill)
+            background = replace(self.background, values=values[:, :size])
+            self._filled[fill] = replace(self, background=background, values=values[:, size:])
+        return self._filled[fill]
 
     @cached_property
-    def _filled(self) -> dict[int, Self]:
+    def _filled(self) -> dict[Fill, Self]:
         return {}
 
     def doubtful_gap(self) -> str | None:

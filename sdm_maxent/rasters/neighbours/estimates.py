@@ -1,0 +1,154 @@
+"""The guided estimate: what the neighbours suggest, corrected by the layers that the cell has."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from math import floor
+
+import numpy as np
+from rasterio.windows import Window
+
+from sdm_maxent.models.neighbours import FARTHEST, Neighbours
+from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.rasters.neighbours.search import Ring, total
+from sdm_maxent.rasters.neighbours.slopes import Slopes
+
+CELLS_AT_ONCE = 8192  # so that the arrays stay in the processor's cache
+
+
+def with_estimates(
+    layers: Layers,
+    window: Window,
+    positions: np.ndarray,
+    values: np.ndarray,
+    names: Sequence[str],
+    neighbours: Neighbours,
+) -> np.ndarray:
+    """The named layers' `values`, at flat positions in a window, with the gaps in reach estimated.
+
+    The cells around the window are read only if there is such a gap.
+    """
+    gaps = np.isnan(values)
+    gaps &= ~gaps.all(axis=0)
+    rows = [row for row, name in enumerate(names) if neighbours.reach[name] and gaps[row].any()]
+    if not rows:
+        return values
+    left, top, width, _ = map(int, window.flatten())
+    images = dict(zip(layers.names, layers.read(window, FARTHEST), strict=True))
+    across, down = layers.grid.transform.a, layers.grid.transform.e
+    corner = (  # origins lie at whole or half multiples of the cell size; a quarter keeps clear
+        floor(layers.grid.transform.f / down + 0.25) + top - FARTHEST,
+        floor(layers.grid.transform.c / across + 0.25) + left - FARTHEST,
+    )
+    scene = Scene({name: images[name] for name in names}, corner, neighbours)
+    cells = positions + (positions // width * 2 + width + 2 * FARTHEST + 1) * FARTHEST
+    values = values.copy()
+    for known, group in scene.alike([names[row] for row in rows]):
+        own = np.flatnonzero(gaps[names.index(group[0])])
+        for name, found in scene.estimate(cells[own], known, group).items():
+            values[names.index(name), own] = found
+    return values
+
+
+class Scene:
+    """Layers in a window, whose cells of interest lie at least FARTHEST from its edges."""
+
+    def __init__(
+        self, images: Mapping[str, np.ndarray], corner: tuple[int, int], neighbours: Neighbours
+    ) -> None:
+        self.images, self.neighbours = images, neighbours
+        self.slopes = Slopes(next(iter(images.values())).shape, corner, neighbours)
+
+    def estimate(
+        self, cells: np.ndarray, known: np.ndarray, names: list[str]
+    ) -> dict[str, np.ndarray]:
+        """For layers that are `known` alike: their values in gaps, or NaN beyond their reach."""
+        reach, ring = self.neighbours.reach, Ring.around(cells, known, self.neighbours.radius)
+        near = ring.depth <= max(reach[name] for name in names)
+        ring = ring if near.all() else ring.take(np.flatnonzero(near))
+        estimates = {}
+        for name, parts in self.parts(ring, names).items():
+            found = self.joined(name, ring, *parts, self.neighbours.trust.get(name))
+            found[ring.depth > reach[name]] = np.nan
+            estimates[name] = np.full(len(cells), np.nan, found.dtype)
+            estimates[name][near] = found
+        return estimates
+
+    def hiding(self, name: str, cells: np.ndarray) -> "Scene":
+        """The same scene, without a layer's values where `cells` is true."""
+        cut = copy(self)
+        cut.images = {**self.images, name: np.where(cells, np.nan, self.images[name])}
+        return cut
+
+    def alike(self, names: Sequence[str]) -> Iterator[tuple[np.ndarray, list[str]]]:
+        """Layers that are known in the same cells, and so share their neighbours."""
+        groups: dict[bytes, list[str]] = {}
+        for name in names:
+            groups.setdefault(np.packbits(np.isnan(self.images[name])).tobytes(), []).append(name)
+        return ((~np.isnan(self.images[group[0]]), group) for group in groups.values())
+
+    def parts(self, ring: Ring, names: list[str]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For each layer: what the neighbours suggest, and the guides' correction to that."""
+        neighbours, count = self.neighbours, len(ring.cells)
+        if not count:
+            return {}
+        guides = {
+            name: [guide for guide in neighbours.guides.get(name, ()) if guide in self.images]
+            for name in names
+        }
+        plain = {name: np.empty(count, self.images[name].dtype) for name in names}
+        excess = {g: np.empty(count, self.images[g].dtype) for g in set().union(*guides.values())}
+        for start in range(0, count, CELLS_AT_ONCE):
+            some = slice(start, start + CELLS_AT_ONCE)
+            part = ring.take(some)
+            weights = part.weights(neighbours.stiffness)
+            for name in names:
+                around = self.images[name].take(part.places)
+                if name in neighbours.limits:  # from the first, so that a flat stays just flat
+                    plain[name][some] = around[0] + total(weights * (around - around[0]))
+                else:
+                    plain[name][some] = _vote(around, part.closeness)
+            for guide, above in excess.items():
+                above[some] = self._excess(self.images[guide], part, weights)
+
+        def correction(name: str) -> np.ndarray:
+            change = np.zeros_like(plain[name])
+            if guides[name]:
+                above = np.array([excess[guide] for guide in guides[name]])
+                has = above == above
+                above[~has] = 0
+                images = {each: self.images[each] for each in (*guides[name], name)}
+                for term in above * self.slopes.at(ring.cells, images, has):
+                    change += term
+            return change
+
+        return {name: (plain[name], correction(name)) for name in names}
+
+    def joined(
+        self, name: str, ring: Ring, plain: np.ndarray, correction: np.ndarray, trust: float | None
+    ) -> np.ndarray:
+        """The estimate, kept within the layer's range, or the neighbours' where that is wider."""
+        found = plain + trust * correction if trust else plain.copy()
+        if name in self.neighbours.limits:
+            low, high = self.neighbours.limits[name]
+            beyond = np.flatnonzero((found < low) | (found > high))
+            around = self.images[name].take(ring.take(beyond).places)
+            bounds = around.min(axis=0, initial=low), around.max(axis=0, initial=high)
+            found[beyond] = found[beyond].clip(*bounds)
+        return found
+
+    def _excess(self, guide: np.ndarray, ring: Ring, weights: np.ndarray) -> np.ndarray:
+        """How far a guide lies above what the neighbours suggest; NaN if it cannot be told."""
+        own = guide.take(ring.cells)
+        if np.isnan(own).all():
+            return own
+        above = own - guide.take(ring.places)
+        if not (lacking := np.isnan(above)).any():
+            return total(weights * above)
+        above[lacking] = 0
+        is_told = total(ring.closeness * lacking) < self.neighbours.most_lacking
+        return np.where(is_told, total(weights * above), np.nan)
+
+
+def _vote(classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    support = np.array([total(weights * (classes == each)) for each in classes])
+    return np.take_along_axis(classes, support.argmax(axis=0)[None], axis=0)[0]

@@ -1,0 +1,153 @@
+"""The test that sets each layer's reach: hide measured cells, and try to get them back."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from rasterio.windows import Window
+
+from sdm_maxent.models.neighbours import FARTHEST, Neighbours
+from sdm_maxent.rasters.neighbours.estimates import Scene
+from sdm_maxent.rasters.neighbours.guesses import Guesses
+from sdm_maxent.rasters.neighbours.search import Ring
+
+DEPTHS = np.array([1, 2, 4, 6, 8, 12, 16, 24, 32])  # the reaches that there can be
+PANEL = 128  # the side of each window on which the test is played
+HOLES = 63, 7, 63, 31, 63, 15  # the side of the square holes in each window
+FEWEST_CELLS, MOST_CELLS = 20, 400  # at each depth
+MARGIN = 0.9  # an estimate may have this share of the error of leaving the value missing
+NEAR_EXACT = 0.15  # an error, in standard deviations, that no gap method could do much better than
+MOST_GUIDES = 8
+TRUSTS = 0.0, 0.25, 0.5, 0.75, 1.0
+WORTH_GUIDING = 0.98  # guides that leave more of the error than this are not used
+
+
+def measure_reach(
+    read: Callable[[Window], np.ndarray],
+    names: Sequence[str],
+    categorical: Sequence[str],
+    places: tuple[np.ndarray, np.ndarray],
+    sample: np.ndarray,
+) -> Neighbours:
+    """Test every layer, given a `sample` of the study area's cells and their rows and columns."""
+    panels, hidden = _panels(read, *places)
+    is_class, in_gaps = np.isin(names, categorical), _layers_in_gaps(sample)
+    untested = _untested(names, panels, sample, ~is_class, in_gaps)
+    scene = Scene(dict(zip(names, panels, strict=True)), (0, 0), untested)
+    guesses = Guesses(sample, is_class)
+    reach, errors, trust = dict.fromkeys(names, 0), {}, {}
+    for known, group in scene.alike(names):
+        ring = Ring.around(np.flatnonzero(known & hidden), known & ~hidden, untested.radius)
+        ring = ring.take(_some_at_each_depth(ring.depth))
+        values = panels.reshape(len(names), -1)[:, ring.cells].astype(float)
+        for name in group if len(ring.cells) else ():
+            layer, cut = names.index(name), scene.hiding(name, hidden)
+            parts = cut.parts(ring, [name])[name]
+            tries = np.array([cut.joined(name, ring, *parts, each) for each in TRUSTS])
+            best, reach[name], error = _judge(
+                guesses.errors_of(tries, values[layer], layer),
+                guesses.errors(values, layer, in_gaps[layer]),
+                guesses.errors(values, layer, np.zeros(len(names), bool)),
+                DEPTHS.searchsorted(ring.depth),
+            )
+            if error is not None:
+                errors[name] = error
+            if best and reach[name]:
+                trust[name] = TRUSTS[best]
+    guides = {name: untested.guides[name] for name in trust}
+    moments = {name: untested.moments[name] for name in trust}
+    return Neighbours(reach, errors, untested.limits, guides, trust, moments)
+
+
+def _judge(
+    tries: np.ndarray, guess: np.ndarray, blind: np.ndarray, depth: np.ndarray
+) -> tuple[int, int, float | None]:
+    """The best try, its reach and its tested error, from squared errors in each hidden cell.
+
+    `guess` is the error of leaving a value missing, and `blind` that of knowing no layer at all.
+    """
+    typical = np.sqrt(tries).mean(axis=1)
+    best = int(typical.argmin()) if typical.min() < WORTH_GUIDING * typical[0] else 0
+    error, unguided, missing, spread = (
+        np.bincount(depth, each, len(DEPTHS)) for each in (tries[best], tries[0], guess, blind)
+    )
+    # Other layers may give this one exactly. Its neighbours must then still know something.
+    wins = (error < MARGIN**2 * missing) | ((error < NEAR_EXACT**2 * spread) & (unguided < spread))
+    wins &= np.bincount(depth, minlength=len(DEPTHS)) >= FEWEST_CELLS
+    won = int(np.logical_and.accumulate(wins).sum())
+    error, missing = error[: won or 1].sum(), missing[: won or 1].sum()
+    share = round(float(np.sqrt(error / missing)), 3) if missing else None
+    return best, int(DEPTHS[won - 1]) if won else 0, share
+
+
+def _panels(
+    read: Callable[[Window], np.ndarray], rows: np.ndarray, cols: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Windows around some of the cells, out of each other's sight in one image; and the holes."""
+    height, width = (min(PANEL, int(np.ptp(each)) + 1) for each in (rows, cols))
+    chosen = (np.arange(len(HOLES)) * 2 + 1) * len(rows) // (2 * len(HOLES))
+    panels, holes = [], []
+    for row, col, hole in zip(rows[chosen], cols[chosen], HOLES, strict=True):
+        top = int(np.clip(row - height // 2, rows.min(), rows.max() + 1 - height))
+        left = int(np.clip(col - width // 2, cols.min(), cols.max() + 1 - width))
+        panels.append(read(Window(left, top, width, height)))
+        side = min(hole, max(height, width) // 2)
+        down, across = (
+            (np.arange(size) - centre + side // 2) % (side * 3 // 2 + 2) < side
+            for size, centre in ((height, row - top), (width, col - left))
+        )
+        holes.append(down[:, None] & across)
+    return mosaic(np.array(panels), np.nan), mosaic(np.array(holes), False)
+
+
+def mosaic(panels: np.ndarray, blank: float) -> np.ndarray:
+    """Panels one below the other, with FARTHEST blank cells around each."""
+    count, *layers, height, width = panels.shape
+    shape = *layers, count * (height + FARTHEST) + FARTHEST, width + 2 * FARTHEST
+    image = np.full(shape, blank, panels.dtype)
+    for number, panel in enumerate(panels):
+        top = FARTHEST + number * (height + FARTHEST)
+        image[..., top : top + height, FARTHEST:-FARTHEST] = panel
+    return image
+
+
+def _some_at_each_depth(depth: np.ndarray) -> np.ndarray:
+    group, rng = DEPTHS.searchsorted(depth), np.random.default_rng(0)
+    each = (np.flatnonzero(group == number) for number in range(len(DEPTHS)))
+    return np.concatenate([rng.permutation(cells)[:MOST_CELLS] for cells in each])
+
+
+def _layers_in_gaps(sample: np.ndarray) -> np.ndarray:
+    """[i, j]: whether layer j is known in at least half of layer i's gaps, or i has none."""
+    gaps = np.isnan(sample).astype(np.float32)
+    both = gaps @ gaps.T
+    return (2 * both <= both.diagonal()[:, None]) & ~np.eye(len(gaps), dtype=bool)
+
+
+def _untested(
+    names: Sequence[str],
+    panels: np.ndarray,
+    sample: np.ndarray,
+    measures: np.ndarray,
+    in_gaps: np.ndarray,
+) -> Neighbours:
+    """With each layer's range, and as its guides those in its gaps whose steps are most alike."""
+    seen = panels[:, FARTHEST:-FARTHEST, FARTHEST:-FARTHEST]
+    low = np.fmin(np.fmin.reduce(seen, axis=(1, 2)), np.fmin.reduce(sample, axis=1), dtype=float)
+    high = np.fmax(np.fmax.reduce(seen, axis=(1, 2)), np.fmax.reduce(sample, axis=1), dtype=float)
+    low, high = np.nan_to_num(low), np.nan_to_num(high)
+    both_ways = np.diff(seen[:, ::6], axis=2), np.diff(seen[:, :, ::6], axis=1)
+    steps = np.hstack([each.reshape(len(names), -1) for each in both_ways])
+    steps = steps / np.where(high > low, high - low, 1)[:, None]
+    known = ~np.isnan(steps)
+    steps[~known] = 0
+    products = steps @ steps.T
+    likeness = np.abs(products) / np.sqrt(products.diagonal() + 1e-30) * (in_gaps & measures)
+    limits, guides, moments = {}, {}, {}
+    for layer in np.flatnonzero(measures).tolist():
+        best = (-likeness[layer]).argsort(kind="stable")[:MOST_GUIDES]
+        best, name = best[likeness[layer, best] > 0], names[layer]
+        own = steps[[*best, layer]].compress(known[layer], axis=1)
+        limits[name] = [float(low[layer]), float(high[layer])]
+        guides[name] = [names[guide] for guide in best]
+        moments[name] = (own @ own.T / max(own.shape[1], 1)).tolist()
+    return Neighbours({}, {}, limits, guides, {}, moments)

@@ -1,0 +1,116 @@
+"""The eight measured cells around a cell in a gap, and how much each counts.
+
+They are the nearest along each axis and the nearest within each quadrant. All arithmetic is by
+element and in a fixed order, so a cell's result does not depend on the others asked about.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+_NONE = 128  # as a distance
+_ROW_BITS = 6  # a quadrant's key is its distance along both axes, and then the rows of that
+_DOWN = np.array([0, 0, 1, -1, 1, 1, -1, -1], np.int8)[:, None]
+_ACROSS = np.array([1, -1, 0, 0, 1, -1, 1, -1], np.int8)[:, None]
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Arrays have a row for each of the eight neighbours, and a column for each cell."""
+
+    cells: np.ndarray  # flat positions
+    down: np.ndarray  # from the cell to its neighbour, or 0 and 0 where there is none
+    across: np.ndarray
+    width: int
+
+    @classmethod
+    def around(cls, cells: np.ndarray, known: np.ndarray, radius: int) -> Self:
+        """The cells are not `known`, and lie at least `radius` from its edges."""
+        width = known.shape[1]
+        start = np.logical_not(known).view(np.uint8).ravel() * np.uint8(_NONE)
+        down, across = np.zeros((2, 8, len(cells)), np.uint8)
+        for row, side in enumerate((1, -1)):
+            down[2 + row] = _scan(start.copy(), side * width, 1, radius).take(cells)
+            sideways = _scan(start.copy(), side, 1, radius)
+            across[row] = sideways.take(cells)
+            keys = sideways * np.uint16(2**_ROW_BITS)
+            for quadrant, stride in ((4 + row, width), (6 + row, -width)):
+                nearest = _scan(keys.copy(), stride, 2**_ROW_BITS + 1, radius)
+                key = nearest.take(cells + stride + side)
+                rows = key % 2**_ROW_BITS
+                down[quadrant], across[quadrant] = rows + 1, (key >> _ROW_BITS) - rows + 1
+        found = (down < _NONE) & (across < _NONE)
+        steps = (down * found).view(np.int8) * _DOWN, (across * found).view(np.int8) * _ACROSS
+        return cls(cells, *steps, width)
+
+    def take(self, which: np.ndarray | slice) -> Self:
+        return type(self)(self.cells[which], self.down[:, which], self.across[:, which], self.width)
+
+    @cached_property
+    def squares(self) -> np.ndarray:
+        """Of the distances."""
+        return np.square(self.down, dtype=np.uint16, casting="unsafe") + np.square(
+            self.across, dtype=np.uint16, casting="unsafe"
+        )
+
+    @cached_property
+    def depth(self) -> np.ndarray:
+        """How far each cell is from the nearest of its neighbours; 256 if it has none."""
+        return np.sqrt((self.squares - np.uint16(1)).min(axis=0) + np.float32(1))
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Flat positions. A neighbour that is lacking has no weight, and the place of another."""
+        offsets = self.down * np.int32(self.width) + self.across
+        if not self.squares.all():
+            highest, lowest = offsets.max(axis=0), offsets.min(axis=0)
+            offsets += (offsets == 0) * np.where(highest > 0, highest, lowest)
+        return offsets + self.cells
+
+    @cached_property
+    def closeness(self) -> np.ndarray:
+        """The inverse cubes of the distances, as shares."""
+        squares = self.squares.astype(np.float32)
+        weights = np.sqrt(squares) / (squares * squares + np.float32(1e-9))
+        return weights / total(weights)
+
+    def weights(self, stiffness: float) -> np.ndarray:
+        """Those that give the height, at the cell, of a plane fitted to its neighbours.
+
+        A plane follows a slope out to a coast, where a weighted mean would level off.
+        """
+        close = self.closeness
+        y, x = self.down.astype(np.float32), self.across.astype(np.float32)
+        mean_y, mean_x = total(close * y), total(close * x)
+        y -= mean_y
+        x -= mean_x
+        close_y, close_x = close * y, close * x
+        yy, xy, xx = total(close_y * y), total(close_y * x), total(close_x * x)
+        ridge = stiffness * (yy + xx + mean_y * mean_y + mean_x * mean_x)
+        yy, xx = yy + ridge, xx + ridge
+        determinant = yy * xx - xy * xy
+        close_y *= (xx * mean_y - xy * mean_x) / determinant
+        close_x *= (yy * mean_x - xy * mean_y) / determinant
+        return close - close_y - close_x
+
+
+def total(rows: np.ndarray) -> np.ndarray:
+    """The sum of eight rows. `sum` would add a lone column in another order."""
+    halves = rows[:4] + rows[4:]
+    quarters = halves[:2] + halves[2:]
+    return quarters[0] + quarters[1]
+
+
+def _scan(costs: np.ndarray, stride: int, step_cost: int, radius: int) -> np.ndarray:
+    """In place, the least cost less than `radius` strides on, with that of the steps to it."""
+    ahead, covered = np.empty_like(costs), 1
+    while covered < radius:
+        steps = min(covered, radius - covered)
+        near, far = slice(None, -steps * abs(stride)), slice(steps * abs(stride), None)
+        here, there = (near, far) if stride > 0 else (far, near)
+        np.add(costs[there], steps * step_cost, out=ahead[here])
+        np.minimum(costs[here], ahead[here], out=costs[here])
+        covered += steps
+    return costs
