@@ -15,6 +15,7 @@ from small_rasters import ramp, read_all, write
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.maps.geotiff import Kind
+from sdm_maxent.rasters.digests import content_digest
 from sdm_maxent.rasters.layers import open_layers
 from sdm_maxent.rasters.reading.files import RESULT_KINDS
 from sdm_maxent.vectors import write_geopackage
@@ -117,23 +118,24 @@ def test_statistics_beside_a_layer_are_no_input(tmp_path):
 def test_a_sidecar_counts_for_its_facts_alone(tmp_path, fact):
     path, sidecar = write(tmp_path / "rain.tif", ramp(), crs=None), tmp_path / "rain.tif.aux.xml"
     sidecar.write_text(f"<PAMDataset>{fact.format(1)}</PAMDataset>")
-    first = open_layers(path).digests[sidecar]
+    assert sidecar in open_layers(path).files
+    first = content_digest(sidecar)
     add_statistics(path)
-    assert open_layers(path).digests[sidecar] == first
+    assert content_digest(sidecar) == first
     sidecar.write_text(f"<PAMDataset>{fact.format(2)}</PAMDataset>")
-    assert open_layers(path).digests[sidecar] != first
+    assert content_digest(sidecar) != first
 
 
 def test_edits_to_an_open_geopackage_count(tmp_path):
-    path, area = write(tmp_path / "rain.tif", ramp()), tmp_path / "area.gpkg"
+    area = tmp_path / "area.gpkg"
     boxes = [shapely.box(10, 47, 11, 50), shapely.box(12, 47, 13, 50)]
     write_geopackage(gpd.GeoDataFrame(geometry=boxes, crs=4326), area, "area")
     editor = sqlite3.connect(area, isolation_level=None)
     editor.execute("PRAGMA journal_mode=WAL")
-    before, stored = open_layers(path, area=area).digests[area], area.read_bytes()
+    before, stored = content_digest(area), area.read_bytes()
     editor.execute("DELETE FROM area WHERE fid = 2")
     assert area.read_bytes() == stored
-    assert open_layers(path, area=area).digests[area] != before
+    assert content_digest(area) != before
     editor.close()
 
 

@@ -51,10 +51,6 @@ class Polygons:
     origin: str
     files: tuple[Path, ...] = ()
 
-    @property
-    def content(self) -> bytes:
-        return b"".join([str(self.crs).encode(), *(shape.wkb for shape in self.shapes)])
-
 
 Area = Polygons | Band | Literal["all"] | None
 

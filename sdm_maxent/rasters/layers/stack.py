@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +36,6 @@ from sdm_maxent.rasters.naming import composed, listed
 from sdm_maxent.rasters.reading.bands import Band
 from sdm_maxent.rasters.reading.settling import declare, settle
 from sdm_maxent.rasters.reading.sources import in_name_order, source_bands
-from sdm_maxent.rasters.reading.tags import is_sidecar
 
 if TYPE_CHECKING:
     import xarray
@@ -145,19 +143,6 @@ class Layers:
         files = [file for band in self._bands_in_use for file in band.store.files]
         area_files = self._area.files if isinstance(self._area, Polygons) else ()
         return tuple(sorted({*files, *area_files, *self._grid_files}))
-
-    @property
-    def digests(self) -> dict[Path, str]:
-        """Checksums of what is read, for those of the files whose bytes are a poor guide to that.
-
-        QGIS adds statistics to a sidecar, and keeps an open GeoPackage's edits in another file.
-        """
-        cells = self._cells.crs, tuple(self._cells.transform)
-        facts = repr([cells, *(band.facts for band in self._bands_in_use)]).encode()
-        read = dict.fromkeys(filter(is_sidecar, self.files), facts)
-        if isinstance(self._area, Polygons):
-            read |= dict.fromkeys(self._area.files, self._area.content)
-        return {file: sha256(content).hexdigest() for file, content in read.items()}
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -88,12 +88,6 @@ class Band:
         return self.name, self.store, self.categorical, gaps, tuple(self.codes.items())
 
     @property
-    def facts(self) -> tuple[Any, ...]:
-        """All that a sidecar file can say of the band."""
-        numbers = self.nodata, self.valid_range, self.scale, self.offset, self.unit
-        return self.name, self.crs, tuple(self.transform), numbers, self.class_names, self.palette
-
-    @property
     def dtype(self) -> np.dtype:
         """The smallest float type that holds the measurements exactly."""
         exact = np.can_cast(self.stored_dtype, np.float32) and (self.scale, self.offset) == (1, 0)
