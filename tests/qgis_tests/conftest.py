@@ -6,20 +6,27 @@ from pathlib import Path
 
 import pytest
 
-QGIS_PYTHON = "/usr/bin/python3"
+PREFIX = Path(os.environ.get("SDM_MAXENT_QGIS", "/usr"))  # or a conda environment
 
 
 @pytest.fixture(scope="session")
 def qgis(require, tmp_path_factory):
     """Run the body of a function in one headless QGIS, with the helpers of in_qgis.py at hand."""
-    require(Path(QGIS_PYTHON).exists() and Path("/usr/share/qgis/python").is_dir(), "QGIS")
+    require((PREFIX / "share/qgis/python").is_dir(), "QGIS")
     home = tmp_path_factory.mktemp("qgis-home")
     environment = {"HOME": home, "XDG_RUNTIME_DIR": home, "QGIS_CUSTOM_CONFIG_PATH": home}
     environment |= {"PATH": os.defpath, "LANG": "C.UTF-8", "QT_QPA_PLATFORM": "offscreen"}
+    environment |= {
+        "QGIS_PREFIX_PATH": PREFIX,
+        "PYTHONPATH": f"{PREFIX}/share/qgis/python:{PREFIX}/share/qgis/python/plugins",
+        "GDAL_DATA": PREFIX / "share/gdal",
+        "GDAL_DRIVER_PATH": PREFIX / "lib/gdalplugins",
+        "PROJ_DATA": PREFIX / "share/proj",
+    }
     # Another BLAS kernel would round the last bit differently.
     environment |= {name: value for name, value in os.environ.items() if "OPENBLAS" in name}
     with subprocess.Popen(
-        [QGIS_PYTHON, "-B", Path(__file__).with_name("in_qgis.py")],
+        [PREFIX / "bin/python3", "-B", Path(__file__).with_name("in_qgis.py")],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=environment,

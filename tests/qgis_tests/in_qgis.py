@@ -13,7 +13,6 @@ answers = os.fdopen(os.dup(1), "w", encoding="utf-8")
 os.dup2(2, 1)  # whatever QGIS prints is no answer
 application = core.QgsApplication([], True)
 application.initQgis()
-sys.path += ["/usr/share/qgis/python", "/usr/share/qgis/python/plugins"]
 
 import processing  # noqa: E402
 from processing.core.Processing import Processing  # noqa: E402
