@@ -10,7 +10,7 @@ from typing import Any
 from qgis import core
 
 from . import program, results
-from .parameters import TABLES, Values, define
+from .parameters import TABLES, Values, define, several
 
 MOST_RESULTS_LOADED = 10
 
@@ -28,7 +28,7 @@ class Command(core.QgsProcessingAlgorithm):
     )
 
     def name(self) -> str:
-        return self.displayName().lower()
+        return type(self).__name__.lower()
 
     def displayName(self) -> str:
         return type(self).__name__
@@ -40,10 +40,8 @@ class Command(core.QgsProcessingAlgorithm):
         return type(self)()
 
     def initAlgorithm(self, config: Any = None) -> None:
-        rasters = core.QgsProcessing.SourceType.TypeRaster
         for parameter in (
-            self.first_parameter(),
-            core.QgsProcessingParameterMultipleLayers("layers", "Environmental layers", rasters),
+            *self.inputs(),
             *map(define, program.ABOUT["settings"][self.name()]),
             core.QgsProcessingParameterBoolean("load", "Add the results to the map", True),
             core.QgsProcessingParameterFolderDestination("out", "Folder for the results"),
@@ -52,15 +50,21 @@ class Command(core.QgsProcessingAlgorithm):
         for name, _, output in self.files:
             self.addOutput(output(name, name.capitalize()))
 
-    def first_parameter(self) -> core.QgsProcessingParameterDefinition:
-        return core.QgsProcessingParameterFeatureSource("occurrences", "Species records", TABLES)
+    def inputs(self) -> list[core.QgsProcessingParameterDefinition]:
+        records = core.QgsProcessingParameterFeatureSource("occurrences", "Species records", TABLES)
+        return [records, _layers()]
 
-    def first_argument(self, values: Values) -> Path:
-        return values.features("occurrences")
+    def arguments(self, values: Values) -> list[Path]:
+        return [values.features("occurrences"), *values.rasters()]
 
     def folder(self, out: Path, summary: dict[str, Any]) -> Path:
         """Where the result is, if there is only one."""
         return out
+
+    def folders_to_load(self, out: Path, printed: Any) -> list[Path]:
+        if isinstance(printed, list):
+            return [out / summary["folder"] for summary in printed]
+        return [self.folder(out, printed)]
 
     def processAlgorithm(
         self, parameters: dict[str, Any], context: Any, feedback: Any
@@ -70,21 +74,22 @@ class Command(core.QgsProcessingAlgorithm):
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sdm-maxent-")))
             values = Values(self, parameters, context, scratch)
             out = Path(values.get("FileOutput", "out")).absolute()
-            command += map(str, [self.first_argument(values), *values.rasters(), f"--out={out}"])
+            command += map(str, [*self.arguments(values), f"--out={out}"])
             command += values.options(program.ABOUT["settings"][self.name()])
-            if "--overwrite" in command and context.project() is not None:
+            # A study replaces its outdated results unasked.
+            if ("--overwrite" in command or self.name() == "run") and context.project() is not None:
                 stack.enter_context(results.released(out, context.project()))
             printed = program.run(command, scratch, feedback)
 
-        is_one = not isinstance(printed, list)
-        folders = [self.folder(out, printed)] if is_one else [out / s["folder"] for s in printed]
         if values.get("Boolean", "load"):
+            folders = self.folders_to_load(out, printed)
             for folder in folders[:MOST_RESULTS_LOADED]:
                 results.load_on_completion(folder, context, is_shown=folder == folders[0])
             if len(folders) > MOST_RESULTS_LOADED:
                 feedback.pushInfo(f"The first {MOST_RESULTS_LOADED} are loaded. All are in {out}")
         # With several species there is no one map or model that a next step could mean.
-        paths = {name: folders[0] / file for name, file, _ in self.files if is_one}
+        files = () if isinstance(printed, list) else self.files
+        paths = {name: self.folder(out, printed) / file for name, file, _ in files}
         return {"out": str(out)} | {
             name: str(path) for name, path in paths.items() if path.exists()
         }
@@ -106,6 +111,8 @@ class Fit(Command):
     files = (
         *Command.files,
         ("suitability", "suitability.tif", core.QgsProcessingOutputRasterLayer),
+        ("habitat", "habitat.gpkg", core.QgsProcessingOutputVectorLayer),
+        ("habitat_by_zone", "zones.gpkg", core.QgsProcessingOutputVectorLayer),
         ("model", "model.sdm", core.QgsProcessingOutputFile),
     )
 
@@ -114,11 +121,58 @@ class Fit(Command):
 
 
 class Predict(Command):
-    purpose = "Maps a fitted model in another place or time, from layers of the same names."
-    files = Fit.files[:2]
+    purpose = (
+        "Maps a fitted model in another place or time, from layers of the same names. For the "
+        "consensus of several climate models, give a pattern such as future/bio_{gcm}_2050.tif: "
+        "each value of a {field} that names files is one member."
+    )
+    files = Fit.files[:-1]
 
-    def first_parameter(self) -> core.QgsProcessingParameterDefinition:
-        return core.QgsProcessingParameterFile("model", "Model, from Fit", extension="sdm")
+    def inputs(self) -> list[core.QgsProcessingParameterDefinition]:
+        models = "Models (*.sdm *.lambdas)"
+        pattern = "Layers of a set of scenarios: a path with {fields}; put ; between several"
+        return [
+            core.QgsProcessingParameterFile("model", "Model, from Fit", fileFilter=models),
+            _layers(optional=True),
+            core.QgsProcessingParameterString("pattern", pattern, optional=True),
+        ]
 
-    def first_argument(self, values: Values) -> Path:
-        return Path(values.get("File", "model")).absolute()
+    def arguments(self, values: Values) -> list[Path]:
+        patterns = [Path(text).expanduser() for text in several(values.get("String", "pattern"))]
+        if not (layers := [*values.rasters(), *patterns]):
+            raise core.QgsProcessingException("Choose the environmental layers, or give a pattern.")
+        return [path.absolute() for path in (Path(values.get("File", "model")), *layers)]
+
+
+class Run(Command):
+    purpose = (
+        "Maps the species, regions and scenarios of a study file, and redoes only what has changed "
+        "in the folder. The richness maps are added to the map; the study's project has the rest."
+    )
+    files = (
+        ("report", "index.html", core.QgsProcessingOutputHtml),
+        ("project", "project.qgs", core.QgsProcessingOutputFile),
+    )
+
+    def displayName(self) -> str:
+        return "Run a study"
+
+    def shortHelpString(self) -> str:
+        return self.purpose
+
+    def inputs(self) -> list[core.QgsProcessingParameterDefinition]:
+        return [core.QgsProcessingParameterFile("study", "Study file", extension="toml")]
+
+    def arguments(self, values: Values) -> list[Path]:
+        return [Path(values.get("File", "study")).absolute()]
+
+    def folders_to_load(self, out: Path, printed: Any) -> list[Path]:
+        scenarios = ((out / job["folder"]).parent for job in printed["jobs"] if job["folder"])
+        return list(dict.fromkeys(each.parent / "richness" / each.name for each in scenarios))
+
+
+def _layers(optional: bool = False) -> core.QgsProcessingParameterDefinition:
+    rasters = core.QgsProcessing.SourceType.TypeRaster
+    return core.QgsProcessingParameterMultipleLayers(
+        "layers", "Environmental layers", rasters, optional=optional
+    )

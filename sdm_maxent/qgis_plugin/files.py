@@ -88,7 +88,8 @@ def vector_file(source: QgsProcessingFeatureSource, scratch: Path) -> Path:
     # The program mends or accounts for bad geometries, where QGIS would drop them or stop.
     unchecked = QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks
     features = source.getFeatures(QgsFeatureRequest(), unchecked)
-    if writer.hasError() or not all(map(writer.addFeature, features)):
+    is_open = writer.hasError() == QgsVectorFileWriter.WriterError.NoError
+    if not is_open or not all(map(writer.addFeature, features)):
         raise QgsProcessingException(
             f"{source.sourceName()} cannot be handed to sdm-maxent: {writer.errorMessage()}"
         )

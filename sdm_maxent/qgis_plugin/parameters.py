@@ -19,8 +19,8 @@ POLYGONS = [core.QgsProcessing.SourceType.TypeVectorPolygon]
 def define(setting: dict[str, Any]) -> core.QgsProcessingParameterDefinition:
     kind, default = setting["kind"], setting["default"]
     named = setting["name"], setting["label"]
-    if kind == "switch":
-        parameter = core.QgsProcessingParameterBoolean(*named, default)
+    if kind in ("switch", "word"):
+        parameter = core.QgsProcessingParameterBoolean(*named, bool(default))
     elif kind == "choice":
         parameter = core.QgsProcessingParameterEnum(
             *named, setting["choices"], defaultValue=default, usesStaticStrings=True
@@ -30,9 +30,12 @@ def define(setting: dict[str, Any]) -> core.QgsProcessingParameterDefinition:
         precision = number.Type.Integer if kind == "integer" else number.Type.Double
         parameter = number(*named, precision, default, default is None, **setting["limits"])
     elif kind == "column":
-        parameter = core.QgsProcessingParameterField(*named, None, "occurrences", optional=True)
+        parameter = core.QgsProcessingParameterField(*named, None, setting["table"], optional=True)
     elif kind == "crs":
         parameter = core.QgsProcessingParameterCrs(*named, optional=True)
+    elif kind == "folder":
+        folder = core.QgsProcessingParameterFile.Behavior.Folder
+        parameter = core.QgsProcessingParameterFile(*named, folder, optional=True)
     elif kind == "raster":
         parameter = core.QgsProcessingParameterRasterLayer(*named, optional=True)
     elif kind in ("records", "polygons"):
@@ -40,10 +43,15 @@ def define(setting: dict[str, Any]) -> core.QgsProcessingParameterDefinition:
         parameter = core.QgsProcessingParameterFeatureSource(*named, types, optional=True)
     else:
         parameter = core.QgsProcessingParameterString(*named, default, optional=not default)
-    parameter.setHelp(f"On the command line: {setting['option']}")
+    parameter.setHelp(f"On the command line: {setting['option']} {setting.get('word', '')}")
     if not setting["is_common"]:
-        parameter.setFlags(parameter.flags() | parameter.Flag.FlagAdvanced)
+        advanced = core.QgsProcessingParameterDefinition.Flag.FlagAdvanced
+        parameter.setFlags(parameter.flags() | advanced)
     return parameter
+
+
+def several(text: str) -> list[str]:
+    return [part.strip() for part in text.split(";") if part.strip()]
 
 
 @dataclass
@@ -74,7 +82,7 @@ class Values:
             if setting["kind"] == "switch":
                 options.append(option if value else f"--no-{option[2:]}")
             elif setting["kind"] == "names":
-                options += [f"{option}={name.strip()}" for name in value.split(";") if name.strip()]
+                options += [f"{option}={name}" for name in several(value)]
             else:
                 options.append(f"{option}={value}")
         return options
@@ -96,7 +104,7 @@ class Values:
 
     @cached_property
     def _layers(self) -> list[core.QgsRasterLayer]:
-        layers, given = self.get("LayerList", "layers"), self.parameters["layers"]
+        layers, given = self.get("LayerList", "layers"), self.parameters.get("layers")
         # QGIS passes over what it cannot open, and the model would lack that layer.
         is_short = isinstance(given, list) and len(layers) < len(given)
         if is_short or not all(layer.isValid() for layer in layers):
@@ -121,6 +129,10 @@ class Values:
             return None
         if kind == "crs":
             return files.wkt(self.get("Crs", name))
+        if kind == "word":
+            return setting["word"] if self.get("Boolean", name) else None
+        if kind == "folder":
+            return Path(self.get("File", name)).absolute()
         if kind == "raster":
             return self._raster(self.get("RasterLayer", name))
         if kind in ("records", "polygons"):

@@ -24,9 +24,9 @@ SECONDS_TO_TIDY_UP = 10
 
 _WHERE = "Settings > Options > Processing > Providers > SDM Maxent"
 _NOT_FOUND = (
-    "The sdm-maxent program was not found. Install it outside QGIS, with Python 3.11 or later: in "
-    "a terminal, run 'python -m pip install .' in a clone of the project, or 'python -m pip "
-    f"install' followed by the path of its wheel (.whl). Then give the program's path in {_WHERE}."
+    "The sdm-maxent program was not found. Install it outside QGIS: in a terminal, run 'uv tool "
+    "install .' or 'pipx install .' in the project's folder. Then give the program's path in "
+    f"{_WHERE}."
 )
 # These would make the program load QGIS's libraries and data in place of its own.
 _QGIS_VARIABLES = ("PYTHON", "GDAL", "OGR_", "CPL_", "GEOTIFF_", "PROJ_", "QGIS", "QT_", "DYLD_")

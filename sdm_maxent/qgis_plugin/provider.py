@@ -3,7 +3,7 @@
 from processing.core.ProcessingConfig import ProcessingConfig, Setting
 from qgis.core import QgsApplication, QgsProcessingProvider
 
-from .algorithms import Compare, Fit, Inspect, Predict
+from .algorithms import Compare, Fit, Inspect, Predict, Run
 from .program import SETTING
 
 
@@ -27,7 +27,7 @@ class Provider(QgsProcessingProvider):
         ProcessingConfig.removeSetting(SETTING)
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (Inspect, Fit, Predict, Compare):
+        for algorithm in (Inspect, Fit, Predict, Compare, Run):
             self.addAlgorithm(algorithm())
 
 

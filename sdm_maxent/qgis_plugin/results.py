@@ -22,7 +22,7 @@ def load_on_completion(folder: Path, context: core.QgsProcessingContext, is_show
     """Have Processing load a result's layers, styled and arranged as in its own project."""
     project = ElementTree.parse(folder / "project.qgs")
     definitions = {each.findtext("id"): each for each in project.iter("maplayer")}
-    nodes = list(project.iter("layer-tree-layer"))
+    nodes = project.findall("layer-tree-group/layer-tree-group/layer-tree-layer")  # no members
     placer = {"folder": str(folder), "title": project.findtext("title"), "is_shown": is_shown}
     layers = [_layer(definitions[node.get("id")], folder) for node in nodes]
     for rank, layer in enumerate(layers):
@@ -111,7 +111,7 @@ class _OpenResults(QObject):
             if layer.providerType() not in ("gdal", "ogr") or layer.isEditable():
                 continue
             home = source_path(layer).resolve().parent
-            if self.folder in (home, home.parent) and (home / "summary.json").exists():
+            if home.is_relative_to(self.folder) and (home / ".sdm-maxent.json").exists():
                 self.sources[key] = layer.source()
                 self._point(layer, "")
 

@@ -18,6 +18,9 @@ import rioxarray
 import shapely
 
 from sdm_maxent.cli import main
+from sdm_maxent.cli.options import parse
+from sdm_maxent.study.commands.plugin import COMMANDS
+from sdm_maxent.study.settings import Settings
 
 QUICK = {"species": "Cloud frog", "map_only": True, "background": 500, "features": "lq"}
 QUICK_OPTIONS = ["--species=Cloud frog", "--map-only", "--background=500", "--features=lq"]
@@ -98,6 +101,119 @@ def test_the_zip_suits_python_3_9_and_is_not_replaced_unasked(cli, tmp_path):
     assert imported - sys.stdlib_module_names == {"osgeo", "processing", "qgis"}
     assert cli("qgis-plugin", "--out", tmp_path).status == 2
     assert cli("qgis-plugin", "--out", tmp_path, "--overwrite").status == 0
+
+
+def test_the_plugin_names_enums_as_qt_6_requires(plugin):
+    """PyQt6 has no `Qt.DirectConnection`, only `Qt.ConnectionType.DirectConnection`."""
+    unscoped, scoped, metadata = plugin(
+        """
+        import ast, enum
+        from pathlib import Path
+
+        names = {"Qt": __import__("qgis.PyQt.QtCore").PyQt.QtCore.Qt, "core": core} | vars(core)
+        found = [[], []]
+        for path in Path(sys.modules["sdm_maxent_qgis"].__file__).parent.glob("*.py"):
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                text = ast.unparse(node)
+                if isinstance(node, ast.Attribute) and text.startswith(("Q", "core.")):
+                    try:
+                        value, owner = eval(text, names), eval(ast.unparse(node.value), names)
+                    except NameError:
+                        continue
+                    if isinstance(value, (int, enum.Enum)):
+                        found[isinstance(value, owner)].append(text)
+        return *found, utils.pluginMetadata("sdm_maxent_qgis", "supportsQt6")
+        """
+    )
+    assert scoped and not unscoped and metadata == "True"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_setting_has_a_field_and_few_are_in_view(plugin, command):
+    is_advanced = plugin(
+        """
+        algorithm = application.processingRegistry().algorithmById(f"sdm_maxent:{command}")
+        advanced = core.QgsProcessingParameterDefinition.Flag.FlagAdvanced
+        fields = algorithm.parameterDefinitions()
+        return {field.name(): bool(field.flags() & advanced) for field in fields}
+        """,
+        command=command,
+    )
+    assert {setting.name for setting in Settings.of(command)} <= set(is_advanced)
+    assert [*is_advanced.values()].count(False) <= 10
+
+
+@pytest.fixture
+def handed_over(plugin, stand_in, tmp_path):
+    """What the program would make of the command line that an algorithm builds."""
+    stand_in("import json, sys\nsys.exit('Error: ' + json.dumps(sys.argv[1:]))")
+
+    def call(command, **parameters):
+        return parse(json.loads(run(plugin, command, **parameters, out=tmp_path)["error"]))
+
+    return call
+
+
+def test_words_lists_and_zones_reach_the_program(handed_over, inputs, demo):
+    _, settings = handed_over(
+        "fit",
+        **inputs,
+        own_target_group=True,
+        no_presence_column=True,
+        zones=demo / "regions.geojson",
+        zone_column="name",
+        only="basis=seen; note=a, b",
+        nodata="-9999;rainfall=none",
+        years="1990-2020",
+        tune=True,
+        tune_features="l,lq",
+        regularization=1,
+        averaging=False,
+    )
+    assert settings == Settings(
+        target_group="records",
+        presence_column="none",
+        zones=str(demo / "regions.geojson"),
+        zone_column="name",
+        only=["basis=seen", "note=a, b"],
+        nodata=["-9999", "rainfall=none"],
+        years="1990-2020",
+        tune=True,
+        tune_features=["l", "lq"],
+        regularization=1,
+        averaging=False,
+    )
+    assert handed_over("fit", **inputs, own_target_group=False)[1] == Settings()
+
+
+def test_a_pattern_and_a_present_folder_reach_the_program(handed_over, by_command, demo):
+    options, settings = handed_over(
+        "predict",
+        model=by_command / "model.sdm",
+        pattern=f"{demo}/{{gcm}}/rainfall.tif; {demo}/{{gcm}}/slope.tif",
+        present_folder=demo / "layers",
+        dispersal=0,
+    )
+    assert options.layers == [demo / "{gcm}/rainfall.tif", demo / "{gcm}/slope.tif"]
+    assert settings == Settings(present=str(demo / "layers"), dispersal=0)
+
+
+def test_a_study_loads_its_richness_and_runs_again(plugin, inputs, tmp_path):
+    (tmp_path / "study.toml").write_text(
+        f"records = '{inputs['occurrences']}'\nlayers = '{inputs['layers'][2]}'\n"
+        "species = 'Cloud frog'\nbackground = 300\nmap_only = true"
+    )
+    result, first, second = plugin(
+        """
+        result, first = run("run", load=True, study=study, out=out), legend()
+        run_in_background("run", study=study, out=out)
+        return result, first, legend()
+        """,
+        study=tmp_path / "study.toml",
+        out=tmp_path / "out",
+    )
+    assert Path(result["report"]).is_file() and Path(result["project"]).is_file()
+    assert first == second == [["current*", ["richness*"]]]
 
 
 def test_fit_gives_the_map_of_the_command_line(plugin, inputs, by_command):
@@ -355,4 +471,4 @@ def test_a_missing_program_comes_with_a_way_to_install_it(plugin, inputs, tmp_pa
         """,
         parameters=inputs | {"out": tmp_path},
     )
-    assert "not found" in result["error"] and "python -m pip install ." in result["error"]
+    assert "not found" in result["error"] and "pipx install ." in result["error"]
