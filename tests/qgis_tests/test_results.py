@@ -1,5 +1,9 @@
 """What the commands really write, opened in QGIS after it has been moved."""
 
+import shutil
+from pathlib import Path
+from typing import get_args
+
 import numpy as np
 import pytest
 import rasterio
@@ -7,8 +11,10 @@ from matplotlib import colormaps
 from matplotlib.colors import to_rgb
 
 from sdm_maxent.cli import main
+from sdm_maxent.maps.geotiff import Kind
 
 QUICK = ["--species=Acid orchid", "--background=300", "--features=lq", "--fold-count=2"]
+OF_A_SET = ["change", "caveats of the change", "agreement", "spread", "limiting layer", "members"]
 STUDY = """
 records = '{demo}/records.csv'
 layers = ['{demo}/layers/soil_ph.tif', '{demo}/layers/temperature.tif']
@@ -27,10 +33,14 @@ def results(qgis, demo, tmp_path_factory):
     out, inputs = home / "first", [demo / "records.csv", *layers]
     fit = out / "fit" / "Acid_orchid"
     (home / "study.toml").write_text(STUDY.format(demo=demo), encoding="utf-8")
+    for member in ("layers", "future"):
+        (home / member).mkdir()
+        shutil.copy(demo / member / "temperature.tif", home / member)
+    members = [layers[0], home / "{member}" / "temperature.tif"]
     for name, *arguments in (
         ["inspect", *inputs],
-        ["fit", *inputs, *QUICK, "--bootstrap=2"],
-        ["predict", fit / "model.sdm", demo / "future", "--present", fit / "suitability.tif"],
+        ["fit", *inputs, *QUICK, "--bootstrap=2", "--zones", demo / "regions.geojson"],
+        ["predict", fit / "model.sdm", *members, "--present", fit / "suitability.tif"],
         ["compare", *inputs, *QUICK],
         ["run", home / "study.toml", "--workers=1"],
     ):
@@ -61,11 +71,12 @@ def test_every_raster_opens_styled(qgis, results):
             points=some_cells(path)[0],
         )
         assert renderer in ("singlebandpseudocolor", "paletted"), path
-        assert low and high and low != high and empty is None, path
-    assert len(kinds) == 8
+        if path.stem != "caution":  # which is clear where there is none
+            assert low and high and low != high and empty is None, path
+    assert kinds >= set(get_args(Kind))
 
 
-def test_every_file_of_records_opens_styled(qgis, results):
+def test_every_vector_file_opens_styled(qgis, results):
     paths = sorted(results.rglob("*.gpkg"))
     renderers = qgis(
         """
@@ -74,14 +85,24 @@ def test_every_file_of_records_opens_styled(qgis, results):
         """,
         paths=paths,
     )
-    assert paths and renderers == dict.fromkeys(map(str, paths), "categorizedSymbol")
+    assert {(Path(path).stem, renderer) for path, renderer in renderers.items()} == {
+        ("records", "categorizedSymbol"),
+        ("other-records", "categorizedSymbol"),
+        ("habitat", "singleSymbol"),
+        ("zones", "graduatedSymbol"),
+    }
 
 
 @pytest.mark.parametrize(
     ("folder", "on", "off", "highest"),
     [
-        ("fit/Acid_orchid", ["records", "suitability"], ["binary", "uncertainty"], 1),
-        ("predict", ["suitability"], ["change", "novelty", "limiting layer"], 1),
+        (
+            "fit/Acid_orchid",
+            ["records", "caution", "suitability"],
+            ["binary", "habitat", "zones"],
+            1,
+        ),
+        ("predict", ["caution", "suitability"], OF_A_SET, 1),
         ("compare", ["records", "aware"], ["listwise", "listwise-minus-aware"], 1),
         ("run", ["richness"], ["Acid orchid", "Dry lark"], 2),
     ],

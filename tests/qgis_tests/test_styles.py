@@ -1,7 +1,9 @@
 """Styles and projects, judged by what QGIS draws."""
 
+import json
 import math
 import shutil
+from dataclasses import replace
 
 import geopandas as gpd
 import numpy as np
@@ -13,6 +15,7 @@ from rasterio import Affine
 from rasterio.crs import CRS
 from rasterio.windows import Window
 
+from sdm_maxent.maps.geopackage import write_layer
 from sdm_maxent.maps.geotiff import CogWriter, RasterFormat
 from sdm_maxent.rasters.grid import Grid
 from sdm_maxent.records.fates import Fate
@@ -23,6 +26,7 @@ from sdm_maxent.report.qgis.projects import MAX_PROJECT_LAYERS, add_qgis_files, 
 GREY, NAN = drawing.PALE, math.nan
 SUITABILITY = RasterFormat("suitability", ("suitability",))
 COVERAGE = RasterFormat("coverage", ("layers",), "uint8", 0, tags={"layer_count": "3"})
+CAUTION = RasterFormat("caution", ("caution",), "uint8", 255)
 
 
 def write_row(path, form, *bands, crs="EPSG:32629"):
@@ -66,6 +70,13 @@ def assert_alike(drawn, expected):
             [-900, -0.01, 0, 100],
             ramp(drawing.DIVERGING, 0.05, 0.25, 0.6, 0.95),
         ),
+        (RasterFormat("agreement", ("a",)), [0, 0.4, 1], ramp("cividis", 0, 0.4, 1)),
+        (
+            RasterFormat("difference", ("richness",), "int16", -32768, tags={"maximum": "5"}),
+            [-5, 0, 2],
+            ramp(drawing.DIVERGING, 0, 0.5, 0.7),
+        ),
+        (CAUTION, [0, 1, 2], [None, drawing.ORANGE, "#521a00"]),
         (
             RasterFormat("richness", ("r",), tags={"maximum": "4"}),
             [0, 1, 4],
@@ -144,6 +155,57 @@ def test_a_moved_project_has_its_crs_overlay_and_names(qgis, tmp_path, crs):
     assert seen["overlaid"][::2] == ["#fde725", None] and seen["overlaid"][1] != "#fde725"
     assert seen["limiting"] == [GREY, drawing.ORANGE, None]
     assert seen["labels"] == ["nothing novel", "rain", name]
+
+
+def test_overlays_draw_only_where_they_apply(qgis, tmp_path):
+    caveats = {"caveats": json.dumps({0: "none", 1: "novel", 2: "out of reach", 3: "unknown"})}
+    change = RasterFormat("change", ("change", "caveat"), "uint8", 255, tags=caveats)
+    write_row(tmp_path / "suitability.tif", SUITABILITY, [1, 1, 1, 1])
+    write_row(tmp_path / "caution.tif", CAUTION, [0, 0, 0, 2])
+    write_row(tmp_path / "change.tif", change, [2, 1, 3, 255], [0, 1, 2, 3])
+    coverage = replace(COVERAGE, bands=("observed", "estimated"))
+    write_row(tmp_path / "coverage.tif", coverage, [3, 2, 1, 1], [0, 0, 1, 2])
+    zones = gpd.GeoDataFrame(
+        {"suitable_share": [0, 0.5, 1 + 1e-12]}, geometry=shapely.box(range(3), 9, range(1, 4), 10)
+    )
+    write_layer(zones.set_crs(32629).to_crs(4326), tmp_path / "zones.gpkg", "Polygon")
+    patch = gpd.GeoDataFrame(geometry=[shapely.box(0.5, 9, 2.5, 10)], crs=32629)
+    write_layer(patch, tmp_path / "habitat.gpkg", "Polygon")
+    add_qgis_files(tmp_path, "Title")
+    ((_, legend),), drawn = qgis(
+        """
+        project.read(path)
+        layers = project.mapLayers().values()
+        return legend(), {one.name(): colours([one], points, 0.2, project.crs()) for one in layers}
+        """,
+        path=tmp_path / "project.qgs",
+        points=centres(4),
+    )
+    assert [name for name in legend if "*" in name] == ["caution*", "suitability*"]
+    assert legend[-2:] == ["change", "suitability*"]
+    assert_alike(drawn["caveats of the change"], [None, "#cc79a7", "#000000", "#8c8c8c"])
+    assert_alike(drawn["cells with estimated layers"], [None, None, "#6baed6", "#3182bd"])
+    assert_alike(drawn["zones"], ["#eff3ff", "#6baed6", "#08519c", None])
+    assert_alike(drawn["habitat"], [drawing.RED, None, drawing.RED, None])
+
+
+def test_members_cover_their_consensus_one_at_a_time(qgis, tmp_path):
+    for folder, value in (("", 0.5), ("members/dry", 0), ("members/wet", 1)):
+        write_row(tmp_path / folder / "suitability.tif", SUITABILITY, [value])
+    add_qgis_files(tmp_path, "Title")
+    drawn = qgis(
+        """
+        project.read(f"{folder}/project.qgs")
+        drawn = colours(shown(), points, 0.2)
+        for name in ("members", "wet"):
+            project.layerTreeRoot().findGroup(name).setItemVisibilityChecked(True)
+            drawn += colours(shown(), points, 0.2)
+        return drawn
+        """,
+        folder=tmp_path,
+        points=centres(1),
+    )
+    assert_alike(drawn, ramp(drawing.SUITABILITY, 0.5, 0, 1))
 
 
 def test_a_project_of_hundreds_of_species_opens(qgis, tmp_path):

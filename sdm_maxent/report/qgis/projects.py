@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, indent
 
 from rasterio.crs import CRS
 
-from sdm_maxent.report.qgis.layers import MAPS, Layer, layers_of, legend_of, result_files
+from sdm_maxent.report.qgis.layers import MAPS, SHOWN, Layer, layers_in, legend_of
 from sdm_maxent.report.qgis.styles import add
 
 PROJECT = "project.qgs"
@@ -18,19 +19,32 @@ MAX_PROJECT_LAYERS = 200
 
 def add_qgis_files(folder: Path, title: str) -> None:
     """Write a style beside each raster and vector file of a result, and a project of them all."""
-    for path in result_files(folder):
-        write_styles(path)
+    layers = layers_in(folder)
+    _save_styles(layers)
+    members = [
+        replace(layer, name=member.name)
+        for member in sorted(folder.glob("members/*/"))
+        for layer in layers_in(member)
+    ]
     project = _Project(folder / PROJECT, title)
-    project.add_layers(_group(project.legend, title, is_on=True), legend_of(folder))
+    if members:  # above the result, which ticking the group then covers
+        group = _one_at_a_time(_group(project.legend, "members", is_on=False))
+        for member in members[: MAX_PROJECT_LAYERS - len(layers)]:
+            project.add_layers(_group(group, member.name, is_on=not len(group)), [member])
+    project.add_layers(_group(project.legend, title, is_on=True), legend_of(layers))
     if project.maps:
         project.save()
 
 
 def write_styles(path: Path) -> None:
-    for layer in layers_of(path):
+    _save_styles(layers_in(path))
+
+
+def _save_styles(layers: Sequence[Layer]) -> None:
+    for layer in layers:
         document = Element("qgis", version=QGIS_VERSION, styleCategories="Symbology")
         document.append(layer.style)
-        _save(document, path.with_name(path.stem + layer.style_suffix))
+        _save(document, layer.path.with_name(layer.path.stem + layer.style_suffix))
 
 
 def write_project(
@@ -44,7 +58,7 @@ def write_project(
     listed = {name: results for name, results in groups.items() if results}
     share = max(1, MAX_PROJECT_LAYERS // max(1, len(listed)))
     legends = {
-        name: {result: legend_of(result) for result in listed[name][:share]}
+        name: {result: legend_of(layers_in(result)) for result in listed[name][:share]}
         for name in list(listed)[:MAX_PROJECT_LAYERS]
     }
     sizes = [len(layers) for results in legends.values() for layers in results.values()]
@@ -52,13 +66,10 @@ def write_project(
 
     project = _Project(path, title, home)
     for name, results in legends.items():
-        group = _group(project.legend, name, is_on=not len(project.legend))
-        # One map would hide the next, so ticking a result unticks the others in its group.
-        group.attrib |= {"mutually-exclusive": "1", "mutually-exclusive-child": "0"}
+        group = _one_at_a_time(_group(project.legend, name, is_on=not len(project.legend)))
         for result, layers in results.items():
-            species = next((layer.species for layer in layers if layer.species), result.stem)
             shown = _main_map(layers) if is_cut else layers
-            project.add_layers(_group(group, species, is_on=not len(group)), shown)
+            project.add_layers(_group(group, _name(result, layers), is_on=not len(group)), shown)
     if is_cut:
         _group(project.legend, "Not every map is listed: each folder has its own project", False)
     project.save()
@@ -74,13 +85,13 @@ class _Project:
         self.maps: list[Layer] = []
 
     def add_layers(self, group: Element, layers: Sequence[Layer]) -> None:
-        """The records and the main map are ticked, so that one tick on the group shows them."""
+        """The main map and its usual overlays are ticked, so one tick on the group shows them."""
         main = _main_map(layers)
         self.maps += main
         for layer in layers:
             key = f"sdm_maxent_layer_{len(self.definitions)}"
             _define(self.definitions, layer, key, self.home)
-            is_on = layer.kind == "records" or layer in main
+            is_on = layer.kind in SHOWN or layer in main
             add(group, "layer-tree-layer", id=key, name=layer.name, **_state(is_on))
 
     def save(self) -> None:
@@ -93,6 +104,11 @@ class _Project:
         _save(self.document, self.path)
 
 
+def _name(result: Path, layers: Sequence[Layer]) -> str:
+    names = ("richness" if layer.kind == "richness" else layer.species for layer in layers)
+    return next(filter(None, names), result.stem)
+
+
 def _main_map(layers: Sequence[Layer]) -> list[Layer]:
     return [layer for layer in layers[-1:] if layer.kind in MAPS]
 
@@ -101,15 +117,21 @@ def _group(parent: Element, name: str, is_on: bool) -> Element:
     return add(parent, "layer-tree-group", name=name, **_state(is_on))
 
 
+def _one_at_a_time(group: Element) -> Element:
+    """One map would hide the next, so ticking a result unticks the others in its group."""
+    group.attrib |= {"mutually-exclusive": "1", "mutually-exclusive-child": "0"}
+    return group
+
+
 def _state(is_on: bool) -> dict[str, object]:
     return {"checked": "Qt::Checked" if is_on else "Qt::Unchecked", "expanded": int(is_on)}
 
 
 def _define(definitions: Element, layer: Layer, key: str, home: Path) -> None:
     source = "./" + Path(os.path.relpath(layer.path, home)).as_posix()
-    if layer.kind == "records":
-        definition = add(definitions, "maplayer", type="vector", geometry="Point")
-        add(definition, "datasource", f"{source}|layername=records")
+    if layer.geometry:
+        definition = add(definitions, "maplayer", type="vector", geometry=layer.geometry)
+        add(definition, "datasource", f"{source}|layername={layer.kind}")
         add(definition, "provider", "ogr", encoding="UTF-8")
     else:
         definition = add(definitions, "maplayer", type="raster")

@@ -19,6 +19,8 @@ RED_TO_BLUE = (
 )
 NOVEL, FAMILIAR = "#8a0b25 #c43b3c #e58368", "#d1e5f0 #84bcd9 #3783bb #124984"
 MAGMA = "#fcfdbf #fec287 #fb8761 #e55064 #b5367a #812581 #4f127b #1c1044 #000004"
+CIVIDIS = "#00224e #083370 #35456c #4f576c #666970 #7d7c78 #948e77 #aea371 #c8b866 #e5cf52 #fee838"
+BLUES = ("#eff3ff", "#bdd7e7", "#6baed6", "#3182bd", "#08519c")
 ORANGES = ("#fdae6b", "#f16913", "#a63603")
 DISTINCT = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
 GREY = "#dde2e7"
@@ -32,6 +34,8 @@ CHANGE: list[Entry] = [
     (2, "#0072b2", "kept"),
     (3, "#f0e442", "gained"),
 ]
+CAUTION: list[Entry] = [(1, "#e69f00", "thin evidence"), (2, "#521a00", "unsampled conditions")]
+SHOWING_THROUGH = 0.7  # the opacity of what lies over a map
 
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -50,8 +54,11 @@ def raster_style(tags: Mapping[str, str]) -> Element:
             return _ramp(_stops(VIRIDIS, 0, 1))
         case "uncertainty":
             return _ramp(_stops(MAGMA, 0, 0.25))
-        case "difference":
-            return _ramp(_stops(RED_TO_BLUE, -0.5, 0.5))
+        case "agreement":
+            return _ramp(_stops(CIVIDIS, 0, 1))
+        case "difference":  # of suitability, or of richness up to its maximum
+            most = float(tags.get("maximum", 0.5))
+            return _ramp(_stops(RED_TO_BLUE, -most, most))
         case "novelty":
             # No pale middle, so that slightly novel and barely familiar cells differ.
             return _ramp(_stops(NOVEL, -100, -1e-6) | _stops(FAMILIAR, 0, 100))
@@ -64,12 +71,29 @@ def raster_style(tags: Mapping[str, str]) -> Element:
             return _palette(BINARY)
         case "change":
             return _palette(CHANGE)
+        case "caution":
+            return _palette(CAUTION, opacity=SHOWING_THROUGH)
     raise ValueError(f"No style for a raster of kind {tags['kind']!r}")
 
 
 def gap_overlay_style(tags: Mapping[str, str]) -> Element:
     """Coverage to lay over a map, which shows through wherever no layer is missing."""
-    return _palette(_fewer_layers(int(tags["layer_count"])), opacity=0.7)
+    return _palette(_fewer_layers(int(tags["layer_count"])), opacity=SHOWING_THROUGH)
+
+
+def estimated_style(tags: Mapping[str, str]) -> Element:
+    """The second band of a coverage raster: how many layers were estimated from nearby cells."""
+    counts = range(1, int(tags["layer_count"]) + 1)
+    entries: list[Entry] = [(n, BLUES[1 + min(n, 3)], f"{n} estimated") for n in counts]
+    return _palette(entries, band=2, opacity=SHOWING_THROUGH)
+
+
+def caveat_style(tags: Mapping[str, str]) -> Element:
+    """The second band of a change raster, clear where there is no caveat."""
+    names = {int(code): name for code, name in json.loads(tags["caveats"]).items() if int(code)}
+    colours = cycle(("#cc79a7", "#000000", "#8c8c8c"))  # none of which a change map has
+    entries: list[Entry] = [*zip(names, colours, names.values(), strict=False)]
+    return _palette(entries, band=2, opacity=SHOWING_THROUGH)
 
 
 def limiting_layer_style(tags: Mapping[str, str]) -> Element:
@@ -89,16 +113,49 @@ def records_style(present: Collection[str]) -> Element:
     categories, symbols = add(renderer, "categories"), add(renderer, "symbols")
     for i, fate in enumerate(fate for fate in Fate if fate in present):
         add(categories, "category", value=fate, label=fate, symbol=i, render="true")
-        symbol = add(symbols, "symbol", name=i, type="marker", alpha=1)
-        # Used records are drawn last, or their duplicates would hide them.
-        drawing = {"class": "SimpleMarker", "pass": int(fate == Fate.USED)}
-        options = add(add(symbol, "layer", enabled=1, **drawing), "Option", type="Map")
         shape, colour = markers[fate]
         size = 1.8 if fate == Fate.USED else 2.6
         look = {"name": shape, "color": colour, "size": size, "outline_color": "#000000"}
-        for name, value in look.items():
-            add(options, "Option", name=name, value=value, type="QString")
+        # Used records are drawn last, or their duplicates would hide them.
+        _add_symbol(symbols, i, "marker", look, level=int(fate == Fate.USED))
     return renderer
+
+
+def habitat_style() -> Element:
+    """Outlines only, so that the map shows within each patch."""
+    renderer = Element("renderer-v2", type="singleSymbol")
+    look = {"style": "no", "outline_color": "#d55e00", "outline_width": 0.4}
+    _add_symbol(add(renderer, "symbols"), 0, "fill", look)
+    return renderer
+
+
+def zones_style() -> Element:
+    """The more of a zone is suitable, the deeper its blue."""
+    renderer = Element("renderer-v2", type="graduatedSymbol", attr="suitable_share")
+    ranges, symbols = add(renderer, "ranges"), add(renderer, "symbols")
+    for i, colour in enumerate(BLUES):
+        low, high = i / len(BLUES), (i + 1) / len(BLUES)
+        label = f"{low:.0%} to {high:.0%} suitable"
+        upper = high + 1e-6 * (high == 1)  # a share of sums may round to just over 1
+        add(ranges, "range", lower=low, upper=upper, label=label, symbol=i, render="true")
+        look = {"color": colour, "outline_color": "#000000"}
+        _add_symbol(symbols, i, "fill", look, opacity=SHOWING_THROUGH)
+    return renderer
+
+
+def _add_symbol(
+    symbols: Element,
+    number: int,
+    kind: str,
+    look: Mapping[str, object],
+    level: int = 0,
+    opacity: float = 1,
+) -> None:
+    symbol = add(symbols, "symbol", name=number, type=kind, alpha=opacity)
+    drawing = {"class": f"Simple{kind.capitalize()}", "pass": level}
+    options = add(add(symbol, "layer", enabled=1, **drawing), "Option", type="Map")
+    for name, value in look.items():
+        add(options, "Option", name=name, value=value, type="QString")
 
 
 def _fewer_layers(count: int) -> list[Entry]:
