@@ -7,6 +7,7 @@ warper does not promise: it fits its approximations to the window, and its avera
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,6 @@ from sdm_maxent.rasters.grid import (
     apply,
     indices,
     interpolate_mesh,
-    lerp,
     nearest_turn,
     reproject,
     same_crs,
@@ -31,6 +31,8 @@ from sdm_maxent.rasters.reading.bands import Band
 _MAX_SOURCE_CELLS = 2**22
 # Between CRSs, positions are exact at every so many cells and interpolated in between.
 _NODE_STEP = 16
+# Interpolating this many cells at a time keeps the work in the processor's cache.
+_STRIP_CELLS = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +125,10 @@ class Alignment:
             # The last row stays NaN, as do its neighbours, for positions that are off the source.
             values = np.full((box.height + 2, box.width), np.nan, band.dtype)
             self._read_blocks(band, box, values[:-2])
-            out[:] = stencil.nearest(values) if band.categorical else stencil.bilinear(values)
+            if band.categorical:
+                out[:] = stencil.nearest(values)
+            else:
+                stencil.bilinear(values, out)
 
     def _positions(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """Where the centres of a window's cells lie among the source's blocks."""
@@ -172,6 +177,13 @@ class Alignment:
         straight = (bend / 8 < TOLERANCE * np.reshape(self.block, (2, 1, 1))).all(axis=0)
         nodes = np.where(straight, nodes[:, 1:-1, 1:-1], np.nan)
         among_nodes = (rows - node_rows[1]) / _NODE_STEP, (cols - node_cols[1]) / _NODE_STEP
+        if (nodes[0] == nodes[0, :, :1]).all() and (nodes[1] == nodes[1, :1]).all():
+            # Between cylindrical projections rows stay rows, so one column and one row tell all.
+            down, across = among_nodes
+            return (
+                interpolate_mesh(nodes[0], down, across[:1]),
+                interpolate_mesh(nodes[1], down[:1], across),
+            )
         source_rows, source_cols = (interpolate_mesh(table, *among_nodes) for table in nodes)
         if not straight.all():
             i, j = np.nonzero(np.isnan(source_rows))
@@ -196,36 +208,50 @@ class _Stencil:
     def __init__(self, rows: np.ndarray, cols: np.ndarray, box: Window) -> None:
         self.width = box.width
         above, left = np.floor(rows - 0.5), np.floor(cols - 0.5)
-        self.down = (rows - 0.5 - above).astype(np.float32)
-        self.across = (cols - 0.5 - left).astype(np.float32)
-
-        def flat(row: np.ndarray, col: np.ndarray) -> np.ndarray:
-            index = (row - box.row_off) * box.width + (col - box.col_off)
-            return np.fmin(index, box.height * box.width).astype(np.intp)  # NaN: past the box
-
-        self.corner, self.own = flat(above, left), flat(np.floor(rows), np.floor(cols))
+        shares = rows - 0.5 - above, cols - 0.5 - left
+        self.down, self.across = np.broadcast_arrays(*(s.astype(np.float32) for s in shares))
+        past = box.height * box.width  # where NaN positions point
+        parts = (above - box.row_off) * box.width, left - box.col_off
+        row_part, col_part = (np.fmin(part, past).astype(np.intp) for part in parts)
+        self.corner = np.minimum(row_part + col_part, past)
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
-        return values.take(self.own)
+        return values.take(self._own_cells)
 
-    def bilinear(self, values: np.ndarray) -> np.ndarray:
+    def bilinear(self, values: np.ndarray, out: np.ndarray) -> None:
         """A gap where the position's own cell is one; beside a gap, a mean of the other cells."""
         shifted = [values.ravel()[shift:] for shift in (0, 1, self.width, self.width + 1)]
-        a, b, c, d = (cells.take(self.corner) for cells in shifted)
-        result = lerp(lerp(a, b, self.across), lerp(c, d, self.across), self.down)
-        gaps = np.flatnonzero(np.isnan(result))
-        own = values.take(self.own.take(gaps))
-        edge, own = gaps[~np.isnan(own)], own[~np.isnan(own)]
-        place = np.unravel_index(edge, result.shape)
-        down, across = (np.broadcast_to(s, result.shape)[place] for s in (self.down, self.across))
+        step = max(1, _STRIP_CELLS // out.shape[1])
+        for top in range(0, len(out), step):
+            rows = slice(top, top + step)
+            a, b, c, d = (cells.take(self.corner[rows]) for cells in shifted)
+            upper, lower = _blend(a, b, self.across[rows]), _blend(c, d, self.across[rows])
+            out[rows] = _blend(upper, lower, self.down[rows])
+        gaps = np.flatnonzero(np.isnan(out))
+        if not len(gaps):
+            return
+        own = values.take(self._own_cells.take(gaps))
+        edge, own = np.unravel_index(gaps[~np.isnan(own)], out.shape), own[~np.isnan(own)]
+        down, across = self.down[edge], self.across[edge]
         weights = [v * h for v in (1 - down, down) for h in (1 - across, across)]
         total = weight_sum = 0
-        for corner, weight in zip((a, b, c, d), weights, strict=True):
-            difference = corner.take(edge) - own
+        for cells, weight in zip(shifted, weights, strict=True):
+            difference = cells.take(self.corner[edge]) - own
             total += np.nan_to_num(difference) * weight
             weight_sum += ~np.isnan(difference) * weight
-        result.put(edge, own + total / weight_sum)
-        return result
+        out[edge] = own + total / weight_sum
+
+    @cached_property
+    def _own_cells(self) -> np.ndarray:
+        return self.corner + (self.down >= 0.5) * self.width + (self.across >= 0.5)
+
+
+def _blend(start: np.ndarray, end: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """`lerp`, in the memory of `end`."""
+    end -= start
+    end *= share
+    end += start
+    return end
 
 
 def _merge(blocks: np.ndarray, categorical: bool) -> np.ndarray:
