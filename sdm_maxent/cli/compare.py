@@ -6,7 +6,6 @@ from typing import Any
 from sdm_maxent.cli.messages import fate_lines
 from sdm_maxent.cli.sections import paragraph, section_lines
 from sdm_maxent.cli.terminal import say, showing_progress
-from sdm_maxent.models.gaps import DEFAULT
 from sdm_maxent.report.words.method_advice import scoreboard
 from sdm_maxent.study.commands.compare import compare
 from sdm_maxent.study.data.on_rasters import Rasters
@@ -35,6 +34,6 @@ def _lines(summary: ComparisonSummary) -> list[str]:
     lines += [f"  {line}" for line in fate_lines(records)]
     for note in (*summary["notes"], *summary["not_fitted"].values()):
         lines += paragraph(note)
-    how = "" if verdict["use"] == DEFAULT else f" Give 'fit' the option --missing {verdict['use']}"
+    how = verdict["options"] and f" Give 'fit' the option {verdict['options']}"
     lines += ["", f"  {verdict['headline']}{how}"]
     return lines + [line for reason in verdict["reasons"] for line in paragraph(reason, "  - ")]

@@ -12,11 +12,13 @@ from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.rasters.tiles import Tile
 
 NOTABLE = 0.1  # a difference of suitability
+GROUPS = "complete", "gappy", "habitat", "gappy_habitat"
 
 
 @dataclass(frozen=True)
 class _DifferenceMap(Map):
     base: Scorer
+    threshold: float  # habitat is what either map puts at or above this
     meaning: str
 
     @property
@@ -32,7 +34,8 @@ class _DifferenceMap(Map):
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
         gappy, size = tile.coverage < len(tile.layers.names), np.abs(values)
         totals: Totals = {}
-        for group, members in (("complete", ~gappy), ("gappy", gappy)):
+        habitat = tile.suitability(self.base) + np.maximum(values, 0) >= self.threshold
+        for group, members in zip(GROUPS, (~gappy, gappy, habitat, gappy & habitat), strict=True):
             known = size[members & (size == size)]
             totals[f"{group}_cells"] = len(known)
             totals[f"{group}_sum"] = float(known.sum(dtype=float))
@@ -57,12 +60,12 @@ class ShiftDifference(_DifferenceMap):
 
 
 def difference_sizes(totals: Totals) -> dict[str, dict[str, float]]:
-    """For complete and for gappy cells: the mean size of a difference, and the notable share."""
+    """For each group of cells: the mean size of a difference, and the notable share."""
     return {
         group: {
             "mean": totals[f"{group}_sum"] / cells,
             "share_notable": totals[f"{group}_notable"] / cells,
         }
-        for group in ("complete", "gappy")
+        for group in GROUPS
         if (cells := totals[f"{group}_cells"])
     }

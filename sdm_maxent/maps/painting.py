@@ -7,11 +7,13 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import rasterio
 
 from sdm_maxent.maps.geotiff import CogWriter, RasterFormat
+from sdm_maxent.models.neighbours import Fill
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.progress import track
 from sdm_maxent.rasters.layers import Layers
@@ -66,10 +68,14 @@ class SuitabilityMap(Map):
 
 @dataclass(frozen=True)
 class CoverageMap(Map):
-    """How many layers each cell has measured, and how many more the model estimates."""
+    """How many layers each cell has measured, and how many more are estimated."""
 
     layer_count: int
-    model: Scorer | None = None
+    fill: Fill = 0
+
+    @classmethod
+    def of(cls, path: Path, model: Scorer) -> Self:
+        return cls(path, len(model.layers_), fill_of(model))
 
     @property
     def format(self) -> RasterFormat:
@@ -79,10 +85,10 @@ class CoverageMap(Map):
 
     def values(self, tile: Tile) -> np.ndarray:
         counts = np.array([tile.coverage, np.zeros_like(tile.coverage)])
-        if self.model and fill_of(self.model) and tile.has_gaps:
-            measured = dict(zip(tile.layers.names, tile.values, strict=True))
-            for name, row in zip(self.model.layers_, tile.values_for(self.model), strict=True):
-                counts[1] += np.isnan(measured[name]) & (row == row)
+        if self.fill and tile.has_gaps:
+            for row in tile.with_estimates(self.fill, tile.layers.names):
+                counts[1] += row == row
+            counts[1] -= tile.coverage
         return counts
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:

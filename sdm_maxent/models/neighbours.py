@@ -17,10 +17,12 @@ class Neighbours:
     # Within the reach, or else next to a measured cell, as a share of that of leaving it missing.
     tested_error: dict[str, float]
     limits: dict[str, list[float]]  # the lowest and highest value; a class layer has none
-    guides: dict[str, list[str]]  # the layers whose ups and downs it follows
+    guides: dict[str, list[str]]  # the layers whose ups and downs its values or classes follow
     trust: dict[str, float]  # the share of the guides' correction that is applied
     # Mean products of the steps from cell to cell in the guides and, last, in the layer itself.
     moments: dict[str, list[list[float]]]
+    # For a class layer: how unlike a neighbour a unit of difference in each guide makes it.
+    contrasts: dict[str, list[float]]
 
     radius: int = FARTHEST  # of the search for measured cells
     stiffness: float = 0.2  # how firmly a neighbourhood's plane is held level
@@ -28,6 +30,7 @@ class Neighbours:
     next_block: float = 0.25  # the weight in it of the square next door
     prior_steps: float = 50.0  # the weight in it of `moments`, in steps
     ridge: float = 0.01
+    least_contrast: float = 0.3  # so that a neighbour just like the cell does not vote alone
     most_lacking: float = 0.3  # the weight of neighbours without a guide that puts it out of use
 
     def __post_init__(self) -> None:

@@ -12,7 +12,7 @@ from sdm_maxent.models.neighbours import Fill, Neighbours
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.progress import track
 from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.rasters.neighbours.estimates import with_estimates
+from sdm_maxent.rasters.neighbours.estimates import estimate_in_window
 from sdm_maxent.rasters.neighbours.inverse_distance import fill_from_neighbours
 from sdm_maxent.threads import in_order
 
@@ -62,14 +62,14 @@ class Tile:
         return self._inside(np.broadcast_to(areas, self.shape).ravel())
 
     def values_for(self, model: Scorer) -> np.ndarray:
-        """The values as this model takes them: its layers, with its estimates in their gaps.
+        """The values as this model takes them: its layers, with its estimates in their gaps."""
+        return self.with_estimates(fill_of(model), model.layers_)
 
-        Models that estimate alike get the same array, so do not write to it.
-        """
-        key = fill_of(model), model.layers_
-        if key not in self._filled:
-            self._filled[key] = self.filled(*key)
-        return self._filled[key]
+    def with_estimates(self, fill: Fill, names: tuple[str, ...]) -> np.ndarray:
+        """All the maps and species that ask alike get the same array, so do not write to it."""
+        if (fill, names) not in self._filled:
+            self._filled[fill, names] = self.filled(fill, names)
+        return self._filled[fill, names]
 
     def filled(
         self, fill: Fill, names: tuple[str, ...], cells: np.ndarray | slice = slice(None)
@@ -81,7 +81,7 @@ class Tile:
         if not fill or not self.has_gaps:
             return values
         if isinstance(fill, Neighbours):
-            return with_estimates(layers, self.window, positions, values, names, fill)
+            return estimate_in_window(layers, self.window, positions, values, names, fill)
         block = fill_from_neighbours(layers, self.window, fill)
         return block.reshape(len(block), -1)[rows].take(positions, axis=1)
 

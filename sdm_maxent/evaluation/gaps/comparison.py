@@ -9,6 +9,7 @@ import numpy as np
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.folds import Folds, make_folds
 from sdm_maxent.evaluation.scores import ranks
+from sdm_maxent.models.gaps import DEFAULT
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.sample import Sample
 from sdm_maxent.progress import track
@@ -18,6 +19,7 @@ from sdm_maxent.threads import in_order
 RISK = 0.025
 NEGLIGIBLE = 0.01  # a smaller difference of AUC, or of recovery error, decides nothing
 CLUSTERS = 12  # spatial blocks of records, each of which counts once as evidence
+MEASURED_ONLY = f"{DEFAULT}-no-neighbours"  # the one row that is no gap method of its own
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ rewarded for copying their noise.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.gaps.comparison import Standing, log_density, refitted_density
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.sample import Sample
@@ -20,7 +20,18 @@ from sdm_maxent.threads import in_order
 TURNS = 3
 FEWEST_CELLS, MOST_CELLS = 100, 3000
 
-Cut = tuple[np.ndarray, np.ndarray]  # the cells' values with gaps, and then filled from neighbours
+
+class Cut(NamedTuple):
+    """The cells' values once gaps are cut into them."""
+
+    measured: np.ndarray
+    filled: np.ndarray  # by the `spatial` baseline
+    estimated: np.ndarray  # from neighbours, within their reach
+
+    def values_for(self, model: Maxent) -> np.ndarray:
+        if model.about_.neighbours:
+            return self.estimated
+        return self.filled if model.missing == "spatial" else self.measured
 
 
 @dataclass(frozen=True)
@@ -30,16 +41,6 @@ class Recovery:
     standing: Standing
     error_without_gaps: float  # what the records' own noise leaves
     share_cut: float
-
-
-def complete_points(sample: Sample, rng: np.random.Generator) -> np.ndarray:
-    """The background points on which the test is played."""
-    points = np.flatnonzero(~np.isnan(sample.values).any(axis=0) & ~sample.presence)
-    if len(points) < FEWEST_CELLS:
-        raise InputError(
-            f"It needs {FEWEST_CELLS} background cells with every layer, not {len(points)}."
-        )
-    return np.sort(rng.permutation(points)[:MOST_CELLS])
 
 
 def recover(
@@ -55,7 +56,7 @@ def recover(
     draws = [rng.choice(count, records, p=_shares(0, truth * cells.effort)) for truth in truths]
 
     def play(task: tuple[np.ndarray, np.ndarray, Cut]) -> list[float]:
-        truth, drawn, (cut, filled) = task
+        truth, drawn, cut = task
         points = np.append(np.arange(count), drawn)
         sample = replace(cells.take(points), presence=np.arange(len(points)) >= count)
 
@@ -65,9 +66,9 @@ def recover(
             return float(np.abs(found - truth).sum() / 2)
 
         return [
-            np.isnan(cut).any(axis=0).mean(),
+            np.isnan(cut.measured).any(axis=0).mean(),
             error(any_model, cells.values),
-            *(error(m, filled if m.missing == "spatial" else cut) for m in models.values()),
+            *(error(m, cut.values_for(m)) for m in models.values()),
         ]
 
     rounds = in_order(play, zip(truths, draws, cuts, strict=True))

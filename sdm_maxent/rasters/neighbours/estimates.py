@@ -15,7 +15,7 @@ from sdm_maxent.rasters.neighbours.slopes import Slopes
 CELLS_AT_ONCE = 8192  # so that the arrays stay in the processor's cache
 
 
-def with_estimates(
+def estimate_in_window(
     layers: Layers,
     window: Window,
     positions: np.ndarray,
@@ -27,10 +27,9 @@ def with_estimates(
 
     The cells around the window are read only if there is such a gap.
     """
+    reached = np.array([neighbours.reach[name] > 0 for name in names])
     gaps = np.isnan(values)
-    gaps &= ~gaps.all(axis=0)
-    rows = [row for row, name in enumerate(names) if neighbours.reach[name] and gaps[row].any()]
-    if not rows:
+    if not (gaps[reached].any(axis=0) & ~gaps.all(axis=0)).any():
         return values
     left, top, width, _ = map(int, window.flatten())
     images = dict(zip(layers.names, layers.read(window, FARTHEST), strict=True))
@@ -41,12 +40,7 @@ def with_estimates(
     )
     scene = Scene({name: images[name] for name in names}, corner, neighbours)
     cells = positions + (positions // width * 2 + width + 2 * FARTHEST + 1) * FARTHEST
-    values = values.copy()
-    for known, group in scene.alike([names[row] for row in rows]):
-        own = np.flatnonzero(gaps[names.index(group[0])])
-        for name, found in scene.estimate(cells[own], known, group).items():
-            values[names.index(name), own] = found
-    return values
+    return scene.filled(cells, values)
 
 
 class Scene:
@@ -58,7 +52,18 @@ class Scene:
         self.images, self.neighbours = images, neighbours
         self.slopes = Slopes(next(iter(images.values())).shape, corner, neighbours)
 
-    def estimate(
+    def filled(self, cells: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """All the layers' `values` at these flat positions, with the gaps in reach estimated."""
+        values, gaps, row_of = values.copy(), np.isnan(values), [*self.images].index
+        gaps &= ~gaps.all(axis=0)
+        wanted = [n for n in self.images if self.neighbours.reach[n] and gaps[row_of(n)].any()]
+        for known, group in self.alike(wanted):
+            own = np.flatnonzero(gaps[row_of(group[0])])
+            for name, found in self._estimates(cells[own], known, group).items():
+                values[row_of(name), own] = found
+        return values
+
+    def _estimates(
         self, cells: np.ndarray, known: np.ndarray, names: list[str]
     ) -> dict[str, np.ndarray]:
         """For layers that are `known` alike: their values in gaps, or NaN beyond their reach."""
@@ -87,7 +92,7 @@ class Scene:
         return ((~np.isnan(self.images[group[0]]), group) for group in groups.values())
 
     def parts(self, ring: Ring, names: list[str]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """For each layer: what the neighbours suggest, and the guides' correction to that."""
+        """For each layer: what the neighbours suggest, alone and with the guides."""
         neighbours, count = self.neighbours, len(ring.cells)
         if not count:
             return {}
@@ -96,7 +101,9 @@ class Scene:
             for name in names
         }
         plain = {name: np.empty(count, self.images[name].dtype) for name in names}
-        excess = {g: np.empty(count, self.images[g].dtype) for g in set().union(*guides.values())}
+        guided = {name: np.empty_like(plain[name]) for name in names}
+        in_use = {guide for name in names if name in neighbours.limits for guide in guides[name]}
+        excess = {guide: np.empty(count, self.images[guide].dtype) for guide in in_use}
         for start in range(0, count, CELLS_AT_ONCE):
             some = slice(start, start + CELLS_AT_ONCE)
             part = ring.take(some)
@@ -106,35 +113,46 @@ class Scene:
                 if name in neighbours.limits:  # from the first, so that a flat stays just flat
                     plain[name][some] = around[0] + total(weights * (around - around[0]))
                 else:
-                    plain[name][some] = _vote(around, part.closeness)
+                    plain[name][some] = _vote(around, part.nearness)
+                    guided[name][some] = _vote(around, self._votes(name, guides[name], part))
             for guide, above in excess.items():
                 above[some] = self._excess(self.images[guide], part, weights)
 
-        def correction(name: str) -> np.ndarray:
-            change = np.zeros_like(plain[name])
+        for name in neighbours.limits.keys() & names:
+            guided[name][:] = plain[name]
             if guides[name]:
                 above = np.array([excess[guide] for guide in guides[name]])
                 has = above == above
                 above[~has] = 0
                 images = {each: self.images[each] for each in (*guides[name], name)}
                 for term in above * self.slopes.at(ring.cells, images, has):
-                    change += term
-            return change
-
-        return {name: (plain[name], correction(name)) for name in names}
+                    guided[name] += term
+        return {name: (plain[name], guided[name]) for name in names}
 
     def joined(
-        self, name: str, ring: Ring, plain: np.ndarray, correction: np.ndarray, trust: float | None
+        self, name: str, ring: Ring, plain: np.ndarray, guided: np.ndarray, trust: float | None
     ) -> np.ndarray:
         """The estimate, kept within the layer's range, or the neighbours' where that is wider."""
-        found = plain + trust * correction if trust else plain.copy()
-        if name in self.neighbours.limits:
-            low, high = self.neighbours.limits[name]
-            beyond = np.flatnonzero((found < low) | (found > high))
-            around = self.images[name].take(ring.take(beyond).places)
-            bounds = around.min(axis=0, initial=low), around.max(axis=0, initial=high)
-            found[beyond] = found[beyond].clip(*bounds)
+        if name not in self.neighbours.limits:
+            return guided if trust else plain
+        found = plain + trust * (guided - plain) if trust else plain.copy()
+        low, high = self.neighbours.limits[name]
+        beyond = np.flatnonzero((found < low) | (found > high))
+        around = self.images[name].take(ring.take(beyond).places)
+        bounds = around.min(axis=0, initial=low), around.max(axis=0, initial=high)
+        found[beyond] = found[beyond].clip(*bounds)
         return found
+
+    def _votes(self, name: str, guides: list[str], ring: Ring) -> np.ndarray:
+        """A neighbour counts for more if it is near, and like the cell in the guides."""
+        neighbours = self.neighbours
+        unlike = np.full(ring.places.shape, neighbours.least_contrast)
+        for guide in guides:
+            contrast = neighbours.contrasts[name][neighbours.guides[name].index(guide)]
+            image = self.images[guide]
+            step = np.abs(image.take(ring.cells) - image.take(ring.places)) * contrast
+            unlike += np.where(step == step, step, np.fmax(np.fmax.reduce(step, axis=0), 0))
+        return ring.nearness / (unlike * unlike)
 
     def _excess(self, guide: np.ndarray, ring: Ring, weights: np.ndarray) -> np.ndarray:
         """How far a guide lies above what the neighbours suggest; NaN if it cannot be told."""

@@ -12,17 +12,22 @@ _one_at_a_time = threading.Lock()  # rasterio swaps the process's warning filter
 
 
 def fill_from_neighbours(layers: Layers, window: Window, radius: int) -> np.ndarray:
-    """A window's values, with each gap filled from the cells within `radius` cells of it.
-
-    Measurements are weighted by inverse distance, and a class is that of the nearest cell.
-    """
+    """A window's values, with each gap filled from the cells within `radius` cells of it."""
     halo = radius + 1
     block = layers.read(window, halo)
-    for name, layer in zip(layers.names, block, strict=True):
-        gaps = np.isnan(layer)
-        if gaps.any() and not gaps.all():
-            method = "NEAREST" if name in layers.categorical else "INV_DIST"
-            with _one_at_a_time:
-                filled = fillnodata(layer.copy(), ~gaps, radius, interpolation=method)
-            layer[gaps] = filled[gaps]
-    return block[:, halo:-halo, halo:-halo]
+    own = block[:, halo:-halo, halo:-halo]
+    inside = ~np.isnan(own).all(axis=0)
+    for name, image, part in zip(layers.names, block, own, strict=True):
+        if (np.isnan(part) & inside).any():
+            fill_image(image, radius, name in layers.categorical)
+    return own
+
+
+def fill_image(image: np.ndarray, radius: int, is_class: bool) -> None:
+    """In place. Measurements are weighted by inverse distance; a class is the nearest cell's."""
+    gaps = np.isnan(image)
+    if not gaps.all():
+        method = "NEAREST" if is_class else "INV_DIST"
+        with _one_at_a_time:
+            filled = fillnodata(image.copy(), ~gaps, radius, interpolation=method)
+        image[gaps] = filled[gaps]

@@ -8,6 +8,7 @@ from rasterio.windows import Window
 from sdm_maxent.models.neighbours import FARTHEST, Neighbours
 from sdm_maxent.rasters.neighbours.estimates import Scene
 from sdm_maxent.rasters.neighbours.guesses import Guesses
+from sdm_maxent.rasters.neighbours.guides import choose_guides, layers_in_gaps
 from sdm_maxent.rasters.neighbours.search import Ring
 
 DEPTHS = np.array([1, 2, 4, 6, 8, 12, 16, 24, 32])  # the reaches that there can be
@@ -16,7 +17,6 @@ HOLES = 63, 7, 63, 31, 63, 15  # the side of the square holes in each window
 FEWEST_CELLS, MOST_CELLS = 20, 400  # at each depth
 MARGIN = 0.9  # an estimate may have this share of the error of leaving the value missing
 NEAR_EXACT = 0.15  # an error, in standard deviations, that no gap method could do much better than
-MOST_GUIDES = 8
 TRUSTS = 0.0, 0.25, 0.5, 0.75, 1.0
 WORTH_GUIDING = 0.98  # guides that leave more of the error than this are not used
 
@@ -30,8 +30,9 @@ def measure_reach(
 ) -> Neighbours:
     """Test every layer, given a `sample` of the study area's cells and their rows and columns."""
     panels, hidden = _panels(read, *places)
-    is_class, in_gaps = np.isin(names, categorical), _layers_in_gaps(sample)
-    untested = _untested(names, panels, sample, ~is_class, in_gaps)
+    is_class, in_gaps = np.isin(names, categorical), layers_in_gaps(sample)
+    inner = panels[:, FARTHEST:-FARTHEST, FARTHEST:-FARTHEST]
+    untested = choose_guides(names, inner, sample, is_class, in_gaps)
     scene = Scene(dict(zip(names, panels, strict=True)), (0, 0), untested)
     guesses = Guesses(sample, is_class)
     reach, errors, trust = dict.fromkeys(names, 0), {}, {}
@@ -42,7 +43,8 @@ def measure_reach(
         for name in group if len(ring.cells) else ():
             layer, cut = names.index(name), scene.hiding(name, hidden)
             parts = cut.parts(ring, [name])[name]
-            tries = np.array([cut.joined(name, ring, *parts, each) for each in TRUSTS])
+            trusts = (0.0, 1.0) if is_class[layer] else TRUSTS
+            tries = np.array([cut.joined(name, ring, *parts, each) for each in trusts])
             best, reach[name], error = _judge(
                 guesses.errors_of(tries, values[layer], layer),
                 guesses.errors(values, layer, in_gaps[layer]),
@@ -52,10 +54,12 @@ def measure_reach(
             if error is not None:
                 errors[name] = error
             if best and reach[name]:
-                trust[name] = TRUSTS[best]
-    guides = {name: untested.guides[name] for name in trust}
-    moments = {name: untested.moments[name] for name in trust}
-    return Neighbours(reach, errors, untested.limits, guides, trust, moments)
+                trust[name] = trusts[best]
+    guides, moments, contrasts = (
+        {name: each for name, each in by_layer.items() if name in trust}
+        for by_layer in (untested.guides, untested.moments, untested.contrasts)
+    )
+    return Neighbours(reach, errors, untested.limits, guides, trust, moments, contrasts)
 
 
 def _judge(
@@ -114,40 +118,3 @@ def _some_at_each_depth(depth: np.ndarray) -> np.ndarray:
     group, rng = DEPTHS.searchsorted(depth), np.random.default_rng(0)
     each = (np.flatnonzero(group == number) for number in range(len(DEPTHS)))
     return np.concatenate([rng.permutation(cells)[:MOST_CELLS] for cells in each])
-
-
-def _layers_in_gaps(sample: np.ndarray) -> np.ndarray:
-    """[i, j]: whether layer j is known in at least half of layer i's gaps, or i has none."""
-    gaps = np.isnan(sample).astype(np.float32)
-    both = gaps @ gaps.T
-    return (2 * both <= both.diagonal()[:, None]) & ~np.eye(len(gaps), dtype=bool)
-
-
-def _untested(
-    names: Sequence[str],
-    panels: np.ndarray,
-    sample: np.ndarray,
-    measures: np.ndarray,
-    in_gaps: np.ndarray,
-) -> Neighbours:
-    """With each layer's range, and as its guides those in its gaps whose steps are most alike."""
-    seen = panels[:, FARTHEST:-FARTHEST, FARTHEST:-FARTHEST]
-    low = np.fmin(np.fmin.reduce(seen, axis=(1, 2)), np.fmin.reduce(sample, axis=1), dtype=float)
-    high = np.fmax(np.fmax.reduce(seen, axis=(1, 2)), np.fmax.reduce(sample, axis=1), dtype=float)
-    low, high = np.nan_to_num(low), np.nan_to_num(high)
-    both_ways = np.diff(seen[:, ::6], axis=2), np.diff(seen[:, :, ::6], axis=1)
-    steps = np.hstack([each.reshape(len(names), -1) for each in both_ways])
-    steps = steps / np.where(high > low, high - low, 1)[:, None]
-    known = ~np.isnan(steps)
-    steps[~known] = 0
-    products = steps @ steps.T
-    likeness = np.abs(products) / np.sqrt(products.diagonal() + 1e-30) * (in_gaps & measures)
-    limits, guides, moments = {}, {}, {}
-    for layer in np.flatnonzero(measures).tolist():
-        best = (-likeness[layer]).argsort(kind="stable")[:MOST_GUIDES]
-        best, name = best[likeness[layer, best] > 0], names[layer]
-        own = steps[[*best, layer]].compress(known[layer], axis=1)
-        limits[name] = [float(low[layer]), float(high[layer])]
-        guides[name] = [names[guide] for guide in best]
-        moments[name] = (own @ own.T / max(own.shape[1], 1)).tolist()
-    return Neighbours({}, {}, limits, guides, {}, moments)

@@ -70,6 +70,12 @@ class Ring:
         return offsets + self.cells
 
     @cached_property
+    def nearness(self) -> np.ndarray:
+        """The inverse distances."""
+        squares = self.squares.astype(np.float32)
+        return np.sqrt(squares) / np.maximum(squares, 1)
+
+    @cached_property
     def closeness(self) -> np.ndarray:
         """The inverse cubes of the distances, as shares."""
         squares = self.squares.astype(np.float32)

@@ -17,6 +17,8 @@ ROWS_LISTED = 12
 def findings(summary: InspectionSummary, most: int | None = None) -> list[Section]:
     """`most` limits the rows of the tables that may be very long."""
     gaps = [_costs, _patterns, _values] if summary["cells"]["partial"] else []
+    if gaps and summary["settings"]["neighbours"]:
+        gaps.insert(1, _reach)
     return [
         _records(summary, most),
         *(section(summary) for section in gaps),
@@ -168,6 +170,25 @@ def _costs(summary: InspectionSummary) -> Section:
         for name, layer in gappy.items()
     ]
     return Section("What each layer costs", sentences, ["Layer", "Cells", "Records", "Alone"], rows)
+
+
+def _reach(summary: InspectionSummary) -> Section:
+    sentence = (
+        "Measured cells were hidden and estimated from the cells around them. 'fit' uses such "
+        "estimates as far into a gap as they beat leaving the value missing, and no further. "
+        "The tested error is a share of the error of leaving it missing."
+    )
+    rows = [
+        [
+            name,
+            f"{layer['reach_cells']} cell{'s' * (layer['reach_cells'] > 1)}"
+            if layer["reach_cells"]
+            else "none",
+            "not tested" if layer["tested_error"] is None else f"{layer['tested_error']:.0%}",
+        ]
+        for name, layer in _gappy(summary).items()
+    ]
+    return Section("What nearby cells show", [sentence], ["Layer", "Reach", "Tested error"], rows)
 
 
 def _patterns(summary: InspectionSummary) -> Section:

@@ -1,5 +1,8 @@
 """What `compare` found, in words."""
 
+from collections.abc import Collection, Iterable
+
+from sdm_maxent.evaluation.gaps.comparison import MEASURED_ONLY
 from sdm_maxent.maps.differences import NOTABLE
 from sdm_maxent.models.gaps import DEFAULT
 from sdm_maxent.report.words.findings import Section, listed, share
@@ -7,10 +10,22 @@ from sdm_maxent.summaries import Summary
 from sdm_maxent.summaries.gaps import ComparisonSummary
 
 TESTS = {"auc_all": "on held-out records", "recovery_error": "at restoring cut gaps"}
-MATTERS = 0.01  # the share of gappy cells that must differ notably for the choice to matter
+AWARE_ROWS = {
+    DEFAULT: "estimates what nearby cells pin down, and uses the layers that a cell then has",
+    MEASURED_ONLY: "uses only the layers that were measured in a cell",
+}
+MATTERS = 0.01  # the share of the habitat that must differ notably for the choice to matter
 
 
 def verdict_in_words(summary: ComparisonSummary) -> Summary:
+    """The winning `row` as a gap method to `use` and as `options` of `fit`, and in words."""
+    row = summary["verdict"]["use"]
+    options = {DEFAULT: "", MEASURED_ONLY: "--no-neighbours"}.get(row, f"--missing {row}")
+    use = DEFAULT if row == MEASURED_ONLY else row
+    return {"row": row, "use": use, "options": options} | _in_words(summary)
+
+
+def _in_words(summary: ComparisonSummary) -> Summary:
     """A headline, and the sentences that back it."""
     verdict, methods = summary["verdict"], summary["methods"]
     use, contenders = verdict["use"], verdict["contenders"]
@@ -19,7 +34,8 @@ def verdict_in_words(summary: ComparisonSummary) -> Summary:
             "headline": "No gaps, so nothing to choose.",
             "reasons": ["Every cell has every layer, and all gap methods give the same map."],
         }
-    choice = f"{use}, the default" if use == DEFAULT else use
+    named = {DEFAULT: f"{DEFAULT}, the default", MEASURED_ONLY: f"{DEFAULT} with --no-neighbours"}
+    choice = named.get(use, use)
     if len(contenders) == 1 and not verdict["tests_disagree"]:
         headline, reasons = f"Use {choice}: it is the clear winner.", []
     else:
@@ -72,23 +88,31 @@ def _sensitivity(summary: ComparisonSummary) -> str:
     sides = summary["sensitivity"]["all_layers"].values()
     if not sides:
         return ""
-    moved = max(side["gappy"]["share_notable"] for side in sides)
     return (
         "If the hidden values lie one standard deviation above or below what the other layers "
-        f"suggest, suitability moves by over {NOTABLE} in {_up_to(moved)}."
+        f"suggest, suitability moves by over {NOTABLE} in {_where(sides)}."
     )
 
 
 def _stakes(summary: ComparisonSummary) -> str:
     """How much the choice changes the map."""
     differences = [each.get("difference", {}) for each in summary["methods"].values()]
-    most = max(each["gappy"]["share_notable"] for each in differences if "gappy" in each)
-    return "The choice hardly matters here. " * (most < MATTERS) + (
+    is_slight = max(_most(differences, "habitat"), _most(differences, "gappy_habitat")) < MATTERS
+    return "The choice hardly matters here. " * is_slight + (
         f"The other methods' suitability (0 to 1) differs from the default's by over {NOTABLE} in "
-        f"{_up_to(most)}."
+        f"{_where(differences)}."
     )
 
 
+def _most(differences: Iterable[Summary], group: str) -> float:
+    return max((each[group]["share_notable"] for each in differences if group in each), default=0)
+
+
+def _where(differences: Collection[Summary]) -> str:
+    """Of the habitat, since all maps agree on the wide ground that suits no one."""
+    everywhere, in_gaps = (_up_to(_most(differences, g)) for g in ("habitat", "gappy_habitat"))
+    return f"{everywhere} of the habitat, and {in_gaps} of the habitat in gaps"
+
+
 def _up_to(part: float) -> str:
-    amount = "none" if not part else "up to " * (0.005 <= part < 0.995) + share(part, 1)
-    return f"{amount} of the cells with gaps"
+    return "none" if not part else "up to " * (0.005 <= part < 0.995) + share(part, 1)

@@ -1,6 +1,6 @@
 """The `compare` command: every gap method on one species' data, and which one to use."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,15 @@ import pandas as pd
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.folds import make_folds
-from sdm_maxent.evaluation.gaps.comparison import Standing, Verdict, held_out_auc
-from sdm_maxent.evaluation.gaps.recovery import TURNS, Recovery, complete_points, recover
+from sdm_maxent.evaluation.gaps.comparison import MEASURED_ONLY, Standing, Verdict, held_out_auc
+from sdm_maxent.evaluation.gaps.recovery import TURNS, Recovery, recover
 from sdm_maxent.evaluation.gaps.sensitivity import (
     DIRECTIONS,
     ShiftedFill,
     layer_sensitivity,
     movable_layers,
 )
+from sdm_maxent.evaluation.thresholding import threshold
 from sdm_maxent.maps.derived import MeasuredSuitability
 from sdm_maxent.maps.differences import MethodDifference, ShiftDifference, difference_sizes
 from sdm_maxent.maps.painting import CoverageMap, Map, Totals
@@ -28,7 +29,8 @@ from sdm_maxent.records.fates import Fate
 from sdm_maxent.records.geopackage import write_records
 from sdm_maxent.report.pages.compare import write_compare_page
 from sdm_maxent.report.words.method_advice import verdict_in_words
-from sdm_maxent.sampling.shifted_gaps import cut_values
+from sdm_maxent.sampling.shifted_gaps import Plots
+from sdm_maxent.study.data.background import LEAST_EFFORT, effort_at
 from sdm_maxent.study.data.on_rasters import Rasters, RasterTraining
 from sdm_maxent.study.data.records import one_species, record_counts
 from sdm_maxent.study.results.folders import check_free
@@ -94,9 +96,11 @@ class Comparison:
         training, settings = self.training, self.training.settings
         sample, labels = training.sample(DEFAULT), training.fold_labels
         folds = make_folds(sample, settings.folds, settings.fold_count, settings.seed, labels)
-        for name in track([*METHODS][1:], "Fitting", len(METHODS) - 1):
+        alone = replace(training, settings=replace(settings, neighbours=False))
+        others = [name for name in METHODS if name != DEFAULT]
+        for name in track(others, "Fitting", len(others)):
             try:
-                self.models[name] = training.fit(name)
+                self.models[name] = alone.fit(DEFAULT if name == MEASURED_ONLY else name)
             except InputError as error:
                 self.not_fitted[name] = str(error)
 
@@ -123,28 +127,35 @@ class Comparison:
         if not training.gappy.any():
             raise InputError("No record or background cell lies in a gap.")
         rng = np.random.default_rng(settings.seed)
-        sample = training.sample(DEFAULT)
-        points = complete_points(sample, rng)
-        cells, complete = training.cells[points], sample.take(points)
-        # Each move lays a gappy cell on a complete one, so none misses an irregular study area.
-        ends = training.cells[training.gappy], cells
-        moves = np.transpose([rng.choice(each, TURNS * len(self.models)) for each in ends])
-        layers = training.region.layers
-        cuts = cut_values(layers, cells, complete.values, moves, settings.fill_radius)
+        layers, gappy = training.region.layers, training.gappy
+        if gappy.all():
+            raise InputError("It needs cells with every layer, and none was sampled.")
+        plots = Plots.around(layers, training.cells[~gappy], training.cells[gappy], rng)
+        effort = effort_at(layers, plots.cells, settings)
+        complete = replace(
+            training.measured.take(np.empty(0, int)),
+            values=plots.at_points(plots.values),
+            presence=np.zeros(len(effort), bool),
+            area=layers.grid.cell_areas(plots.cells),
+            effort=np.maximum(effort, LEAST_EFFORT * (effort.max() or 1)),
+        )
+        moves = rng.spawn(TURNS * len(self.models))
+        cuts = (plots.cut(plots.moved_gaps(move), settings.fill_radius) for move in moves)
         return recover(self.models, complete, len(training.used), cuts, rng)
 
     def maps(self, draft: Path) -> list[Map]:
         default = self.models[DEFAULT]
-        maps: list[Map] = [CoverageMap(draft / "coverage.tif", len(default.layers_))]
+        cut = default.about_.threshold or threshold(default)
+        maps: list[Map] = [CoverageMap.of(draft / "coverage.tif", default)]
         for name, model in self.models.items():
             maps.append(MeasuredSuitability(draft / f"{name}.tif", model))
             if name != DEFAULT:
                 path = draft / f"{name}-minus-{DEFAULT}.tif"
-                maps.append(MethodDifference(path, default, f"{name} less {DEFAULT}", model))
+                maps.append(MethodDifference(path, default, cut, f"{name} less {DEFAULT}", model))
         for side, shifted in self.shifted.items():
             meaning = f"change with hidden values one standard deviation {side} the EM fill"
             path = draft / f"hidden-{side}.tif"
-            maps.append(ShiftDifference(path, self.models["em"], meaning, shifted))
+            maps.append(ShiftDifference(path, self.models["em"], cut, meaning, shifted))
         return maps
 
     def finish(self, draft: Path, totals: dict[str, Totals]) -> ComparisonSummary:
@@ -208,7 +219,7 @@ def _owner(species: str) -> str:
 
 
 def _table(summary: Summary) -> pd.DataFrame:
-    use = summary["verdict"]["use"]
+    use = summary["verdict"]["row"]
     rows = [{"method": n, "recommended": n == use} | row for n, row in summary["methods"].items()]
     rows += [
         {"method": name, "recommended": False, "not_fitted": why}

@@ -96,7 +96,9 @@ class _Inspection:
     owner: str | None = OWNER
 
     def maps(self, draft: Path) -> list[Map]:
-        return [CoverageMap(draft / "coverage.tif", len(self.region.layers.names))]
+        region = self.region
+        fill = region.neighbours if region.settings.neighbours else 0
+        return [CoverageMap(draft / "coverage.tif", len(region.layers.names), fill)]
 
     def finish(self, draft: Path, totals: dict[str, Totals]) -> Summary:
         from sdm_maxent.report.pages.inspect import write_inspect_page
@@ -126,6 +128,7 @@ def _costs(region: Region, survey: GapSurvey, record_gaps: np.ndarray) -> Any:
                 "missing_records": int(record_gaps[layer].sum()),
                 "cells_missing_only_this": int(survey.alone[layer]),
                 "records_missing_only_this": int(alone[layer].sum()),
+                **(region.neighbours.facts(name) if region.settings.neighbours else {}),
             }
             for layer, name in enumerate(names)
         },

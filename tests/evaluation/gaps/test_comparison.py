@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from sdm_maxent import Maxent
 from sdm_maxent.evaluation.folds import make_folds
 from sdm_maxent.evaluation.gaps.comparison import RISK, Standing, Verdict, held_out_auc
-from sdm_maxent.evaluation.gaps.recovery import TURNS, complete_points, recover
+from sdm_maxent.evaluation.gaps.recovery import TURNS, Cut, recover
 from sdm_maxent.evaluation.gaps.sensitivity import ShiftedFill, layer_sensitivity
 from sdm_maxent.models.sample import Sample
 
@@ -96,10 +96,10 @@ def test_held_out_auc_matches_a_plain_loop_and_holes_earn_nothing(sample):
 def play(sample, rng, share):
     """Both telling layers are cut together, and the neighbours know the hidden values exactly."""
     models = fitted(sample, "aware", "listwise", "mean", "em", "spatial")
-    cells = sample.take(complete_points(sample, rng))
+    cells = sample.take(~np.isnan(sample.values).any(axis=0) & ~sample.presence)
     gaps = rng.random((TURNS * len(models), 1, len(cells.area))) < share
     cuts = np.where(gaps & np.array([[True], [False], [True]]), np.nan, cells.values)
-    return recover(models, cells, RECORDS, [(cut, cells.values) for cut in cuts], rng)
+    return recover(models, cells, RECORDS, [Cut(cut, cells.values, cut) for cut in cuts], rng)
 
 
 def test_with_nothing_cut_the_recovery_test_favours_no_method(sample, rng):

@@ -19,6 +19,7 @@ from sdm_maxent.study.commands.inspect import inspect_gaps
 
 SHAPE = 30, 40
 ROWS, COLS = np.indices(SHAPE)
+COMPARED = [*METHODS]
 ODD_NAME = "=<b>Rana</b> $x$"
 
 
@@ -74,7 +75,9 @@ def test_inspect_counts_exactly_and_writes_nothing(tmp_path, cli, monkeypatch):
     assert summary["by_species"]["frog"]["partial"] == held[:50].any(axis=1).sum()
 
     assert all(row.endswith("#" * 12) and "." in row[:28] for row in summary["sketch"])
+    assert summary["layers"]["heat"]["reach_cells"] > 0 == summary["layers"]["soil"]["reach_cells"]
     words = " ".join(result.err.split())
+    assert re.search(r"Tested error .*heat \d+ cells? \d\d% soil none 1\d\d%", words)
     assert result.err.isascii() and summary["sketch"][0] in result.err
     assert "random sample of 400 cells" in words and "missing at random" not in words
     assert re.search(r"Advice - Too few .*: newt.* where soil is missing, rain is .* higher", words)
@@ -94,7 +97,7 @@ def test_inspect_advises_on_a_doubtful_gap_where_compare_stops(tmp_path, cli):
 def test_inspect_says_when_it_stops_counting_patterns(tmp_path, monkeypatch):
     monkeypatch.setattr(gap_survey, "MAX_PATTERNS", 2)
     layers, weights = world()
-    summary = inspect_gaps(*save(tmp_path, layers, frog=(9, weights)), background=2)
+    summary = inspect_gaps(*save(tmp_path, layers, frog=(9, weights)), background=2, area="all")
     assert not summary["patterns"]["all_counted"]
     assert (
         summary["layers"]["soil"]["cells_missing_only_this"]
@@ -126,29 +129,34 @@ def compared(tmp_path_factory):
 
 def test_neighbours_win_where_only_they_know_the_hidden_values(compared):
     _, out, summary = compared
-    assert summary["verdict"]["contenders"] == ["spatial"]
+    assert summary["verdict"]["use"] == "aware"
+    assert set(summary["verdict"]["contenders"]) <= {"aware", "spatial"}
     page = (out / "report.html").read_text(encoding="utf-8")
-    assert page.index("--missing spatial") < page.index("<table") and "<b>Rana" not in page
+    assert page.index("aware, the default") < page.index("<table") and "<b>Rana" not in page
     table = pd.read_csv(out / "comparison.csv", index_col="method")
-    assert tuple(table.index) == tuple(METHODS) and table["recommended"].idxmax() == "spatial"
-    assert table["recovery_error_score"].idxmin() == "spatial"
+    assert [*table.index] == COMPARED and table["recommended"].idxmax() == "aware"
     complete = ~np.isnan(sum(world()[0].values()))
-    assert table["cells_mapped"].to_dict() == dict.fromkeys(METHODS, 1200) | {
+    assert table["cells_mapped"].to_dict() == dict.fromkeys(COMPARED, 1200) | {
         "listwise": complete.sum()
     }
     assert table["records_kept"]["listwise"] == 80 - summary["records"]["partial"] < 80
 
 
-@pytest.mark.parametrize("method", [*METHODS][1:])
+@pytest.mark.parametrize("method", COMPARED[1:])
 def test_the_maps_are_those_of_fit(compared, method):
     inputs, out, summary = compared
-    expected = sdm.predict_map(sdm.fit(*inputs, missing=method, features="lq"), inputs[1])
+    chosen = {"missing": method} if method in METHODS else {"neighbours": False}
+    expected = sdm.predict_map(sdm.fit(*inputs, features="lq", **chosen), inputs[1])
     np.testing.assert_allclose(band(out / f"{method}.tif"), expected, atol=1e-6)
     difference = band(out / f"{method}-minus-aware.tif")
     np.testing.assert_allclose(difference, expected - band(out / "aware.tif"), atol=1e-6)
     complete = ~np.isnan(sum(world()[0].values()))
     sizes = summary["methods"][method]["difference"]["complete"]
     assert sizes["mean"] == pytest.approx(np.abs(difference[complete]).mean(), rel=1e-4)
+    threshold = sdm.fit(*inputs, features="lq").about_.threshold
+    habitat = np.maximum(expected.values, band(out / "aware.tif")) >= threshold
+    in_habitat = summary["methods"][method]["difference"]["habitat"]["share_notable"]
+    assert in_habitat == pytest.approx((np.abs(difference[habitat]) > 0.1).mean(), abs=0.01)
     assert (out / f"{method}-minus-aware.qml").exists()
 
 
@@ -184,12 +192,16 @@ def test_what_cannot_be_done_is_reported_and_the_rest_goes_on(tmp_path, cli):
     result = cli("compare", *inputs, "--out", tmp_path / "out", "--features", "l", "--json")
     summary = json.loads(result.out)
     assert result.status == 0 and list(summary["not_fitted"]) == ["listwise"]
-    assert len(summary["methods"]) == 6 and "auc_complete" not in summary["methods"]["aware"]
+    assert (
+        len(summary["methods"]) == len(COMPARED) - 1
+        and "auc_complete" not in summary["methods"]["aware"]
+    )
     assert "every layer" in summary["recovery"]["skipped"]
     assert summary["verdict"]["headline"] == "No clear winner. Use aware, the default."
 
 
 def test_inspect_finds_kerguelens_documented_gaps(shared):
-    summary = inspect_gaps(shared / "kerguelen/ctenocidaris.csv", shared / "kerguelen/layers")
+    folder = shared / "kerguelen"
+    summary = inspect_gaps(folder / "ctenocidaris.csv", folder / "layers", area="all")
     assert (summary["cells"]["partial"], summary["cells"]["study_area"]) == (9282, 17900)
     assert summary["patterns"]["distinct"] + 1 == 56  # with the complete one
