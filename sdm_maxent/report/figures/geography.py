@@ -62,7 +62,7 @@ class Geography:
             colour, width = (INK, 0.4) if name == "coast" else (GREY, 0.5)
             axes.plot(*line.T, color=colour, linewidth=width * thickness, gid=name)
 
-    def draw_graticule(self, axes: Axes, inches: tuple[float, float]) -> None:
+    def draw_graticule(self, axes: Axes, inches: tuple[float, float], is_alone: bool) -> None:
         """Meridians and parallels, named where they meet the bottom and left edges."""
         if not self.is_on_earth:
             axes.locator_params(nbins=3)
@@ -73,11 +73,13 @@ class Geography:
         for along, (axis, signs) in enumerate([(axes.xaxis, "EW"), (axes.yaxis, "NS")]):
             (low, high), edge = bounds[:, along], bounds[0, 1 - along]
             ticks: dict[float, str] = {}
-            for degrees, line in self._graticule(along, max(inches[along] / 0.7, 2)).items():
+            # A label at a corner would run into that of the next panel.
+            margin = 0 if is_alone or along else 0.15 / inches[along] * (high - low)
+            for degrees, line in self._graticule(along, max(inches[along] / 0.6, 4)).items():
                 drawn += [line, GAP]
                 at = _crossing(line[:, along], line[:, 1 - along] - edge)
                 is_clear = all(abs(at - t) / (high - low) * inches[along] > 0.45 for t in ticks)
-                if low <= at <= high and is_clear:
+                if low + margin <= at <= high - margin and is_clear:
                     ticks[at] = degrees_in_words(degrees, signs)
             axis.set_ticks([*ticks], [*ticks.values()])
         lines = np.vstack([GAP, *drawn]).T

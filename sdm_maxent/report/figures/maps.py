@@ -153,7 +153,7 @@ def _draw_panel(
     colouring, is_small = panel.colouring, inches[0] < 3
     drawing.map_panel(axes, colouring.palette[colouring.codes], atlas.grid)
     drawing.set_title(axes, drawing.plain(panel.title, int(inches[0] / LETTER)))
-    atlas.geography.draw_graticule(axes, inches)
+    atlas.geography.draw_graticule(axes, inches, is_alone=len(axes.figure.axes) == 1)
     atlas.geography.draw_outlines(axes, 0.6 if is_small else 1)
     keys: list[Artist] = [
         Patch(facecolor=colour / 255, edgecolor=drawing.GREY, linewidth=0.3, label=label)
