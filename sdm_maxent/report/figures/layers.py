@@ -1,5 +1,6 @@
 """Figures of the layers: what each does in the model, and how they go together."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -35,6 +36,8 @@ from sdm_maxent.report.words.findings import percent
 
 MOST_BARS, MOST_CURVES, MOST_CLASSES = 25, 12, 15
 MOST_CORRELATED, MOST_NUMBERED = 40, 20  # layers
+# Up to 28 letters, ending at a break in the name if there is one, and never within an escape.
+_LINE = re.compile(r".{1,28}$|.{12,27}[ _.-]|.{27}\\?.?")
 RECORDS_AT = -0.06  # below the curve, in its units
 
 
@@ -144,9 +147,8 @@ def response_figure(
         elif len(curve):
             _curve(axes, curve, records, cells, exact_records)
         unit, missing = (units or {}).get(name), 1 - known[~sample.presence].mean()
-        axes.set_xlabel(
-            plain(name, 34 - 12 * bool(unit)) + (f" ({plain(unit, 16)})" if unit else "")
-        )
+        label = plain(name, 48) + (f" ({plain(unit, 20)})" if unit else "")
+        axes.set_xlabel("\n".join(_LINE.findall(label)))
         if missing:
             set_title(axes, f"missing in {percent(missing)} of the background")
             axes.title.set_fontsize(FONT_SIZE - 2)

@@ -19,13 +19,13 @@ from sdm_maxent.report.figures import drawing
 from sdm_maxent.report.figures.atlas import Atlas, Sheet
 from sdm_maxent.report.figures.drawing import BLUE, PALE, RED
 
-CLASS_COLOURS = {"binary": (PALE, BLUE), "change": (PALE, RED, BLUE, drawing.PALETTE[6])}
+CLASS_COLOURS = {"binary": (PALE, BLUE), "change": (PALE, RED, "#08306b", drawing.SKY)}
 GAPS = {
     "every layer measured": PALE,
     "gaps estimated from nearby cells": "#8ec1e3",
-    "1 layer missing": "#e07f1c",
-    "2 layers missing": "#a8420a",
-    "3 or more missing": "#521a00",
+    "1 layer missing": "#d9730d",
+    "2 layers missing": "#963a08",
+    "3 or more missing": "#451500",
 }
 NOVELTY = {  # by MESS
     "very novel": "#67001f",
@@ -46,6 +46,11 @@ class Colouring:
     labels: Sequence[str]
     title: str = ""
     limits: tuple[float, float] | None = None
+
+    @property
+    def ground(self) -> str:
+        """The colour of what is not mapped. In a ramp of differences, white is 0."""
+        return "#c9ced4" if self.limits and self.limits[0] < 0 else "white"
 
     @property
     def palette(self) -> np.ndarray:
@@ -128,8 +133,8 @@ def hatchings(atlas: Atlas, stem: str) -> list[Hatching]:
             )
     elif sheet.tags["kind"] == "change" and len(sheet.bands) > 1:
         caveat = sheet.bands[1]
-        found.append(Hatching(caveat == 1, "in novel conditions", "//////", "black"))
-        found.append(Hatching(caveat == 2, "out of reach", "....", "black"))
+        found.append(Hatching(caveat == 1, "lost or gained, novel", "//////", "black"))
+        found.append(Hatching(caveat == 2, "gained, out of reach", "....", "black"))
         found.append(Hatching(caveat == 3, "unknown", "xxxxx", drawing.GREY))
     elif sheet.tags["kind"] == "difference":  # in grey, both ends of its ramp are dark
         found.append(

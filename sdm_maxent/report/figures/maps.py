@@ -152,6 +152,7 @@ def _draw_panel(
     """Returns the legend's keys, by their words."""
     colouring, is_small = panel.colouring, inches[0] < 3
     drawing.map_panel(axes, colouring.palette[colouring.codes], atlas.grid)
+    axes.set_facecolor(colouring.ground)
     drawing.set_title(axes, drawing.plain(panel.title, int(inches[0] / LETTER)))
     atlas.geography.draw_graticule(axes, inches, is_alone=len(axes.figure.axes) == 1)
     atlas.geography.draw_outlines(axes, 0.6 if is_small else 1)

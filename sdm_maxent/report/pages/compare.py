@@ -14,7 +14,7 @@ from sdm_maxent.report.figures.maps import panel, side_by_side
 from sdm_maxent.report.figures.scores import standings_figure
 from sdm_maxent.report.pages.pictures import publish
 from sdm_maxent.report.pages.rendering import write_page
-from sdm_maxent.report.words.method_advice import worse_in
+from sdm_maxent.report.words.method_advice import AWARE_ROWS, worse_in
 from sdm_maxent.summaries.gaps import ComparisonSummary
 
 PREVIEW = 450  # cells
@@ -39,7 +39,7 @@ def write_compare_page(folder: Path, summary: ComparisonSummary, records: Any) -
         summary=summary,
         atlas=atlas,
         pictures=publish(folder, _figures(atlas, summary)),
-        descriptions={name: gap_method(name).in_brief for name in METHODS},
+        descriptions={name: gap_method(name).in_brief for name in METHODS} | AWARE_ROWS,
         notable=NOTABLE,
         fates={fate: Fate(fate).explanation for fate in summary["records"]["fates"]},
         worse={name: [TEST_NUMBERS[t] for t in worse_in(each)] for name, each in methods.items()},

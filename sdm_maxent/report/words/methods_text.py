@@ -15,7 +15,7 @@ STEPS = {
     Step.READ: "We set aside {} as unusable",
     Step.FILTERED: "We filtered out {}",
     Step.FLAGGED: "We left out {} as flagged",
-    Step.PLACED: "No usable cell held {}",
+    Step.PLACED: "We lost {} for want of a usable cell",
     Step.THINNED: "Thinning removed {}",
 }
 EVERY = 10**6  # for `listed`: a paper names them all
@@ -97,7 +97,10 @@ def _records(summary: Summary) -> str:
             fate: n for fate in Fate if fate.step == step and (n := records["fates"].get(fate))
         }
         if counts:
-            reasons = "; ".join(f"{n:,} {_reason(fate, settings)}" for fate, n in counts.items())
+            each = "{:,} {}" if len(counts) > 1 else "{1}"
+            reasons = "; ".join(
+                each.format(n, _reason(fate, settings)) for fate, n in counts.items()
+            )
             said.append(words.format(f"{sum(counts.values()):,}") + f" ({reasons}).")
     apart = f", at least {settings['thin']:,g} m apart" if settings["thin"] else ""
     left = "All were used" if len(said) == 1 else f"That left {records['used']:,} for the model"
@@ -186,11 +189,16 @@ def _settings(summary: Summary) -> str:
 
 
 def _averaging(summary: Summary) -> str:
-    if not (halves := summary["model"].get("halves")):
+    settings = summary["settings"]
+    if (
+        not settings["averaging"]
+        or settings["missing"] == "aware-single"
+        or len(summary["layers"]) < 2
+    ):
         return ""
     return (
-        f"The model is the mean, on the log scale, of one fit with all layers and {halves} on "
-        "random halves of them, each weighted by its penalised likelihood."
+        "The fit with all layers was averaged, on the log scale, with fits on random subsets of "
+        "them, each weighted by its penalised likelihood."
     )
 
 

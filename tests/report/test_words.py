@@ -1,0 +1,101 @@
+"""The methods paragraph and the ODMAP rows say what was done, and no more."""
+
+import re
+
+import pandas as pd
+import pytest
+from rasterio.crs import CRS
+from rasterio.transform import Affine
+
+from sdm_maxent.rasters.grid import Grid
+from sdm_maxent.records.fates import Fate
+from sdm_maxent.report.words.cautions import cautions
+from sdm_maxent.report.words.methods_text import methods_paragraph, sentences
+from sdm_maxent.report.words.odmap import Footprint, fit_rows
+from sdm_maxent.report.words.references import cited_in
+from sdm_maxent.study.settings import Settings
+
+
+def summary_of(settings=(), **changes):
+    scores = {"auc": 0.8, "boyce": 0.7, "omission": 0.1, "training_auc": 0.9, "regularized_gain": 1}
+    return {
+        "species": "Rana",
+        "versions": {"sdm_maxent": "1"},
+        "settings": Settings(**dict(settings)).described("fit"),
+        "records": {"read": 50, "used": 50, "fates": {"used": 50}},
+        "layers": {name: {"type": "continuous", "missing_cells": 0} for name in ("heat", "rain")},
+        "background": {"description": "all the cells of the study area"},
+        "model": {"features": "lq", "regularization": 1, "coefficients": {"heat": 1}},
+        "scores": scores,
+        "validation": {"method": "block", "description": "4 spatial blocks", "records_tested": 50},
+        "threshold": 0.3,
+        "threshold_rule": "max-sss",
+        "mapped_km2": 1000,
+        "suitable_km2": 400,
+    } | changes
+
+
+def test_every_record_is_accounted_for():
+    fates = {fate.value: 1 + number for number, fate in enumerate(Fate)}
+    records = {"read": sum(fates.values()), "used": fates["used"], "fates": fates}
+    said = sentences(summary_of({"years": "1990-2020"}, records=records), {})["records"]
+    read, *steps, used = map(int, re.findall(r"\d+", re.sub(r"\(.*?\)", "", said)))
+    assert (read, used) == (records["read"], records["used"]) and sum(steps) == read - used
+    counts = map(int, re.findall(r"(?:\(|; )(\d+) ", said))
+    assert sorted([used, *counts]) == sorted(fates.values())
+    assert "1990-2020" in said and "--" not in said
+
+
+@pytest.mark.parametrize("way", [None, "bias", "target_group", "background_points"])
+def test_uncorrected_bias_is_admitted(way):
+    paragraph = methods_paragraph(summary_of({way: "file"} if way else {}), {})
+    assert ("bias was not corrected" in paragraph) == (way is None)
+
+
+def test_only_what_was_estimated_is_called_so():
+    layers = {
+        "heat": {"missing_cells": 9, "reach_cells": 4, "tested_error": 0.25},
+        "rain": {"missing_cells": 9, "reach_cells": 0, "tested_error": 1.2},
+    }
+    said = sentences(summary_of(layers=layers), {})["gaps"]
+    assert "heat (4; 0.25)" in said and "rain" not in said.replace("constrain", "")
+    assert "Other missing values were not imputed" in said
+    assert "estimated" not in sentences(summary_of(layers={"rain": layers["rain"]}), {})["gaps"]
+
+
+def test_dropped_layers_are_named():
+    collinearity = {"max_vif": 5, "dropped": [{"layer": "frost"}]}
+    said = methods_paragraph(summary_of({"max_vif": 5}, collinearity=collinearity), {})
+    assert "remained of 3 once frost had been dropped" in said and "above 5" in said
+
+
+def test_cells_of_no_known_size_are_counted():
+    summary = summary_of(area_unit="cells", thin_evidence_km2=40)
+    said = " ".join([methods_paragraph(summary, {}), *cautions(summary)])
+    assert "400 cells" in said and "40 cells" in said and "km²" not in said
+
+
+def test_the_largest_caution_comes_first():
+    novel = {"novel_km2": 50, "novel_km2_by_layer": {"heat": 50}}
+    first, second = cautions(summary_of(thin_evidence_km2=200, **novel))
+    assert "(50%) lack the layers" in first and "5% of the map" in second
+    assert not cautions(summary_of(thin_evidence_km2=1))
+
+
+def test_every_citation_has_its_reference():
+    layers = {"heat": {"missing_cells": 9}}
+    paragraph = methods_paragraph(summary_of(layers=layers), {})
+    cited = set(re.findall(r"\(([A-Z][^()]+ \d{4})\)", paragraph))
+    assert len(cited) == len(cited_in(paragraph)) == 7
+
+
+def test_odmap_fills_what_the_run_knows_and_leaves_the_rest():
+    grid = Grid(CRS.from_epsg(4326), Affine(0.5, 0, 170, 0, -0.5, 60), 40, 10)
+    dates = pd.Series(["2001-05-03", None, "1987"])
+    rows = fit_rows(summary_of(), {}, Footprint(grid, grid.bounds), {"rain": "mm"}, dates)
+    entries = {field: entry for _, field, entry in rows}
+    assert entries["Temporal extent"] == "Dated records from 1987 to 2001"
+    assert entries["Spatial extent"].startswith("Longitude 170 to -170, latitude 55 to 60")
+    assert entries["Predictor variables"] == "heat (continuous), rain (mm)"
+    assert entries["Coordinate reference system"] == "EPSG:4326"
+    assert entries["Hypotheses"] == entries["Sampling design"] == ""
