@@ -3,6 +3,8 @@
 python examples/make_demo.py
 """
 
+import itertools
+import zipfile
 from pathlib import Path
 
 import geopandas as gpd
@@ -11,12 +13,20 @@ import pandas as pd
 import rasterio
 import shapely
 from rasterio.transform import Affine, xy
+from rasterio.warp import Resampling, reproject
 from scipy import ndimage
 
 FOLDER = Path(__file__).parent.parent / "data" / "demo"
 SHAPE = 300, 400
 TRANSFORM = Affine(0.01, 0, -30.0, 0, -0.01, -18.0)  # open sea, in the real South Atlantic
 LAND_COVER = {1: "forest", 2: "woodland", 3: "grassland", 4: "scrub", 5: "bare rock"}
+# For the files in WorldClim's style: 2.5 minutes, and how much each model and pathway warms.
+COARSE_SHAPE, COARSE_TRANSFORM = (72, 96), Affine(1 / 24, 0, -30.0, 0, -1 / 24, -18.0)
+MODELS = {"ACCESS-CM2": (1.2, 0.05), "MIROC6": (1.0, -0.01), "MPI-ESM1-2-HR": (0.8, 0.03)}
+WARMING = {
+    "ssp245": {"2041-2060": 1.3, "2081-2100": 2.0},
+    "ssp585": {"2041-2060": 1.8, "2081-2100": 3.6},
+}
 
 rng = np.random.default_rng(7)
 south, east = np.mgrid[-1 : 1 : SHAPE[0] * 1j, -1 : 1 : SHAPE[1] * 1j]
@@ -105,6 +115,74 @@ def places(cells: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame({"longitude": x.round(4), "latitude": y.round(4)})
 
 
+def coarse(values: np.ndarray, land: np.ndarray) -> np.ndarray:
+    means = np.full(COARSE_SHAPE, np.nan)
+    source = {"src_transform": TRANSFORM, "src_crs": "EPSG:4326", "src_nodata": np.nan}
+    target = {"dst_transform": COARSE_TRANSFORM, "dst_crs": "EPSG:4326", "dst_nodata": np.nan}
+    on_land = np.where(land, values, np.nan)
+    reproject(on_land, means, resampling=Resampling.average, **source, **target)
+    return means
+
+
+def write_bands(path: Path, bands: dict[str, np.ndarray]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    height, width = COARSE_SHAPE
+    grid = {"height": height, "width": width, "transform": COARSE_TRANSFORM, "crs": "EPSG:4326"}
+    form = {"dtype": "float32", "nodata": np.nan, "compress": "deflate", "interleave": "band"}
+    with rasterio.open(path, "w", "GTiff", count=len(bands), **form, **grid) as raster:
+        raster.write(np.array([*bands.values()], "float32"))
+        raster.descriptions = tuple(bands)
+        raster.update_tags(NOTE="Synthetic data for the sdm_maxent demo")
+
+
+def write_worldclim(folder: Path, land: np.ndarray, layers: dict[str, np.ndarray]) -> None:
+    """The island under the names of WorldClim 2.1's files and bands, with 3 of its 19 variables."""
+    heat, rain = layers["temperature"], layers["rainfall"]
+    seasons = 55 - 12 * np.log(rain / 1150) + 14 * south + 4 * noise(15, 30)
+
+    def climate(warming: float, drying: float) -> dict[int, np.ndarray]:
+        return {
+            1: coarse(heat + warming, land).round(1),
+            12: coarse(rain * (1 - drying * warming * (1 - 0.5 * east)), land).round(),
+            15: coarse(seasons * (1 + drying * warming / 2), land).round(),
+        }
+
+    for number, values in climate(0, 0).items():
+        name = f"wc2.1_2.5m_bio_{number}"
+        write_bands(folder / "wc2.1_2.5m_bio" / f"{name}.tif", {name: values})
+    elevation = coarse(layers["elevation"], land).round()
+    write_bands(folder / "wc2.1_2.5m_elev.tif", {"wc2.1_2.5m_elev": elevation})
+    for (model, (sensitivity, drying)), pathway in itertools.product(MODELS.items(), WARMING):
+        for period, warming in WARMING[pathway].items():
+            future = climate(sensitivity * warming, drying)
+            path = folder / "future" / f"wc2.1_2.5m_bioc_{model}_{pathway}_{period}.tif"
+            write_bands(path, {f"bio{number:02}": values for number, values in future.items()})
+
+
+def write_gbif(path: Path, records: pd.DataFrame) -> None:
+    """The frog's records as a "Simple" download, with the rows that a real one needs cleared of."""
+    count = len(records)
+    table = pd.DataFrame(
+        {
+            "gbifID": np.arange(count) + 1,
+            "species": records["species"].to_numpy(),
+            "occurrenceStatus": "PRESENT",
+            "decimalLatitude": records["latitude"].to_numpy(),
+            "decimalLongitude": records["longitude"].to_numpy(),
+            "coordinateUncertaintyInMeters": rng.choice([10, 30, 250, 1000], count),
+            "year": rng.integers(1975, 2021, count),
+            "basisOfRecord": rng.choice(["HUMAN_OBSERVATION", "PRESERVED_SPECIMEN"], count),
+            "issue": "",
+        }
+    )
+    table.loc[[5, 60], "basisOfRecord"] = "FOSSIL_SPECIMEN"
+    table.loc[[17, 90, 121], ["decimalLatitude", "decimalLongitude"]] = np.nan
+    table.loc[33, "coordinateUncertaintyInMeters"] = 50_000
+    with zipfile.ZipFile(path, "w") as archive:
+        text = table.to_csv(sep="\t", index=False, lineterminator="\n")
+        archive.writestr(zipfile.ZipInfo(f"{path.stem}.csv"), text, zipfile.ZIP_DEFLATED)
+
+
 def main() -> None:
     land, layers = island()
     missing = gaps(land, layers)
@@ -138,6 +216,9 @@ def main() -> None:
     }
     frame = gpd.GeoDataFrame({"name": [*regions]}, geometry=[*regions.values()], crs="EPSG:4326")
     frame.to_file(FOLDER / "regions.geojson")
+
+    write_worldclim(FOLDER / "worldclim", land, layers)
+    write_gbif(FOLDER / "gbif.zip", table[table["species"] == "Cloud frog"])
 
 
 if __name__ == "__main__":
