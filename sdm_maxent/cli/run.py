@@ -26,7 +26,7 @@ def run(options: Namespace, settings: Settings) -> tuple[Any, int]:
     jobs, counts = records_of(results.table), results.table["status"].value_counts()
     tally = ", ".join(f"{counts[status]:,} {status}" for status in Status if status in counts)
     if options.dry_run:
-        say(*(f"{job['status']:10}  {_named(job)}" for job in jobs), "")
+        say(*(f"{job['status']:10}  {_named(job)}" for job in jobs), "", *results.notes)
         say(f"The study is in order. Jobs: {tally}. Results would go to {results.out}")
     else:
         failures = [job for job in records_of(results.failures) if job["status"] != Status.NO_MODEL]

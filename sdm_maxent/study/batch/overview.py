@@ -121,7 +121,8 @@ def _rows_in_no_folder(plan: Plan, outcomes: Outcomes) -> np.ndarray:
 
 
 def _notes(plan: Plan, outcomes: Outcomes, other_rows: int) -> list[str]:
-    notes = [
+    notes = [*plan.notes]
+    notes += [
         f"The richness map of {view.title} is outdated: no species has a result there now."
         for view in plan.views
         if not finished(view, outcomes) and view.richness_file.exists()

@@ -20,7 +20,7 @@ from sdm_maxent.study.batch.study import (
     Variation,
     concerning,
 )
-from sdm_maxent.study.data.matched import matched_bands, offered_bands
+from sdm_maxent.study.data.matched import match_notes, matched_bands, offered_bands
 from sdm_maxent.study.data.present import READING, PresentFiles
 from sdm_maxent.study.data.records import chosen_species
 from sdm_maxent.study.data.scenario import Scenario
@@ -63,6 +63,7 @@ class Plan:
         self.species = chosen_species(self.grounds.records, study.settings)
         self._variations = self._overrides()
         self._identity = _identity(study)
+        self.notes: dict[str, None] = {}  # on how layers were matched, each once
         self._scenarios: dict[Hashable, tuple[Scenario, list[tuple[Path, ...]]]] = {}
         self.stamp = Stamp(study.out, "a study", self._identity, "", self.grounds.typed)
         self.stamp.check_replaceable(study.settings.overwrite, OWN_FILES)
@@ -193,7 +194,8 @@ class Plan:
         for member, sources in members.items():
             with concerning(member and f"The member {member}"):
                 offered, _ = offered_bands(grounds.bands(sources), settings)
-                matched_bands(needed, offered, settings, grounds.bands(present.sources))
+                found = matched_bands(needed, offered, settings, grounds.bands(present.sources))
+            self.notes |= dict.fromkeys(match_notes(found, settings))
         is_wanted = not settings.map_only or bool(settings.unchanged)
         compares = True if settings.present else None if is_wanted else False
         region = grounds.regions[fit.task.region] if settings.area is not None else None

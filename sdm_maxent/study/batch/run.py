@@ -105,7 +105,7 @@ def run_study(
             for job in plan.jobs
         }
         if dry_run:
-            return StudyResults(study.out, overview.job_table(plan, outcomes), [])
+            return StudyResults(study.out, overview.job_table(plan, outcomes), [*plan.notes])
         with closing(_engine(study, plan, workers, scheduler)) as engine:
             _work(plan, outcomes, engine)
         table = overview.job_table(plan, outcomes)
