@@ -48,7 +48,7 @@ def test_no_pattern_of_gaps_changes_an_unchanged_climate(fitted, tmp_path, missi
         # Even if a layer is wrongly thought to change, so that cells with gaps are compared.
         before, after = pair(model, now, then, np.eye(3)[draw % 3])
         np.testing.assert_array_equal(before, after)
-        assert np.isfinite(before).mean() > 0.2
+        assert np.isfinite(before).sum() > 100
         own = [sdm.predict_map(model, each, trust_units=True).to_numpy() for each in (now, then)]
         naive += np.count_nonzero(np.abs(own[0] - own[1]) > 0.01)
     assert naive > 100 or missing == "listwise"  # as each time's own map would have shown

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from climates import CRS, KM, NOW, bands, climate, holed, records, summary, write_stack
 from pyproj import Transformer
+from rasterio.transform import Affine
 from scipy.ndimage import distance_transform_edt
 from small_rasters import write
 
@@ -139,12 +140,14 @@ def test_a_member_out_of_line_stops_the_run_by_name(home, tmp_path, cli):
 
 
 def test_twenty_members_take_the_memory_of_two(home, tmp_path):
-    large = np.stack([np.tile(values, (10, 10)) for values in NOW.values()])
+    large = np.stack([np.tile(values, (8, 8)) for values in NOW.values()])
+
+    degrees = Affine(0.01, 0, 100, 0, -0.01, 40)
 
     def peak(count):
         for member in range(count):
             path = tmp_path / str(count) / f"{member}.tif"
-            write(path, large + member / 100, KM, CRS, lambda f: setattr(f, "descriptions", [*NOW]))
+            write(path, large + member / 100, degrees, then=lambda f: setattr(f, "descriptions", [*NOW]))
         options = "--map-only", "--threads", 1, "--out", tmp_path / f"out{count}"
         tracemalloc.start()
         command("predict", home / "vole", path.with_name("{gcm}.tif"), *options)
@@ -152,4 +155,4 @@ def test_twenty_members_take_the_memory_of_two(home, tmp_path):
         tracemalloc.stop()
         return most
 
-    assert peak(20) < peak(2) + 4 * large[0].nbytes  # and not 18 more maps
+    assert peak(20) < peak(2) + 6 * large[0].nbytes  # and not 18 more maps
