@@ -12,6 +12,7 @@ import pandas as pd
 
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.rasters.areas.area import read_regions
+from sdm_maxent.rasters.digests import content_digest
 from sdm_maxent.rasters.layers import Layers, list_bands
 from sdm_maxent.rasters.reading.bands import Band
 from sdm_maxent.records.points import coordinates_of
@@ -134,7 +135,8 @@ class Grounds:
             for name in FILES:
                 if isinstance(path := getattr(settings, name), Path) and path.is_dir():
                     files += filter(Path.is_file, path.iterdir())
-            content = {(Path(file).name, sha) for file, sha in self._checksums_of(files).items()}
+            sums = self._checksums_of(files)
+            content = {(file.name, self._content_digest(file) or sums[str(file)]) for file in files}
             shapes = self.regions[region]
             outline = None if shapes is None else [str(shapes.crs), *shapes.to_wkb(hex=True)]
             return fingerprint(sorted(content), outline, described)
@@ -184,6 +186,9 @@ class Grounds:
         with concerning(f"The region {region}"):
             is_masked = settings.area not in (None, "all")
             return layers.narrowed(shapes) if is_masked else layers.within(shapes)
+
+    def _content_digest(self, file: Path) -> str | None:
+        return self._once(("content", file), lambda: content_digest(file))
 
     def _checksums_of(self, files: list[Path]) -> dict[str, str]:
         if new := [file for file in dict.fromkeys(files) if str(file) not in self._checksums]:

@@ -145,6 +145,10 @@ class Projection:
             **projection_closing(self.model, self.settings, self.inputs),
         }
         summary["notes"] = [*map_notes(summary), *notes]
+        if not self.settings.map_only:
+            from sdm_maxent.report.pages.projection import write_projection_page  # with matplotlib
+
+            write_projection_page(draft, summary, self.model)
         return summary
 
     def _changing_layers(self) -> dict[str, float]:

@@ -23,3 +23,10 @@ def in_process(monkeypatch):
 def study(tmp_path, demo):
     """Write a quick study of a copy of the demo's records, with these further lines."""
     return lambda lines="": write_study(tmp_path, demo, lines)
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """Leave out what takes most of a small study's time: the index's maps, projections' pages."""
+    monkeypatch.setattr("sdm_maxent.report.pages.study.MOST_PICTURES", 0)
+    monkeypatch.setattr("sdm_maxent.report.pages.projection.write_projection_page", lambda *_: None)

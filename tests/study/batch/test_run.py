@@ -20,7 +20,7 @@ from sdm_maxent.study.batch.run import run
 from sdm_maxent.study.commands.fit import SpeciesFit
 from sdm_maxent.study.data.region import Region
 
-pytestmark = pytest.mark.usefixtures("in_process")
+pytestmark = pytest.mark.usefixtures("in_process", "no_pictures")
 
 TWO = 'species = ["Cloud frog", "Dry lark"]\n'
 

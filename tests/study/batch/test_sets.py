@@ -15,7 +15,7 @@ from studies import done_by
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.study.batch.run import run
 
-pytestmark = pytest.mark.usefixtures("in_process")
+pytestmark = pytest.mark.usefixtures("in_process", "no_pictures")
 
 MYRCIA = """\
 records = "records.csv"

@@ -1,7 +1,7 @@
 """A study's results are those of `fit`, are never stale or mixed, and lose and leak nothing."""
 
-import sqlite3
-from contextlib import closing
+import subprocess
+import sys
 from pathlib import Path
 
 import geopandas as gpd
@@ -25,6 +25,13 @@ out = "out"
 occurrence_crs = "{CRS}"
 features = "lq"
 map_only = true
+"""
+EDITOR = """
+import sqlite3, sys
+file = sqlite3.connect("a.gpkg", isolation_level=None)
+file.execute("PRAGMA journal_mode = WAL")
+for statement in sys.stdin:
+    print(len(file.execute(statement).fetchall()))
 """
 CHOICES = {
     "buffer": [2.5, 4],
@@ -64,7 +71,7 @@ def assert_as_fit(study, cli, settings, workers, out):
     assert_same_maps(out / "current", out / "fit")
 
 
-@pytest.mark.usefixtures("in_process")
+@pytest.mark.usefixtures("in_process", "no_pictures")
 def test_any_settings_order_and_batches_give_the_maps_of_fit(small, cli, tmp_path):
     rng, table = np.random.default_rng(0), pd.read_csv("records.csv")
     halves = [np.split(rng.permutation([*CHOICES]), [4]) for _ in range(2)]
@@ -77,11 +84,12 @@ def test_any_settings_order_and_batches_give_the_maps_of_fit(small, cli, tmp_pat
         assert_as_fit(small, cli, settings, 1 + draw % 3, tmp_path / str(draw))
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_real_workers_give_the_maps_of_fit(small, cli, tmp_path):
     assert_as_fit(small, cli, {"buffer": 4, "snap": 2000}, 2, tmp_path / "real")
 
 
-@pytest.mark.usefixtures("in_process")
+@pytest.mark.usefixtures("in_process", "no_pictures")
 class TestRunningAgain:
     def test_with_the_records_as_target_group_each_species_depends_on_all(self, small):
         path = small('target_group = "records"')
@@ -94,13 +102,17 @@ class TestRunningAgain:
         boxes = [shapely.box(*(KM * (0, 30)), *(KM * (40, top))) for top in (15, 0)]
         gpd.GeoDataFrame({"name": ["a", "a"]}, geometry=boxes, crs=CRS).to_file("a.gpkg")
         path = small(f'species = "vole"\n{lines}')
-        with closing(sqlite3.connect("a.gpkg", isolation_level=None)) as qgis:
-            qgis.execute("PRAGMA journal_mode = WAL")
-            qgis.execute("SELECT * FROM a").fetchall()
-            before, stored = run(path).table["cells_mapped"][0], Path("a.gpkg").read_bytes()
-            qgis.execute("DELETE FROM a WHERE fid = 2")
-            assert Path("a.gpkg").read_bytes() == stored
-            assert (before, run(path).table["cells_mapped"][0]) == (28 * 40, 15 * 40)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+        with subprocess.Popen([sys.executable, "-uc", EDITOR], **pipes) as qgis:
+
+            def after(statement):
+                print(statement, file=qgis.stdin)
+                qgis.stdout.readline()
+                return Path("a.gpkg").read_bytes(), run(path).table["cells_mapped"][0]
+
+            stored, cells = after("SELECT * FROM a")
+            assert cells == 28 * 40
+            assert after("DELETE FROM a WHERE fid = 2") == (stored, 15 * 40)
 
     def test_statistics_beside_a_layer_redo_nothing(self, small):
         path = small('species = "vole"\n[scenarios.same]\nlayers = "now"')

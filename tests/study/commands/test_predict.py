@@ -18,6 +18,12 @@ from sdm_maxent.cli import main
 HOLE = np.s_[10:20, 8:28]
 
 
+@pytest.fixture(autouse=True)
+def no_pages(monkeypatch):
+    """But for that of the consensus, which is made before this."""
+    monkeypatch.setattr("sdm_maxent.report.pages.projection.write_projection_page", lambda *_: None)
+
+
 def command(*arguments):
     assert main([*map(str, arguments)]) == 0
 
@@ -51,6 +57,7 @@ def test_a_set_is_the_mean_of_the_members_that_have_the_cell(consensus):
     members = np.concatenate([bands(consensus / f"members/{n}/suitability.tif") for n in names])
     assert np.isnan(members[0][HOLE]).all()  # though it has soil there
     assert np.isnan(members).sum() == 200
+    assert "holed" in (consensus / "report.html").read_text(encoding="utf-8")
     agreement = (members >= cut).sum(axis=0) / np.isfinite(members).sum(axis=0)
     expected = {"suitability": np.nanmean(members, 0), "spread": np.nanstd(members, 0)}
     for name, values in (expected | {"agreement": agreement}).items():
@@ -147,7 +154,12 @@ def test_twenty_members_take_the_memory_of_two(home, tmp_path):
     def peak(count):
         for member in range(count):
             path = tmp_path / str(count) / f"{member}.tif"
-            write(path, large + member / 100, degrees, then=lambda f: setattr(f, "descriptions", [*NOW]))
+            write(
+                path,
+                large + member / 100,
+                degrees,
+                then=lambda f: setattr(f, "descriptions", [*NOW]),
+            )
         options = "--map-only", "--threads", 1, "--out", tmp_path / f"out{count}"
         tracemalloc.start()
         command("predict", home / "vole", path.with_name("{gcm}.tif"), *options)
