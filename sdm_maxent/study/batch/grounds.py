@@ -69,6 +69,9 @@ class Grounds:
 
     def ground(self, sources: tuple[Path, ...], settings: Settings, region: str) -> Ground:
         records = self._records(settings)
+        key = settings.key(Stage.READING, Stage.OPENING, Stage.SAMPLING)
+        if is_own_target_group(settings):  # all of them, though a batch is sampled with only a few
+            settings = replace(settings, target_group=self.study.records)
 
         def checked() -> Layers:
             # On all the regions at once, since one may lie where another's swapped records would.
@@ -84,7 +87,6 @@ class Grounds:
             whole = self._once(("checked", sources, key), checked)
             return Ground(records, self._in_region(whole, settings, region), settings)
 
-        key = settings.key(Stage.READING, Stage.OPENING, Stage.SAMPLING)
         return self._once(("ground", sources, key, region), made)
 
     def bands(self, sources: tuple[Path, ...]) -> list[Band]:
@@ -199,6 +201,10 @@ class Grounds:
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]
+
+
+def is_own_target_group(settings: Settings) -> bool:
+    return isinstance(settings.target_group, str) and settings.target_group == "records"
 
 
 def _key(settings: Settings, names: Iterable[str]) -> tuple[str, ...]:

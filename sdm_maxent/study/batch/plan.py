@@ -10,7 +10,7 @@ from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.report.qgis.projects import PROJECT
 from sdm_maxent.study.batch.batches import Task
-from sdm_maxent.study.batch.grounds import WHOLE, Ground, Grounds
+from sdm_maxent.study.batch.grounds import WHOLE, Ground, Grounds, is_own_target_group
 from sdm_maxent.study.batch.stamps import Stamp, fingerprint
 from sdm_maxent.study.batch.study import (
     CURRENT,
@@ -144,11 +144,10 @@ class Plan:
             if settings.survey and species not in grounds.surveyed(sharing, settings):
                 settings = replace(settings, survey=None)
         rows = grounds.rows_of[species]
-        is_target_group = isinstance(settings.target_group, str)  # the word "records"
         mark = fingerprint(
             species,
             grounds.rows_fingerprint(rows, settings),
-            is_target_group and grounds.whole_fingerprint(settings),
+            is_own_target_group(settings) and grounds.whole_fingerprint(settings),
             grounds.fingerprint(ground.layers, settings, region),
         )
         inputs = grounds.inputs(_file(study.records), grounds.files_of(ground.layers), settings)

@@ -65,6 +65,7 @@ def small(tmp_path, monkeypatch):
 def assert_as_fit(study, cli, settings, workers, out):
     run(study("".join(f"{k} = {v!r}\n" for k, v in settings.items())), out, workers=workers)
     options = [part for name, value in settings.items() for part in (option(name), value)]
+    options = ["records.csv" if part == "records" else part for part in options]
     same = "--occurrence-crs", CRS, "--features", "lq", "--map-only", "--out", out / "fit"
     for species in ("mole", "shrew", "vole"):  # each alone, so that none can affect another
         assert cli("fit", "records.csv", "now", *options, *same, "--species", species).status == 0
