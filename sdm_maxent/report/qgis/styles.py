@@ -106,7 +106,7 @@ def limiting_layer_style(tags: Mapping[str, str]) -> Element:
 
 def records_style(present: Collection[str]) -> Element:
     """White dots for the records that were used, and a coloured shape for each other fate."""
-    others = [fate for fate in Fate if fate != Fate.USED]
+    others: list[Fate] = [fate for fate in Fate if fate != Fate.USED]
     markers = dict(zip(others, cycle(product(SHAPES, DISTINCT[:-1])), strict=False))
     markers[Fate.USED] = ("circle", "#ffffff")
     renderer = Element("renderer-v2", type="categorizedSymbol", attr="fate", symbollevels="1")
