@@ -1,10 +1,11 @@
-"""Peak memory and time to read a GBIF download of a million rows and 50 columns.
+"""Peak memory and time to go from a GBIF download of a million rows and 50 columns to a map.
 
-    python examples/benchmarks/large_gbif_file.py [--rows N] [--zip]
+    python examples/benchmarks/large_gbif_file.py [--rows N] [--zip] [--read-only] [--projected]
 
 The file is synthetic (about 550 MB, in a temporary folder), with the columns of GBIF's simple
-format. Every row has its own coordinates and identifiers, the worst case for memory. Exits 1 if
-the reading process, imports included, peaks above 1 GB. Needs Linux or macOS.
+format. Every row is of one species and has its own coordinates, time and identifiers, the worst
+case for memory. It is filtered by year and fitted on 13 layers of 2 million cells, with the report.
+Exits 1 if the process, imports included, peaks above 1 GB. Needs Linux or macOS.
 """
 
 import argparse
@@ -16,6 +17,10 @@ import tempfile
 import time
 import zipfile
 from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.transform import from_bounds
 
 HEADER = """gbifID datasetKey occurrenceID kingdom phylum class order family genus species
 infraspecificEpithet taxonRank scientificName verbatimScientificName
@@ -40,27 +45,50 @@ def write_download(path: Path, rows: int) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write("\t".join(row) + "\n")
         for number in range(rows):
-            species = f"Exemplum species{chance.randrange(2000)}"
+            year, month, day = (
+                chance.randint(1950, 2024),
+                chance.randint(1, 12),
+                chance.randint(1, 28),
+            )
             row.update(
                 gbifID=str(4_000_000_000 + number),
                 occurrenceID=f"urn:catalog:example:{number}",
                 genus="Exemplum",
-                species=species,
-                scientificName=f"{species} (Müller, 1776)",
+                species="Exemplum commune",
+                scientificName="Exemplum commune (Müller, 1776)",
                 locality='"Río Frío, 2 km north' if number % 100 == 0 else "Río Frío",
                 occurrenceStatus="ABSENT" if number % 50 == 1 else "PRESENT",
                 individualCount=str(chance.randint(1, 20)),
-                decimalLatitude=f"{chance.uniform(-60, 80):.6f}",
-                decimalLongitude=f"{chance.uniform(-180, 180):.6f}",
-                coordinateUncertaintyInMeters=f"{chance.randint(1, 30000)}.0",
+                decimalLatitude=f"{chance.triangular(35, 65, 45):.6f}",
+                decimalLongitude=f"{chance.triangular(-10, 40, 5):.6f}",
+                coordinateUncertaintyInMeters=f"{chance.randint(1, 11000)}.0",
+                eventDate=f"{year}-{month:02}-{day:02}T{number % 24:02}:{chance.randrange(60):02}",
+                year=str(year),
+                month=str(month),
+                day=str(day),
+                basisOfRecord="FOSSIL_SPECIMEN" if number % 500 == 2 else "HUMAN_OBSERVATION",
             )
             file.write("\t".join(row.values()) + "\n")
+
+
+def write_layers(folder: Path, projected: bool) -> None:
+    folder.mkdir()
+    crs, bounds = (3035, (24e5, 13e5, 72e5, 50e5)) if projected else (4326, (-10, 35, 40, 65))
+    rows, columns = np.indices((1100, 1800))
+    transform = from_bounds(*bounds, 1800, 1100)
+    for number in range(13):
+        values = np.sin(rows / (90 + 41 * number) + number) + np.cos(columns / (700 - 47 * number))
+        path = folder / f"layer{number}.tif"
+        with rasterio.open(path, "w", "GTiff", 1800, 1100, 1, crs, transform, "float32") as file:
+            file.write(values, 1)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--zip", action="store_true", help="read it from a zip, as downloaded")
+    parser.add_argument("--read-only", action="store_true", help="read the records, and stop")
+    parser.add_argument("--projected", action="store_true", help="use layers in another CRS")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "download.csv")
@@ -70,8 +98,13 @@ def main() -> int:
             with zipfile.ZipFile(path.with_suffix(".zip"), "w", zipfile.ZIP_DEFLATED) as archive:
                 archive.write(path, path.name)
             path = path.with_suffix(".zip")
+        command = ["-c", READ, path, str(options.rows)]
+        if not options.read_only:
+            write_layers(layers := Path(folder, "layers"), options.projected)
+            command = ["-m", "sdm_maxent", "fit", path, layers, "--years", "1955-"]
+            command += ["--out", Path(folder, "out")]
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", READ, str(path), str(options.rows)], check=True)
+        subprocess.run([sys.executable, *command], check=True)
         seconds = time.perf_counter() - start
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
