@@ -1,10 +1,11 @@
 """Peak memory and time to go from a GBIF download of a million rows and 50 columns to a map.
 
-    python examples/benchmarks/large_gbif_file.py [--rows N] [--zip] [--read-only] [--projected]
+    python examples/benchmarks/large_gbif_file.py [--rows N] [--width N] [--zip] [--projected] [--read-only]
 
 The file is synthetic (about 550 MB, in a temporary folder), with the columns of GBIF's simple
 format. Every row is of one species and has its own coordinates, time and identifiers, the worst
-case for memory. It is filtered by year and fitted on 13 layers of 2 million cells, with the report.
+case for memory. It is filtered by year and fitted on 13 layers of Europe, with the report. Their
+cells are of 10 arc-minutes; a larger --width leaves more records in cells of their own, to be fitted.
 Exits 1 if the process, imports included, peaks above 1 GB. Needs Linux or macOS.
 """
 
@@ -71,15 +72,16 @@ def write_download(path: Path, rows: int) -> None:
             file.write("\t".join(row.values()) + "\n")
 
 
-def write_layers(folder: Path, projected: bool) -> None:
+def write_layers(folder: Path, projected: bool, width: int) -> None:
     folder.mkdir()
     crs, bounds = (3035, (24e5, 13e5, 72e5, 50e5)) if projected else (4326, (-10, 35, 40, 65))
-    rows, columns = np.indices((1100, 1800))
-    transform = from_bounds(*bounds, 1800, 1100)
+    shape = width, width * 3 // 5
+    rows, columns = np.indices(shape[::-1]) * 1800 / width
+    transform = from_bounds(*bounds, *shape)
     for number in range(13):
         values = np.sin(rows / (90 + 41 * number) + number) + np.cos(columns / (700 - 47 * number))
         path = folder / f"layer{number}.tif"
-        with rasterio.open(path, "w", "GTiff", 1800, 1100, 1, crs, transform, "float32") as file:
+        with rasterio.open(path, "w", "GTiff", *shape, 1, crs, transform, "float32") as file:
             file.write(values, 1)
 
 
@@ -89,6 +91,7 @@ def main() -> int:
     parser.add_argument("--zip", action="store_true", help="read it from a zip, as downloaded")
     parser.add_argument("--read-only", action="store_true", help="read the records, and stop")
     parser.add_argument("--projected", action="store_true", help="use layers in another CRS")
+    parser.add_argument("--width", type=int, default=300, help="of the layers, in cells")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "download.csv")
@@ -100,7 +103,7 @@ def main() -> int:
             path = path.with_suffix(".zip")
         command = ["-c", READ, path, str(options.rows)]
         if not options.read_only:
-            write_layers(layers := Path(folder, "layers"), options.projected)
+            write_layers(layers := Path(folder, "layers"), options.projected, options.width)
             command = ["-m", "sdm_maxent", "fit", path, layers, "--years", "1955-"]
             command += ["--out", Path(folder, "out")]
         start = time.perf_counter()

@@ -19,6 +19,7 @@ _MONTHS = """jan|ene|gen|i$ fe[bv]|ii$ mar|iii$ a[pbv]r|iv$ ma[yig]|v$ jun|juin|
     jul|juil|lug|vii$ aug|ago|aou|viii$ se[pt]|ix$ o[ckut]t|x$ nov|xi$ de[cz]|dic|xii$""".split()  # noqa: SIM905
 _FILLER = re.compile(r"st|nd|rd|th|of|de|(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?")
 _TIME = re.compile(r"(?<=\d)T\d[^/]*|(?:^|[ ,]+)\d\d?:\d\d[^/]*")
+_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d|)(?:[T ]\d\d:[^/]*)?")
 _ISO = r"\d{4}(?:-\d\d){0,2}"
 _SPREADSHEET_EPOCH = datetime.date(1899, 12, 30)
 
@@ -71,7 +72,7 @@ def read_dates(table: Table) -> Dates:
     positions = [_date_column(table), *map(table.first_filled, columns.DATE_PARTS)]
     if positions[:3] == [None] * 3:
         return Dates([], [""], [[]], np.zeros(len(table.rows), np.int32))
-    whole, *parts = (repeat(None) if at is None else table.columns[at] for at in positions)
+    whole, *parts = (repeat("") if at is None else table.columns[at] for at in positions)
     distinct: dict[tuple[Any, ...], int] = {}
     rows = zip(map(_without_time, whole), *parts, strict=False)
     numbers = (distinct.setdefault(row, len(distinct)) for row in rows)
@@ -92,8 +93,9 @@ def _date_column(table: Table) -> int | None:
     return None
 
 
-@lru_cache(2**12)
 def _without_time(cell: Any) -> str:
+    if type(cell) is str and (stamp := _TIMESTAMP.fullmatch(cell)):  # nearly always, so quickly
+        return stamp[1]
     return _TIME.sub("", to_text(cell) or "")
 
 
@@ -103,12 +105,13 @@ def _joined(date: str, parts: Sequence[Any], has_months: bool) -> str:
     number = number if 0 < number <= 12 else _month(columns.key(str(parts[1])))
     is_padded = has_months and date == f"{year}-01-01"  # as older downloads write a bare year
     is_enough = date and not is_padded and not (year > 999 and number)
-    if is_enough or re.match(f"{year}-{number:02}-|{_ISO}/{_ISO}", date):
+    if is_enough or date.startswith(f"{year}-{number:02}-") or re.match(f"{_ISO}/{_ISO}", date):
         return date
     known = Day(year, number, day if _is_day(Day(year, number, day)) else 0)
     return str(known) if year or number else to_text(parts[0]) or ""
 
 
+@lru_cache(2**12)
 def _whole_number(cell: Any) -> int:
     number = to_number(cell)
     return int(number) if number > 0 else 0
@@ -131,6 +134,9 @@ def _orders(name: str, texts: Iterable[str]) -> list[str]:
 
 
 def _spans(text: str, orders: Sequence[str]) -> list[Span]:
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", text):  # nearly always, so quickly
+        day = Day(*map(int, text.split("-")))
+        return [Span(day, day)] if _is_day(day) else []
     ends = re.fullmatch(rf"({_ISO})/({_ISO})|(\d{{4}}) ?[-\u2013] ?(\d{{4}})", text)
     if short := re.fullmatch(r"(\d{4}-[\d-]+)/(\d\d(?:-\d\d)?)", text):  # 2007-11-13/15
         first, last = short[1], short[1][: -len(short[2])] + short[2]

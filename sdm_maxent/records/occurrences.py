@@ -163,7 +163,7 @@ def _attributes(
         "species": species,
         "fate": _first_reasons(reasons),
         "uncertainty": flags.uncertainty(table, uncertainty_at, points),
-        "id": [None] * len(species) if id_at is None else list(map(to_text, table.columns[id_at])),
+        "id": [None] * len(species) if id_at is None else _ids(table.columns[id_at]),
         "date": dates.texts(),
         "suspect": _suspects(table, points, species, is_presence, earlier is not None),
     }
@@ -177,6 +177,10 @@ def _attributes(
             name += "_in_file"
         data[name] = _values(table.columns[at], points.thousands)
     return data
+
+
+def _ids(cells: Sequence[Any]) -> list[str | None]:
+    return [cell if type(cell) is str and cell.isdecimal() else to_text(cell) for cell in cells]
 
 
 def _first_reasons(reasons: dict[Fate, np.ndarray]) -> np.ndarray:

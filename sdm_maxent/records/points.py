@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import geopandas as gpd
@@ -90,11 +91,13 @@ def _from_geometry(table: Table) -> Points:
 
 def _from_columns(table: Table, wanted: Wanted) -> Points:
     axes = wanted.coordinates(table.header)
-    both = [cell for at in axes for cell in table.columns[at]]
-    thousands = thousands_mark(both)
+    x_cells, y_cells = (table.columns[at] for at in axes)
+    texts = (cell for cell in chain(x_cells, y_cells) if isinstance(cell, str))
+    marked = [cell for cell in texts if "," in cell or cell.count(".") > 1]
+    thousands = thousands_mark(chain(x_cells, y_cells)) if marked else ""
     x, bad_x = _read_axis(table, *axes, thousands, "EW")
     y, bad_y = _read_axis(table, *axes[::-1], thousands, "NS")
-    with_commas = [cell for cell in both if isinstance(cell, str) and "," in cell]
+    with_commas = [cell for cell in marked if "," in cell]
     decimal_comma = bool(with_commas) and thousands != ","
     if (
         decimal_comma

@@ -9,9 +9,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import chain, islice, tee
+from itertools import chain, islice
 from operator import itemgetter
 from typing import IO, Any
+
+import numpy as np
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.files import encoding_of
@@ -21,7 +23,7 @@ from sdm_maxent.records.coordinates import is_blank, to_coordinate, to_number
 SEPARATORS = "\t;,| "
 HEAD_ROWS = 100  # how far down the header may be
 _BLOCK_BYTES = 2**20
-_BATCH_ROWS = 500
+_BATCH_ROWS = 200  # few enough to stay in the processor's cache
 _MOST_DISTINCT = 50_000  # values of one column that are remembered
 _MOST_TALLIED = 5000
 _WORD = re.compile(r"[^\W\d]{3}")
@@ -209,6 +211,7 @@ def cut(
 
     GBIF, eBird and people do not quote, and after one stray quotation mark `csv` and pandas join
     records without a word. So lines that were joined wrongly are cut again, one by one.
+    A line with no quote is just split, which reads a GBIF download twice as fast.
     """
 
     def is_record(line: str) -> bool:
@@ -218,19 +221,32 @@ def cut(
         )
         return is_placed or (separator == "\t" and len(cells) >= width)  # prose holds no tabs
 
-    lines, seen = tee((line.strip() for line in lines) if separator == " " else lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    for first in seen:
-        index = reader.line_num
-        try:
-            cells = next(reader)
-        except csv.Error:
-            cells = []
-        taken = [first, *islice(seen, reader.line_num - index - 1)]
-        if len(cells) == width if len(taken) == 1 else cells and sum(map(is_record, taken)) < 2:
-            yield start + index, cells
+    def up_to_one_record(taken: list[str]) -> Iterator[str]:
+        yield taken[0]
+        records = int(is_record(taken[0]))
+        for _, line in numbered:
+            taken.append(line)
+            if (records := records + is_record(line)) > 1:
+                return
+            yield line
+
+    for number, line in (numbered := enumerate(lines, start)):
+        if separator == " ":
+            yield number, _split(line, separator)
+        elif '"' not in line:
+            yield number, line.rstrip("\n").split(separator)
         else:
-            yield from enumerate((_split(line, separator, width) for line in taken), start + index)
+            feed = up_to_one_record(taken := [line])
+            try:
+                cells = next(
+                    csv.reader(feed, delimiter=separator, skipinitialspace=True, strict=True)
+                )
+            except csv.Error:
+                cells = []
+            if len(cells) == width or (cells and len(taken) > 1):
+                yield number, cells
+            else:
+                yield from enumerate((_split(each, separator, width) for each in taken), number)
 
 
 def collect(
@@ -240,7 +256,8 @@ def collect(
     width = len(header)
     x, y = wanted.coordinates(header)
     needed = wanted.needed(header)
-    columns = {at: _Column() for at in needed}
+    # A worksheet's cells are numbers and dates too.
+    columns: dict[int, Any] = {at: _TextColumn() if row_word == "line" else [] for at in needed}
     is_understood = is_download(header) and matching(header, SPECIES)
     unknown = () if is_understood else (at for at in range(width) if at not in needed)
     tallies: dict[int, Counter[Any]] = {at: Counter() for at in unknown}
@@ -249,7 +266,7 @@ def collect(
         usual_width = 0
         for number, cells in rows:
             if len(cells) < width:
-                cells = [*cells, *[None] * (width - len(cells))]
+                cells = [*cells, *[""] * (width - len(cells))]
             first = str(cells[x] or "").strip()
             if not first and all(cell is None or not str(cell).strip() for cell in cells):
                 continue
@@ -275,13 +292,13 @@ def collect(
     remaining = records()
     while batch := list(islice(remaining, _BATCH_ROWS)):
         for at, column in columns.items():
-            column.add([*map(itemgetter(at), batch)])
+            column.extend([*map(itemgetter(at), batch)])
         for at, tally in tallies.items():
             if len(tally) < _MOST_TALLIED:
                 tally.update(map(itemgetter(at), batch))
     return Table(
         [header[at] for at in needed],
-        [column.cells for column in columns.values()],
+        [columns.pop(at).whole() if row_word == "line" else columns[at] for at in needed],
         numbers,
         row_word,
         tallies={header[at]: tally for at, tally in tallies.items()},
@@ -289,19 +306,24 @@ def collect(
     )
 
 
-class _Column:
-    """Cells in which a text that repeats, as names and statuses do, is held once."""
+class _TextColumn:
+    """Texts in little memory: those that repeat are held once, and others are packed."""
 
     def __init__(self) -> None:
-        self.cells: list[Any] = []
-        self._texts: dict[str, str] = {}
+        self._cells: list[str] = []
+        self._distinct: dict[str, str] = {}
+        self._packed: list[np.ndarray] = []
 
-    def add(self, cells: list[Any]) -> None:
-        if len(self._texts) < _MOST_DISTINCT:
-            self._texts.update(
-                {c: c for c in set(cells) if type(c) is str and c not in self._texts}
-            )
-        self.cells += map(self._texts.get, cells, cells)
+    def extend(self, cells: list[str]) -> None:
+        if len(self._distinct) < _MOST_DISTINCT:
+            self._cells += map(self._distinct.setdefault, cells, cells)
+        else:
+            self._packed.append(np.array(cells, "T"))
+
+    def whole(self) -> Any:
+        if not self._packed:
+            return self._cells
+        return np.concatenate([np.array(self._cells, "T"), *self._packed])
 
 
 def _is_harmless(cells: Sequence[str], width: int, usual_width: int, last_axis: int) -> bool:

@@ -60,12 +60,12 @@ def _isolated(places: np.ndarray) -> np.ndarray:
 
 
 def _extreme(values: np.ndarray) -> np.ndarray:
-    """Beyond the middle nine tenths by more than twice their span."""
+    """Beyond the middle nine tenths by more than one and a half times their span."""
     known = values[~np.isnan(values)]
     if len(known) < FEWEST_CELLS:
         return np.zeros(len(values), bool)
     low, high = np.quantile(known, 0.05, method="higher"), np.quantile(known, 0.95, method="lower")
-    margin = 2 * (high - low) or np.inf
+    margin = 1.5 * (high - low) or np.inf
     return (values < low - margin) | (values > high + margin)
 
 
