@@ -15,6 +15,7 @@ from sdm_maxent.models.sample import Sample
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.records.points import coordinates_of
 from sdm_maxent.records.swd import SwdTable
+from sdm_maxent.study.data.layers import chosen_columns
 from sdm_maxent.study.data.records import chosen_species, missing_layers, rows_by_species
 from sdm_maxent.study.data.training import Training
 from sdm_maxent.study.settings import Settings, option
@@ -26,8 +27,15 @@ class Tables:
         self.settings = settings
         self.layer_files: tuple[Path, ...] = (background,)
         self.cells = SwdTable(background, crs=settings.occurrence_crs)
-        self.presences = SwdTable(samples, list(self.cells.values), settings.occurrence_crs)
+        offered = self.cells.values
+        self.classes = tables.categorical_names(tables.columns_of(offered), settings.categorical)
+        names, self.collinearity, notes = chosen_columns(
+            offered.to_numpy().T, list(offered), self.classes, settings
+        )
+        self.cells.values = offered[names]
+        self.presences = SwdTable(samples, names, settings.occurrence_crs)
         self.records = _with_fates(self.presences)
+        self.records.attrs["notes"] = tuple(notes)
         self.species = chosen_species(self.records, settings)
         self._rows_of = rows_by_species(self.records)
         if not self.species:
@@ -39,35 +47,30 @@ class Tables:
     def training(self, species: str) -> Training:
         own = self.records.iloc[self._rows_of[species]]
         used = own.index[own["fate"] == Fate.USED].to_numpy()
-        training = TableTraining(
-            species, self.settings, own, used, self.presences.values, self.cells
-        )
+        training = TableTraining(species, self.settings, own, used, self)
         _check_scales(training.measured, species)
         return training
 
 
 @dataclass(frozen=True, eq=False)
 class TableTraining(Training):
-    values: pd.DataFrame  # of all the records
-    cells: SwdTable
+    source: Tables
 
     @cached_property
     def measured(self) -> Sample:
-        known = self.cells.values.notna().any(axis=1)
+        presences, cells = self.source.presences, self.source.cells
+        known = cells.values.notna().any(axis=1)
         columns = tables.columns_of(
-            pd.concat([self.values.loc[self.used], self.cells.values[known]])
+            pd.concat([presences.values.loc[self.used], cells.values[known]])
         )
-        names, classes = (
-            sorted(columns),
-            tables.categorical_names(columns, self.settings.categorical),
-        )
-        points = self.records.loc[self.used], self.cells.points[known]
+        names = sorted(columns)
+        points = self.records.loc[self.used], cells.points[known]
         places = np.hstack([coordinates_of(each) for each in points])
         in_degrees = all(each.crs and each.crs.is_geographic for each in points)
         ones = np.ones(places.shape[1])
         return Sample(
             tuple(names),
-            np.isin(names, list(classes)),
+            np.isin(names, list(self.source.classes)),
             tables.to_values(columns, names, {}),
             np.arange(len(ones)) < len(self.used),
             ones,
@@ -77,7 +80,7 @@ class TableTraining(Training):
 
     @property
     def background_facts(self) -> dict[str, Any]:
-        read, cells = len(self.cells.values), int((~self.measured.presence).sum())
+        read, cells = len(self.source.cells.values), int((~self.measured.presence).sum())
         return {"read": read, "cells": cells, "description": f"{cells:,} of {read:,} rows"}
 
 

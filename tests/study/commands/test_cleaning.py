@@ -140,10 +140,22 @@ def test_many_rare_species_make_one_line_and_a_table(cli, case):
     records = pd.read_csv("records.csv")
     records.loc[20:, "species"] = [f"=Rare {n // 2}" for n in range(40)]
     records.to_csv("many.csv", index=False)
-    done = cli("fit", "many.csv", "layers", "--out", "all", "--map-only")
+    done = cli("fit", "many.csv", "layers", "--out", "out!", "--map-only")
     assert (done.status, done.err.count("Not modelled"), done.err.count("Rare")) == (1, 1, 0)
-    table = pd.read_csv(Path("all", "too-few-records.csv"))
+    table = pd.read_csv(Path("out!", "too-few-records.csv"))
     assert (len(table), set(table["usable"]), table["species"][0]) == (20, {2}, "'=Rare 0")
+
+
+def test_the_columns_of_swd_tables_can_be_chosen(fit, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).random((200, 5)), columns=[*"xyabc"])
+    table = table.assign(a2=2 * table["a"], kind=np.arange(200) % 3)
+    table.insert(0, "species", "frog")
+    table.to_csv(background := tmp_path / "background.csv", index=False)
+    table.nlargest(30, "b").drop(columns="c").to_csv(own := tmp_path / "own.csv", index=False)
+    options = "--layer a* --layer b --categorical kind --max-vif 5 --keep-layer a2"
+    done = fit(own, background, *options.split())
+    assert list(done.summary["layers"]) == ["a2", "b"]
+    assert "Dropped a: " in done.err
 
 
 @pytest.mark.parametrize(("scale", "word"), [(-1, "sign"), (10, "units")])
