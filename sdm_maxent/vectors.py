@@ -1,9 +1,10 @@
 """Vector files under any name. pyogrio takes a path for a URL, and drops all up to a `!`."""
 
-import io
 import os
+import shutil
 import warnings
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyogrio
@@ -11,6 +12,8 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from pyogrio.util import vsi_path
 
 from sdm_maxent.files import replacing
+
+_ROWS_AT_ONCE = 100_000
 
 
 def gdal_path(path: str | os.PathLike[str]) -> str:
@@ -26,20 +29,29 @@ def gdal_path(path: str | os.PathLike[str]) -> str:
 
 def write_geopackage(frame: Any, path: Path, layer: str, **options: Any) -> None:
     """Write a GeoDataFrame as the one layer of a GeoPackage, replacing the file whole."""
-    with replacing(path) as draft, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided")
-        name = os.path.abspath(draft)
-        in_memory = None if vsi_path(name) == name else io.BytesIO()
+    with replacing(path) as draft:
         try:
+            if gdal_path(draft) == os.path.abspath(draft):
+                _write(frame, gdal_path(draft), layer, options)
+            else:  # GDAL can create no GeoPackage under the names that `gdal_path` gives
+                with TemporaryDirectory() as folder:
+                    _write(frame, name := os.path.join(folder, draft.name), layer, options)
+                    shutil.copyfile(name, draft)
+        except (DataLayerError, DataSourceError) as error:  # how GDAL reports a full disk
+            raise OSError(f"{path} could not be written: {error}") from error
+
+
+def _write(frame: Any, name: str, layer: str, options: dict[str, Any]) -> None:
+    """A part at a time, since pyogrio holds several copies of what it is given."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        for start in range(0, len(frame) or 1, _ROWS_AT_ONCE):
             pyogrio.write_dataframe(
-                frame,
-                in_memory or name,
+                frame.iloc[start : start + _ROWS_AT_ONCE],
+                name,
                 layer=layer,
                 driver="GPKG",
+                append=start > 0,
                 dataset_options={"VERSION": "1.2"},  # GDAL before 3.7 warns about 1.4, the default
                 **options,
             )
-        except (DataLayerError, DataSourceError) as error:  # how GDAL reports a full disk
-            raise OSError(f"{path} could not be written: {error}") from error
-        if in_memory:
-            draft.write_bytes(in_memory.getbuffer())

@@ -8,6 +8,7 @@ import geopandas as gpd
 import pyogrio
 import pytest
 
+from sdm_maxent import vectors
 from sdm_maxent.vectors import gdal_path, write_geopackage
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -25,6 +26,14 @@ def test_reading(tmp_path, suffix):
         file.rename(odd / f"new!{file.name}")
     found = pyogrio.read_dataframe(gdal_path(odd / f"new!r.{suffix}"))
     assert (found["name"].tolist(), found.crs) == (["Aloë"], FRAME.crs)
+
+
+def test_a_large_table_is_written_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(vectors, "_ROWS_AT_ONCE", 2)
+    columns = {"date": [None, None, "2020", None, "2021"], "metres": [None, None, 1.5, 2, None]}
+    frame = gpd.GeoDataFrame(columns, geometry=gpd.points_from_xy(range(5), range(5)), crs=4326)
+    write_geopackage(frame, tmp_path / "r.gpkg", "sites")
+    assert gpd.read_file(tmp_path / "r.gpkg").equals(frame)
 
 
 def test_a_geopackage_is_written_and_read_with_its_latest_edits(tmp_path):

@@ -1,11 +1,11 @@
 """Peak memory and time to go from a GBIF download of a million rows and 50 columns to a map.
 
-    python examples/benchmarks/large_gbif_file.py [--rows N] [--width N] [--zip] [--projected] [--read-only]
+    python examples/benchmarks/large_gbif_file.py [--rows N] [--width N] [--read-only] [--zip]
 
 The file is synthetic (about 550 MB, in a temporary folder), with the columns of GBIF's simple
 format. Every row is of one species and has its own coordinates, time and identifiers, the worst
-case for memory. It is filtered by year and fitted on 13 layers of Europe, with the report. Their
-cells are of 10 arc-minutes; a larger --width leaves more records in cells of their own, to be fitted.
+case for memory. It is filtered by year and fitted, with the report, on 13 layers of Europe at 10
+arc-minutes. A larger --width leaves more records in cells of their own, and so more to fit.
 Exits 1 if the process, imports included, peaks above 1 GB. Needs Linux or macOS.
 """
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
 from pyproj import CRS
 from pyproj.exceptions import ProjError
@@ -204,7 +205,9 @@ def as_geometry(x: np.ndarray, y: np.ndarray, crs: Any) -> gpd.array.GeometryArr
     """Points, and None where a coordinate is missing."""
     placed = np.isfinite(x) & np.isfinite(y)
     shapes = np.full(len(x), None, dtype=object)
-    shapes[placed] = shapely.points(x[placed], y[placed])
+    # A point takes 200 bytes, so records of one place share theirs.
+    place_of, places = pd.factorize(x[placed] + 1j * y[placed])
+    shapes[placed] = shapely.points(places.real, places.imag)[place_of]
     return gpd.array.from_shapely(shapes, crs=crs)
 
 

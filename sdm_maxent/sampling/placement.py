@@ -85,11 +85,12 @@ def locate(
     placed = np.isfinite(x + y) & ~np.isin(fates, (Fate.BAD_COORDINATES, Fate.ZERO_ZERO))
     cells[placed] = grid.cells_at(x[placed], y[placed])
 
-    limit: float | np.ndarray | None = max_uncertainty
-    if limit is None:
-        limit = np.fmax(UNCERTAIN_METRES, UNCERTAIN_CELLS * cell_metres(layers.whole_grid, x, y))
     # First, or snapping would bring these back.
-    too_uncertain = records["uncertainty"].to_numpy() > limit
+    metres = records["uncertainty"].to_numpy()
+    too_uncertain = metres > (UNCERTAIN_METRES if max_uncertainty is None else max_uncertainty)
+    if max_uncertainty is None and len(rows := np.flatnonzero(too_uncertain)):
+        sides = cell_metres(layers.whole_grid, x[rows], y[rows])
+        too_uncertain[rows] = ~(metres[rows] <= UNCERTAIN_CELLS * sides)
     fates[(fates == Fate.USED) & too_uncertain] = Fate.TOO_UNCERTAIN.value
     cropped = np.flatnonzero((fates == Fate.USED) & (cells < 0))
     fates[cropped] = Fate.OFF_GRID.value

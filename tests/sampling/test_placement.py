@@ -62,6 +62,14 @@ def test_records_are_reprojected_to_their_cells(make_layers):
     assert records["fate"][1] == Fate.USED
 
 
+@pytest.mark.parametrize(("cell", "limit"), [(1000, 10_000), (20_000, 40_000)])
+def test_the_default_limit_of_uncertainty(make_layers, cell, limit):
+    layers = make_layers(400_000, 4_300_000, cell, 32629)
+    stated = [None, 0.99 * limit, 1.01 * limit]
+    records = records_at(400_500, [4_299_500] * 3, 32629, uncertainty=stated)
+    assert locate(records, layers)["fate"].tolist() == [Fate.USED, Fate.USED, Fate.TOO_UNCERTAIN]
+
+
 def test_no_step_changes_the_records_that_a_worker_was_sent(make_layers):
     layers = make_layers(0, 10, 1)
     records = records_at([1.5, 1.6, 10.01], [2.5, 2.5, 2.5])
