@@ -1,5 +1,6 @@
 """What the solver needs of F and O, from dense matrices or from the layers alone."""
 
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -55,6 +56,15 @@ class LayerDesign:
         self.offset = np.where(ramp, (layers.low[features.layer] - features.zero) / self.width, 1.0)
         self.cuts, self.spans = self._spans()
         self._scratch = np.empty(layers.values.size)
+
+    def take(self, which: np.ndarray) -> "LayerDesign":
+        """These features, over their own layers alone."""
+        if which.all():
+            return self
+        features = self.features.take(which)
+        used = np.union1d(features.layer, features.other)
+        layer, other = used.searchsorted([features.layer, features.other])
+        return LayerDesign(self.layers.take(used), replace(features, layer=layer, other=other))
 
     def _spans(self) -> tuple[np.ndarray, np.ndarray]:
         """Where the sorted cells are cut, and the cuts that bound each feature and its layer."""

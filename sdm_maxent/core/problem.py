@@ -1,10 +1,12 @@
 """From a table of values to the paper's problem: features, means, widths and weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from sdm_maxent.core.averaging import PRIOR_OF_A_PART, TOLERATED_LOSS, Solutions, random_parts
 from sdm_maxent.core.design import LayerDesign
 from sdm_maxent.core.features import Features, Kind
 from sdm_maxent.core.penalties import default_beta, gap_beta
@@ -22,6 +24,7 @@ class Recipe:
     features: str = "auto"
     regularization: float = 1.0
     seed: int = 0
+    averaging: bool = True
 
 
 class Problem:
@@ -54,7 +57,9 @@ class Problem:
         )
         unbounded = np.append(categorical, np.ones(len(indicators), bool))
         low, high = np.where(unbounded, [[-np.inf], [np.inf]], [layers.low, layers.high])
-        self.basis = Basis(features, low, high)
+        self.basis, self.records = Basis(features, low, high), presences.shape[1]
+        to_split = np.unique(ordinary.layer) if recipe.averaging else np.empty(0, int)
+        self.parts = random_parts(background, q, categorical, to_split, recipe.seed)
 
     @cached_property
     def _matrices(self) -> tuple[np.ndarray, np.ndarray]:
@@ -74,17 +79,52 @@ class Problem:
     def feature_names(self) -> list[str]:
         return self.features.names(self.names)
 
-    def solve(self, allowed: np.ndarray | None = None, start: np.ndarray | None = None) -> Solution:
+    def solve(
+        self,
+        allowed: np.ndarray | None = None,
+        start: np.ndarray | None = None,
+        tolerance: float = 1e-6,
+    ) -> Solution:
         """The optimum over the `allowed` features."""
-        beta = self.beta if allowed is None else np.where(allowed, self.beta, np.inf)
-        solution = minimise(self.design, self.m, beta, self.q, start)
-        if solution.violation > 1e-4:
+        allowed = np.ones(len(self.m), bool) if allowed is None else allowed
+        design, start = self.design.take(allowed), None if start is None else start[allowed]
+        found = minimise(design, self.m[allowed], self.beta[allowed], self.q, start, tolerance)
+        if found.violation > 1e-4:
             raise InputError(
-                f"The fit stopped {solution.violation:.2g} short of its optimum. Raise the "
+                f"The fit stopped {found.violation:.2g} short of its optimum. Raise the "
                 "regularization, or use fewer feature classes or layers."
             )
-        return solution
+        coefficients = np.zeros(len(allowed))
+        coefficients[allowed] = found.coefficients
+        return replace(found, coefficients=coefficients)
+
+    def solutions(
+        self, patterns: np.ndarray | None = None, priors: ArrayLike = ()
+    ) -> tuple[Solutions, np.ndarray]:
+        """With all layers, with each part, and without what each gap pattern lacks; and their p."""
+        patterns = self.parts[:0] if patterns is None else patterns
+        lacking = np.vstack([np.zeros(len(self.names), bool), self.parts, patterns])
+        found, has = [self.solve()], np.ones(len(self.basis.low), bool)
+        for lacks in lacking[1:]:
+            has[: len(lacks)] = ~lacks
+            found.append(self.solve(self.features.known(has), found[0].coefficients))
+
+        coefficients = np.array([each.coefficients for each in found])
+        gains, p = np.array([each.gain for each in found]), np.array([each.p for each in found])
+        solutions = Solutions(
+            lacking,
+            np.r_[1, [PRIOR_OF_A_PART] * len(self.parts), priors],
+            gains,
+            coefficients,
+            gains + np.abs(coefficients) @ self.beta - coefficients @ self.m,
+            self.records / TOLERATED_LOSS,
+            float(gains[0]),
+            len(self.parts),
+        )
+        if len(found) > 1:  # a mean of log densities sums to less than 1, and gains by scaling up
+            total = np.exp(solutions.whole @ np.log(p)).sum()
+            solutions = replace(solutions, gain=float(solutions.whole @ gains - np.log(total)))
+        return solutions, p
 
     def fit(self) -> LogLinear:
-        solution = self.solve()
-        return LogLinear.of(self.basis, solution.coefficients, self.m, self.beta, solution.gain)
+        return self.solutions()[0].mean(self.basis, self.m, self.beta)

@@ -74,22 +74,15 @@ class Basis:
 
 @dataclass(frozen=True)
 class LogLinear:
-    """One solution of the paper's problem, in which a feature adds nothing where it is unknown."""
+    """A solution of the paper's problem, or a mean of some. An unknown feature adds nothing."""
 
     basis: Basis
     coefficients: np.ndarray
     offsets: np.ndarray  # what a known feature adds besides: beta * |lambda| - lambda * m
     gain: float  # the regularized training gain
     intercept: float = 0.0
-
-    @classmethod
-    def of(
-        cls, basis: Basis, coefficients: np.ndarray, m: np.ndarray, beta: np.ndarray, gain: float
-    ) -> Self:
-        """Keep the non-zero features, and every class so that unseen ones can be told apart."""
-        kept = (coefficients != 0) | (basis.features.kind == Kind.CLASS)
-        offsets = beta * np.abs(coefficients) - coefficients * m
-        return cls(basis.take(kept), coefficients[kept], offsets[kept], gain)
+    parameters: float | None = None  # for AICc; None if it is the count of non-zero coefficients
+    parts: int = 0  # how many fits on random parts of the layers it is averaged over
 
     def score(self, values: np.ndarray, clamp: bool = True) -> np.ndarray:
         patterns, pattern = find_patterns(self.basis.usable(values))

@@ -1,6 +1,8 @@
 """A table's layers in ascending order, which is what makes hinges and thresholds cheap."""
 
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -44,6 +46,12 @@ class SortedLayers:
             x.take(order, out=ascending, mode="wrap")
         np.multiply(ascending - low, scale, out=self.unit[layer])
         self.unit[layer, self.counts[layer] :] = 0
+
+    def take(self, layers: np.ndarray) -> Self:
+        """These layers, without sorting them again."""
+        part = copy(self)
+        vars(part).update({name: rows[layers] for name, rows in vars(self).items()})
+        return part
 
     def known(self, layer: int) -> np.ndarray:
         return self.ascending[layer, : self.counts[layer]]

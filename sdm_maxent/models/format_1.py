@@ -32,6 +32,7 @@ def restore(model: Any, archive: Archive) -> Any:
     }
     for name, kind in parts.items():
         setattr(model, f"{name}_", archive.part(name, kind))
+    model.averaging = False
     sample, about, method = model.sample_, model.about_, gap_method(model.missing)
     model.method_ = _aware(archive) if method is Aware else archive.part("method", method)
     model.informed_ = np.ones(len(model.layers_), bool) if sample is None else sample.in_background
@@ -55,10 +56,11 @@ def _aware(archive: Archive) -> Aware:
     solutions = Solutions(
         old["lacking"],
         np.interp(old["support"], SUPPORT, (0, 1)),
-        np.full(len(old["gains"]), sample.presence.sum() / TOLERATED_LOSS),
         old["gains"],
         old["coefficients"],
         old["intercepts"],
+        float(sample.presence.sum() / TOLERATED_LOSS),
+        float(old["gains"][0]),
     )
     background = sample.values.take(sample.pool, axis=1)
     return Aware(

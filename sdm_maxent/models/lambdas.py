@@ -49,7 +49,7 @@ def read_lambdas(path: str | PathLike[str]) -> Maxent:
             coefficients.append(coefficient)
 
     offset, total, size, entropy = constants
-    model = Maxent("listwise", categorical=np.array(names)[categorical].tolist())
+    model = Maxent("listwise", categorical=np.array(names)[categorical].tolist(), averaging=False)
     basis = Basis(Features.join(parts), low, high)
     model.method_ = Listwise(
         LogLinear(basis, np.array(coefficients), np.zeros(len(parts)), math.nan)

@@ -40,7 +40,10 @@ class Maxent:
     clamp
         Whether values beyond the training range are treated as if at its edge.
     seed
-        Governs the draws of "direct-ml". The other methods have no random part.
+        Governs the splits of `averaging`, and the draws of "direct-ml".
+    averaging
+        Whether the fit is averaged with fits on random halves and thirds of the layers. Without
+        it, and with no gaps, the model is ordinary Maxent. "aware-single" is never averaged.
 
     Attributes
     ----------
@@ -73,6 +76,7 @@ class Maxent:
         categorical: Sequence[str | int] | None = None,
         clamp: bool = True,
         seed: int = 0,
+        averaging: bool = True,
     ) -> None:
         self.missing = missing
         self.features = features
@@ -80,6 +84,7 @@ class Maxent:
         self.categorical = categorical
         self.clamp = clamp
         self.seed = seed
+        self.averaging = averaging
 
     def fit(self, X: Any, y: Any, area: Any = None, effort: Any = None) -> Self:
         """Fit on a table in which NaN is missing, and y is 1 for a presence and 0 for background.
@@ -112,7 +117,7 @@ class Maxent:
         if not 0 < self.regularization < np.inf:
             raise InputError(f"regularization must be above 0, not {self.regularization}.")
         _check(sample)
-        recipe = Recipe(self.features, self.regularization, self.seed)
+        recipe = Recipe(self.features, self.regularization, self.seed, self.averaging)
         with one_blas_thread():
             self.method_ = method.fit(sample.informed, recipe)
         self.layers_, self.categorical_ = sample.names, sample.categorical
@@ -222,6 +227,11 @@ class Maxent:
     def gain_(self) -> float:
         """The regularized training gain."""
         return self.method_.complete.gain
+
+    @property
+    def parts_(self) -> int:
+        """How many fits on random halves and thirds of the layers the model is averaged over."""
+        return self.method_.complete.parts
 
     @property
     def gap_terms_(self) -> dict[tuple[str, ...], float]:

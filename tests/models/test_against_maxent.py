@@ -26,7 +26,7 @@ def maxents_map(run):
 )
 def test_reaches_maxents_gain_and_map(reference, run, features):
     folder, X, y = reference
-    model = sdm.Maxent(features=features, categorical=["biome"]).fit(X, y)
+    model = sdm.Maxent(features=features, categorical=["biome"], averaging=False).fit(X, y)
     theirs = pd.read_csv(folder / run / "maxentResults.csv")["Regularized training gain"][0]
     assert model.gain_ >= theirs - 0.01
     assert np.corrcoef(model.predict(X), maxents_map(folder / run))[0, 1] >= 0.99

@@ -1,7 +1,8 @@
 """The default method: the paper's problem solved for the common gap patterns, then averaged.
 
-1. The problem is solved with all layers, and again without the layers that each common pattern
-   lacks. Every solution uses all records and background, and has a gap term for each gap mask.
+1. The problem is solved with all layers, with random parts of them, and without the layers that
+   each common pattern lacks. Every solution uses all records and background, and has a gap term for
+   each gap mask.
 2. A cell's coefficients are an average of those solutions, in which the ones about as informative
    as the cell's own layers count most.
 3. Terms on layers that the cell lacks pass to the layers that it has, by one Newton step.
@@ -16,18 +17,15 @@ from typing import Self
 import numpy as np
 
 from sdm_maxent.core.averaging import Solutions
-from sdm_maxent.core.features import Kind
 from sdm_maxent.core.patterns import find_patterns
 from sdm_maxent.core.problem import Recipe
 from sdm_maxent.core.scoring import Basis, LogLinear
 from sdm_maxent.models.gaps.stand_ins import StandIns
 from sdm_maxent.models.sample import Sample
 
-MAX_SOLUTIONS = 8  # besides the one with all layers
+MAX_SOLUTIONS = 8  # for gap patterns
 # Shares of the background that lack a solution's layers, over which its weight rises from 0 to 1.
 SUPPORT = 0.005, 0.05
-# A solution's weight falls by e when its log likelihood is this far from that of the cell's own.
-TOLERATED_LOSS = 24
 COMMON = 0.004  # share of the background
 PATTERNS_AT_ONCE = 8192
 
@@ -63,29 +61,19 @@ class Aware:
         features, layers = problem.features, len(gaps)
         patterns, pattern = find_patterns(np.isnan(problem.background[:layers]))
         shares = np.bincount(pattern, problem.q)
-        lacking, support = _worth_solving(patterns, shares)
-        solutions = [problem.solve()]
-        for lacks in lacking[1:]:
-            allowed = features.known(np.append(~lacks, np.ones(len(gap_layers), bool)))
-            solutions.append(problem.solve(allowed, start=solutions[0].coefficients))
-
-        coefficients = np.array([solution.coefficients for solution in solutions])
-        gains = np.array([solution.gain for solution in solutions])
-        intercepts = gains + np.abs(coefficients) @ problem.beta - coefficients @ problem.m
-        priors = np.interp(support, SUPPORT, (0, 1))
-        sharpness = np.full(len(gains), sample.presence.sum() / TOLERATED_LOSS)
-        is_gap_term, used = features.layer >= layers, np.abs(coefficients).sum(axis=0) > 0
+        solutions, p = problem.solutions(*_worth_solving(patterns, shares))
+        is_gap_term, used = features.layer >= layers, np.abs(solutions.coefficients).sum(axis=0) > 0
         kept = ~is_gap_term & (used | StandIns.may_use(features))
         return cls(
             sample.names,
             Basis(features.take(kept), problem.basis.low[:layers], problem.basis.high[:layers]),
             problem.m[kept],
             patterns[shares > COMMON],
-            Solutions(lacking, priors, sharpness, gains, coefficients[:, kept], intercepts),
+            solutions.take(kept),
             gap_layers[used[is_gap_term]],
-            coefficients[:, is_gap_term & used],
+            solutions.coefficients[:, is_gap_term & used],
             None,
-            (problem.background[:layers], np.mean([each.p for each in solutions], axis=0)),
+            (problem.background[:layers], p.mean(axis=0)),
         )
 
     def shared(self) -> Self:
@@ -93,16 +81,7 @@ class Aware:
 
     @cached_property
     def complete(self) -> LogLinear:
-        (weights,) = self.solutions.weights(self.solutions.lacking[:1])
-        coefficients = weights @ self.solutions.coefficients
-        kept = (coefficients != 0) | (self.basis.features.kind == Kind.CLASS)
-        return LogLinear(
-            self.basis.take(kept),
-            coefficients[kept],
-            -(coefficients * self.m)[kept],
-            float(self.solutions.gains[0]),
-            float(weights @ self.solutions.intercepts + coefficients @ self.m),
-        )
+        return self.solutions.mean(self.basis, self.m)
 
     @property
     def gap_terms(self) -> dict[tuple[str, ...], float]:
@@ -165,8 +144,8 @@ def _alike(gaps: np.ndarray) -> np.ndarray:
 
 
 def _worth_solving(patterns: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """No gaps and the commonest patterns, with the share of cells that lack at least as much."""
-    lacking, support = [np.zeros(patterns.shape[1], bool)], [1.0]
+    """The commonest gap patterns, with priors by the share of cells that lack at least as much."""
+    lacking, support = [], []
     # Patterns with equal shares come or go together, so that the layers' order has no say.
     cut = np.sort(np.append(shares, np.zeros(MAX_SOLUTIONS + 1)))[-MAX_SOLUTIONS - 1]
     for lacks in patterns[shares > cut * (1 + 1e-9)]:
@@ -174,4 +153,6 @@ def _worth_solving(patterns: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray
         if lacks.any() and share > SUPPORT[0]:
             lacking.append(lacks)
             support.append(share)
-    return np.array(lacking), np.array(support)
+    return np.array(lacking, bool).reshape(-1, patterns.shape[1]), np.interp(
+        support, SUPPORT, (0, 1)
+    )

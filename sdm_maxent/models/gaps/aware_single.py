@@ -1,6 +1,6 @@
 """The paper's single model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from sdm_maxent.models.sample import Sample
 
 @dataclass(frozen=True)
 class AwareSingle:
-    """Huang and Salleb-Aouissi's model: a gap scores like the average presence."""
+    """Huang and Salleb-Aouissi's model, never averaged: a gap scores like the average presence."""
 
     in_brief = "scores a gap like a typical record"
     in_a_paper = (
@@ -24,7 +24,7 @@ class AwareSingle:
 
     @classmethod
     def fit(cls, sample: Sample, recipe: Recipe) -> Self:
-        return cls(sample.problem(recipe).fit())
+        return cls(sample.problem(replace(recipe, averaging=False)).fit())
 
     def score(self, values: np.ndarray, clamp: bool) -> np.ndarray:
         return self.complete.score(values, clamp)

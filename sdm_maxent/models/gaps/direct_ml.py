@@ -1,5 +1,6 @@
 """The baseline that integrates the missing layers out of the likelihood."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,7 +9,6 @@ import numpy as np
 from sdm_maxent.core.design import LayerDesign
 from sdm_maxent.core.problem import Problem, Recipe
 from sdm_maxent.core.scoring import LogLinear
-from sdm_maxent.core.solver import minimise
 from sdm_maxent.core.sorted_layers import SortedLayers
 from sdm_maxent.models.gaps.em import Imputer
 from sdm_maxent.models.sample import Sample
@@ -108,18 +108,23 @@ def _iterate(
         product = pool[features.layer[j]] * pool[features.other[j]]
         zero[j], one[j] = product.min(), product.max()
         beta[j] *= (features.one[j] - features.zero[j]) / (one[j] - zero[j])
-    basis = replace(problem.basis, features=replace(features, zero=zero, one=one))
-    design = LayerDesign(SortedLayers(pool), basis.features)
-    records = LayerDesign(SortedLayers(presences), basis.features)
+    drawn = copy(problem)
+    drawn.features = features = replace(features, zero=zero, one=one)
+    drawn.basis, drawn.beta = replace(problem.basis, features=features), beta
+    drawn.design, drawn.q = LayerDesign(SortedLayers(pool), features), q
+    records = LayerDesign(SortedLayers(presences), features)
 
     coefficients, scores = np.zeros(len(beta)), np.zeros(len(record))
     for _ in range(MAX_ROUNDS):
         density = np.exp(scores - scores.max())
         total, count = records.sums(density / np.bincount(record, density)[record])
-        solution = minimise(design, total / count, beta, q, coefficients, tolerance=1e-5)
-        coefficients, previous = solution.coefficients, scores
-        model = LogLinear.of(basis, coefficients, total / count, beta, solution.gain)
-        scores = model.score(presences)
+        drawn.m = total / count
+        coefficients, previous = (
+            drawn.solve(start=coefficients, tolerance=1e-5).coefficients,
+            scores,
+        )
+        acting = coefficients != 0
+        scores = coefficients[acting] @ features.take(acting).evaluate(presences)[0]
         if np.std(scores - previous) < 0.005:
             break
-    return model
+    return drawn.fit()

@@ -82,6 +82,7 @@ class Training(ABC):
             np.array(sample.names)[sample.categorical].tolist(),
             settings.clamp,
             settings.seed,
+            settings.averaging,
         ).fit_sample(sample)
         model.about_ = self._about(missing)
         if settings.tune:

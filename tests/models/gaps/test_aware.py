@@ -16,8 +16,8 @@ seeds = st.integers(0, 39)
 few = settings(max_examples=8)
 
 
-def fit(X, y, missing="aware"):
-    return sdm.Maxent(missing, categorical=["cover"]).fit(X, y)
+def fit(X, y, missing="aware", **settings):
+    return sdm.Maxent(missing, categorical=["cover"], **settings).fit(X, y)
 
 
 def divergence(truth, raw):
@@ -26,10 +26,11 @@ def divergence(truth, raw):
 
 @few
 @given(seeds)
-def test_without_gaps_every_method_is_ordinary_maxent(seed):
+def test_without_gaps_the_methods_are_one_model_and_without_averaging_the_papers(seed):
     X, y, _ = landscape(seed, cells=600, gaps=False)
-    expected = fit(X, y, "aware-single").predict(X)
-    for missing in ("aware", "listwise", "mean", "em", "direct-ml"):
+    single, expected = fit(X, y, "aware-single").predict(X), fit(X, y).predict(X)
+    assert fit(X, y, averaging=False).predict(X) == pytest.approx(single, abs=1e-10)
+    for missing in ("listwise", "mean", "em", "direct-ml"):
         assert fit(X, y, missing).predict(X) == pytest.approx(expected, abs=1e-10)
 
 
@@ -89,7 +90,7 @@ def test_thousands_of_patterns_take_a_bounded_number_of_solutions(monkeypatch):
     calls, solve = [], Problem.solve
     monkeypatch.setattr(Problem, "solve", lambda *a, **k: calls.append(1) or solve(*a, **k))
     assert np.isfinite(sdm.Maxent().fit(X, y).predict(X)).all()
-    assert 1 <= len(calls) <= aware.MAX_SOLUTIONS + 1
+    assert 6 <= len(calls) <= 6 + aware.MAX_SOLUTIONS
 
 
 def test_beats_the_single_model_and_the_mean_in_gaps():
