@@ -86,10 +86,14 @@ class Maxent:
         self.seed = seed
         self.averaging = averaging
 
-    def fit(self, X: Any, y: Any, area: Any = None, effort: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, area: Any = None, effort: Any = None, target_group: Any = None
+    ) -> Self:
         """Fit on a table in which NaN is missing, and y is 1 for a presence and 0 for background.
 
         `area` and `effort` give each row's cell area and sampling effort, in any units.
+        `target_group` marks the background rows where species collected the same way were
+        recorded. The other background rows are then taken as random, and get 15% of the weight.
         """
         if self.missing == "spatial":
             raise InputError(
@@ -107,7 +111,16 @@ class Maxent:
         if any(w.shape != y.shape or not (0 < w.min() <= w.max() < np.inf) for w in (area, effort)):
             raise InputError("area and effort need a positive number for each row of X.")
         kinds = np.array([name in categorical for name in names])
-        self.fit_sample(Sample(tuple(names), kinds, values, y == 1, area, effort))
+        sample = Sample(tuple(names), kinds, values, y == 1, area, effort)
+        if target_group is not None:
+            in_group = np.asarray(target_group) == 1
+            if in_group.shape != y.shape or not in_group[y == 0].any():
+                raise InputError(
+                    "target_group needs True or False for each row of X, and True in some "
+                    "background rows."
+                )
+            sample = sample.with_target_group(in_group)
+        self.fit_sample(sample)
         self.labels_, self.columns_ = labels, list(columns)
         return self
 

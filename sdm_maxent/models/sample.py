@@ -10,6 +10,7 @@ from sdm_maxent.core.problem import Problem, Recipe
 
 TRAINING_SUFFIX = ".training"  # after the name of the model file that the table is saved beside
 JOINERS_SHARE = 0.05  # or many records would swamp the background and flatten the map
+RANDOM_SHARE = 0.15  # of a target group's background, for conditions that the group never visited
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,23 @@ class Sample:
     effort: np.ndarray  # relative sampling effort there
     # A row of longitudes and a row of latitudes, for spatial folds; empty if they are not known.
     coordinates: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
+    # For each point, whether it is a random cell beside a target group; empty without a group.
+    mixed_in: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
+
+    def with_target_group(self, in_group: np.ndarray) -> Self:
+        """The marked background points are where the group was recorded, and the others random.
+
+        Visits already follow area, so each counts once. The random points share a fixed weight.
+        """
+        mixed_in, group = ~self.presence & ~in_group, np.count_nonzero(~self.presence & in_group)
+        area, random = np.ones(len(mixed_in)), self.area[mixed_in]
+        area[mixed_in] = random * group * RANDOM_SHARE / (1 - RANDOM_SHARE) / random.sum()
+        return replace(self, area=area, mixed_in=mixed_in)
+
+    @property
+    def visited(self) -> np.ndarray:
+        """For each point, whether the species could have been recorded there."""
+        return ~self.mixed_in if self.mixed_in.size else np.ones_like(self.presence)
 
     @property
     def presences(self) -> np.ndarray:
@@ -42,6 +60,7 @@ class Sample:
             area=self.area[points],
             effort=self.effort[points],
             coordinates=self.coordinates[:, points] if self.coordinates.size else self.coordinates,
+            mixed_in=self.mixed_in[points] if self.mixed_in.size else self.mixed_in,
         )
 
     def select(self, layers: np.ndarray) -> Self:

@@ -46,7 +46,8 @@ class Seen:
 def seen_in(sample: Sample, scored: np.ndarray) -> dict[str, Seen]:
     """Each layer, over the points of the pool that were sampled and that the model `scored`."""
     points, area = sample.values.take(sample.pool, axis=1), sample.pooled(sample.area)
-    taught = scored & (sample.effort[sample.pool] >= UNSAMPLED * sample.effort.max())
+    sampled = sample.visited & (sample.effort >= UNSAMPLED * sample.effort.max())
+    taught = scored & sampled[sample.pool]
     return {
         name: Seen.of(row[known], area[known], bool(categorical))
         for name, row, categorical, known in zip(

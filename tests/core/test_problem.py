@@ -86,7 +86,8 @@ def test_scoring_gives_the_papers_exponent(clamp):
     problem, rng = sample.problem(Recipe("lqpht")), np.random.default_rng(0)
     lambdas = rng.normal(size=len(problem.m)) * (problem.features.kind != Kind.HINGE)
     lambdas[::7] = 0.3
-    model = LogLinear.of(problem.basis, lambdas, problem.m, problem.beta, 0)
+    offsets = problem.beta * np.abs(lambdas) - lambdas * problem.m
+    model = LogLinear(problem.basis, lambdas, offsets, 0)
     terms = (problem.F - problem.m) * lambdas + problem.beta * np.abs(lambdas)
     assert model.score(problem.background, clamp) == pytest.approx((problem.O * terms).sum(axis=1))
 
