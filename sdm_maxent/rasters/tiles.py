@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import cached_property, partial
+from math import floor
 from typing import Any, TypeVar
 
 import numpy as np
 import rasterio
 from rasterio.windows import Window
 
-from sdm_maxent.models.neighbours import Fill, Neighbours
+from sdm_maxent.models.neighbours import FARTHEST, Fill, Neighbours
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.progress import track
 from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.rasters.neighbours.estimates import estimate_in_window
+from sdm_maxent.rasters.neighbours.estimates import Scene, any_in_reach
 from sdm_maxent.rasters.neighbours.inverse_distance import fill_from_neighbours
+from sdm_maxent.rasters.neighbours.margins import Margins
 from sdm_maxent.threads import in_order
 
 Result = TypeVar("Result")
@@ -21,13 +23,14 @@ Result = TypeVar("Result")
 Spread = Callable[[Callable[[Window], Any], Iterable[Window]], Iterator[Any]]
 
 GDAL_CACHE_BYTES = 128 * 2**20  # its default, 5% of the machine's memory, fills with spent blocks
+FILLS_KEPT = 3  # as many as `compare` has; species with areas of their own may bring hundreds
 
 
 class Tile:
     """The cells of a window that have at least one layer, in row-major order."""
 
-    def __init__(self, layers: Layers, window: Window) -> None:
-        self.layers, self.window = layers, window
+    def __init__(self, layers: Layers, window: Window, margins: Margins | None = None) -> None:
+        self.layers, self.window, self._margins = layers, window, margins
         self.shape = int(window.height), int(window.width)
         block, self.across_the_coast = layers.read_and_count(window)
         self.block = block.reshape(len(layers.names), -1)
@@ -68,6 +71,8 @@ class Tile:
     def with_estimates(self, fill: Fill, names: tuple[str, ...]) -> np.ndarray:
         """All the maps and species that ask alike get the same array, so do not write to it."""
         if (fill, names) not in self._filled:
+            if len(self._filled) >= FILLS_KEPT:
+                del self._filled[next(iter(self._filled))]
             self._filled[fill, names] = self.filled(fill, names)
         return self._filled[fill, names]
 
@@ -81,9 +86,30 @@ class Tile:
         if not fill or not self.has_gaps:
             return values
         if isinstance(fill, Neighbours):
-            return estimate_in_window(layers, self.window, positions, values, names, fill)
+            if not any_in_reach(values, names, fill):
+                return values
+            images = dict(zip(layers.names, self._surroundings, strict=True))
+            scene = Scene({name: images[name] for name in names}, self._far_corner, fill)
+            width = self.shape[1]
+            margin = (positions // width * 2 + width + 2 * FARTHEST + 1) * FARTHEST
+            return scene.filled(positions + margin, values)
         block = fill_from_neighbours(layers, self.window, fill)
         return block.reshape(len(block), -1)[rows].take(positions, axis=1)
+
+    @cached_property
+    def _surroundings(self) -> np.ndarray:
+        """The window's values, with FARTHEST cells around them."""
+        if self._margins:
+            return self._margins.around(self.window, self.block.reshape(-1, *self.shape))
+        return self.layers.read(self.window, FARTHEST)
+
+    @property
+    def _far_corner(self) -> tuple[int, int]:
+        """The row and column at which those start, counted from the origin of the coordinates."""
+        t, window = self.layers.grid.transform, self.window
+        # Grids start at whole or half multiples of the cell size; the quarter keeps clear of both.
+        top, left = floor(t.f / t.e + 0.25), floor(t.c / t.a + 0.25)
+        return top + int(window.row_off) - FARTHEST, left + int(window.col_off) - FARTHEST
 
     def suitability(self, model: Scorer) -> np.ndarray:
         """The model's cloglog as it is written, computed once however many maps need it."""
@@ -116,13 +142,19 @@ def over_tiles(
 ) -> Generator[tuple[Window, Result], None, None]:
     """Read each window once, work on it, and yield the results in order."""
     windows = layers.windows() if windows is None else windows
+    margins = Margins(layers, windows) if spread is in_order else None  # workers share nothing
     try:
         with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
-            results = spread(partial(_on_window, layers, work), windows)
+            results = spread(partial(_on_window, layers, margins, work), windows)
             yield from track(zip(windows, results, strict=True), label, len(windows))
     finally:
         layers.close()
 
 
-def _on_window(layers: Layers, work: Callable[[Tile], Result], window: Window) -> Result:
-    return work(Tile(layers, window))
+def _on_window(
+    layers: Layers, margins: Margins | None, work: Callable[[Tile], Result], window: Window
+) -> Result:
+    result = work(Tile(layers, window, margins))
+    if margins:
+        margins.done_with(window)
+    return result

@@ -2,45 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from math import floor
 
 import numpy as np
-from rasterio.windows import Window
 
-from sdm_maxent.models.neighbours import FARTHEST, Neighbours
-from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.models.neighbours import Neighbours
 from sdm_maxent.rasters.neighbours.search import Ring, total
 from sdm_maxent.rasters.neighbours.slopes import Slopes
 
 CELLS_AT_ONCE = 8192  # so that the arrays stay in the processor's cache
 
 
-def estimate_in_window(
-    layers: Layers,
-    window: Window,
-    positions: np.ndarray,
-    values: np.ndarray,
-    names: Sequence[str],
-    neighbours: Neighbours,
-) -> np.ndarray:
-    """The named layers' `values`, at flat positions in a window, with the gaps in reach estimated.
-
-    The cells around the window are read only if there is such a gap.
-    """
-    reached = np.array([neighbours.reach[name] > 0 for name in names])
-    gaps = np.isnan(values)
-    if not (gaps[reached].any(axis=0) & ~gaps.all(axis=0)).any():
-        return values
-    left, top, width, _ = map(int, window.flatten())
-    images = dict(zip(layers.names, layers.read(window, FARTHEST), strict=True))
-    across, down = layers.grid.transform.a, layers.grid.transform.e
-    corner = (  # origins lie at whole or half multiples of the cell size; a quarter keeps clear
-        floor(layers.grid.transform.f / down + 0.25) + top - FARTHEST,
-        floor(layers.grid.transform.c / across + 0.25) + left - FARTHEST,
-    )
-    scene = Scene({name: images[name] for name in names}, corner, neighbours)
-    cells = positions + (positions // width * 2 + width + 2 * FARTHEST + 1) * FARTHEST
-    return scene.filled(cells, values)
+def any_in_reach(values: np.ndarray, names: Sequence[str], neighbours: Neighbours) -> bool:
+    """Whether a cell lacks a layer that has a reach, and so is worth a look around."""
+    rows = zip(names, values, strict=True)
+    return any(np.isnan(row).any() for name, row in rows if neighbours.reach[name])
 
 
 class Scene:
@@ -101,7 +76,9 @@ class Scene:
             for name in names
         }
         plain = {name: np.empty(count, self.images[name].dtype) for name in names}
-        guided = {name: np.empty_like(plain[name]) for name in names}
+        guided = {
+            name: np.empty_like(each) if guides[name] else each for name, each in plain.items()
+        }
         in_use = {guide for name in names if name in neighbours.limits for guide in guides[name]}
         excess = {guide: np.empty(count, self.images[guide].dtype) for guide in in_use}
         for start in range(0, count, CELLS_AT_ONCE):
@@ -114,13 +91,14 @@ class Scene:
                     plain[name][some] = around[0] + total(weights * (around - around[0]))
                 else:
                     plain[name][some] = _vote(around, part.nearness)
-                    guided[name][some] = _vote(around, self._votes(name, guides[name], part))
+                    if guides[name]:
+                        guided[name][some] = _vote(around, self._votes(name, guides[name], part))
             for guide, above in excess.items():
                 above[some] = self._excess(self.images[guide], part, weights)
 
         for name in neighbours.limits.keys() & names:
-            guided[name][:] = plain[name]
             if guides[name]:
+                guided[name][:] = plain[name]
                 above = np.array([excess[guide] for guide in guides[name]])
                 has = above == above
                 above[~has] = 0

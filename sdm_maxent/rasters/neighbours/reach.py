@@ -1,6 +1,7 @@
 """The test that sets each layer's reach: hide measured cells, and try to get them back."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
@@ -55,9 +56,12 @@ def measure_reach(
                 errors[name] = error
             if best and reach[name]:
                 trust[name] = trusts[best]
-    guides, moments, contrasts = (
-        {name: each for name, each in by_layer.items() if name in trust}
-        for by_layer in (untested.guides, untested.moments, untested.contrasts)
+
+    def guided(by_layer: dict[str, Any]) -> dict[str, Any]:
+        return {name: each for name, each in by_layer.items() if name in trust}
+
+    guides, moments, contrasts = map(
+        guided, (untested.guides, untested.moments, untested.contrasts)
     )
     return Neighbours(reach, errors, untested.limits, guides, trust, moments, contrasts)
 

@@ -31,29 +31,33 @@ class Ring:
         width = known.shape[1]
         start = np.logical_not(known).view(np.uint8).ravel() * np.uint8(_NONE)
         down, across = np.zeros((2, 8, len(cells)), np.uint8)
+        along, keys = np.empty((2, len(start)), np.uint8), np.empty((2, len(start)), np.uint16)
         for row, side in enumerate((1, -1)):
-            down[2 + row] = _scan(start.copy(), side * width, 1, radius).take(cells)
-            sideways = _scan(start.copy(), side, 1, radius)
-            across[row] = sideways.take(cells)
-            keys = sideways * np.uint16(2**_ROW_BITS)
+            along[0] = start
+            down[2 + row] = _scan(*along, side * width, 1, radius).take(cells)
+            along[0] = start
+            across[row] = _scan(*along, side, 1, radius).take(cells)
             for quadrant, stride in ((4 + row, width), (6 + row, -width)):
-                nearest = _scan(keys.copy(), stride, 2**_ROW_BITS + 1, radius)
-                key = nearest.take(cells + stride + side)
-                rows = key % 2**_ROW_BITS
+                np.multiply(along[0], np.uint16(2**_ROW_BITS), out=keys[0])
+                key = _scan(*keys, stride, 2**_ROW_BITS + 1, radius).take(cells + stride + side)
+                rows = key & 2**_ROW_BITS - 1
                 down[quadrant], across[quadrant] = rows + 1, (key >> _ROW_BITS) - rows + 1
         found = (down < _NONE) & (across < _NONE)
         steps = (down * found).view(np.int8) * _DOWN, (across * found).view(np.int8) * _ACROSS
         return cls(cells, *steps, width)
 
     def take(self, which: np.ndarray | slice) -> Self:
-        return type(self)(self.cells[which], self.down[:, which], self.across[:, which], self.width)
+        down, across = (  # indexing by an array would lay the rows out by column, which is slow
+            each[:, which] if isinstance(which, slice) else each.take(which, axis=1)
+            for each in (self.down, self.across)
+        )
+        return type(self)(self.cells[which], down, across, self.width)
 
-    @cached_property
+    @property
     def squares(self) -> np.ndarray:
         """Of the distances."""
-        return np.square(self.down, dtype=np.uint16, casting="unsafe") + np.square(
-            self.across, dtype=np.uint16, casting="unsafe"
-        )
+        down, across = self.down.astype(np.int16), self.across.astype(np.int16)
+        return (down * down + across * across).view(np.uint16)
 
     @cached_property
     def depth(self) -> np.ndarray:
@@ -64,7 +68,7 @@ class Ring:
     def places(self) -> np.ndarray:
         """Flat positions. A neighbour that is lacking has no weight, and the place of another."""
         offsets = self.down * np.int32(self.width) + self.across
-        if not self.squares.all():
+        if not offsets.all():
             highest, lowest = offsets.max(axis=0), offsets.min(axis=0)
             offsets += (offsets == 0) * np.where(highest > 0, highest, lowest)
         return offsets + self.cells
@@ -109,9 +113,14 @@ def total(rows: np.ndarray) -> np.ndarray:
     return quarters[0] + quarters[1]
 
 
-def _scan(costs: np.ndarray, stride: int, step_cost: int, radius: int) -> np.ndarray:
-    """In place, the least cost less than `radius` strides on, with that of the steps to it."""
-    ahead, covered = np.empty_like(costs), 1
+def _scan(
+    costs: np.ndarray, ahead: np.ndarray, stride: int, step_cost: int, radius: int
+) -> np.ndarray:
+    """In place, the least cost less than `radius` strides on, with that of the steps to it.
+
+    Each round doubles the strides covered. `ahead` is room to work in.
+    """
+    covered = 1
     while covered < radius:
         steps = min(covered, radius - covered)
         near, far = slice(None, -steps * abs(stride)), slice(steps * abs(stride), None)

@@ -22,7 +22,7 @@ def verdict_in_words(summary: ComparisonSummary) -> Summary:
     row = summary["verdict"]["use"]
     options = {DEFAULT: "", MEASURED_ONLY: "--no-neighbours"}.get(row, f"--missing {row}")
     use = DEFAULT if row == MEASURED_ONLY else row
-    return {"row": row, "use": use, "options": options} | _in_words(summary)
+    return {"row": row, "use": use, "options": options, **_in_words(summary)}
 
 
 def _in_words(summary: ComparisonSummary) -> Summary:

@@ -12,11 +12,14 @@ from scipy import ndimage
 
 import sdm_maxent as sdm
 from sdm_maxent.maps.painting import CoverageMap, write_maps
+from sdm_maxent.rasters.grid import tile
 from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.rasters.neighbours import margins
 from sdm_maxent.rasters.neighbours.reach import measure_reach
 from sdm_maxent.rasters.neighbours.search import Ring
 from sdm_maxent.rasters.tiles import Tile
 from sdm_maxent.sampling.census import filled_values_at, take_census
+from sdm_maxent.threads import using_threads
 
 SHAPE = 90, 110
 ROWS, COLS = np.indices(SHAPE)
@@ -63,9 +66,9 @@ def reach_of(layers):
 def estimates(layers, neighbours, windows=None):
     found = np.empty((len(layers.names), *layers.grid.shape), "float32")
     for window in windows or layers.windows():
-        tile = Tile(layers, window)
-        values = tile.with_estimates(neighbours, layers.names)
-        found[:, *window.toslices()] = tile.image(values, np.nan, "float32")
+        part = Tile(layers, window)
+        values = part.with_estimates(neighbours, layers.names)
+        found[:, *window.toslices()] = part.image(values, np.nan, "float32")
     return dict(zip(layers.names, found, strict=True))
 
 
@@ -142,6 +145,17 @@ def test_no_bit_depends_on_windows_or_on_the_cells_asked_for(cloudy):
         np.testing.assert_array_equal(found, whole.reshape(4, -1)[:, cells])
 
 
+@pytest.mark.parametrize("kept_bytes", [0, 50_000, 2**30])
+def test_threads_that_share_their_margins_give_the_same_bits(cloudy, monkeypatch, kept_bytes):
+    _, layers, neighbours = cloudy
+    whole = np.array([*estimates(layers, neighbours).values()]).reshape(4, -1)
+    monkeypatch.setattr(margins, "KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr(Layers, "windows", lambda self: tile(*SHAPE, 32, 48))
+    cells = np.flatnonzero(ROWS + COLS >= 25)
+    with using_threads(3):
+        np.testing.assert_array_equal(filled_values_at(layers, cells, neighbours), whole[:, cells])
+
+
 def test_a_crop_changes_nothing_far_from_its_edge(cloudy):
     data, layers, neighbours = cloudy
     cropped = estimates(opened(data.isel(x=slice(7, None))), neighbours)
@@ -190,6 +204,7 @@ def test_without_gaps_nothing_changes_and_no_margin_is_read(monkeypatch):
         return read(self, window)
 
     monkeypatch.setattr(Layers, "read", without_margin)
+    monkeypatch.delattr(margins.Margins, "around")
     np.testing.assert_array_equal(*maps(records(data, world()["heat"]), data))
 
 
