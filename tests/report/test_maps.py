@@ -12,6 +12,7 @@ from sdm_maxent.rasters.grid import Grid, reproject
 from sdm_maxent.report.figures import legends, map_figure
 from sdm_maxent.report.figures.atlas import Atlas
 from sdm_maxent.report.figures.geography import Geography
+from sdm_maxent.report.pages.explorer import explorer
 
 
 def write_map(path, values, bounds=(0, 0, 10, 10), crs="EPSG:4326", **tags):
@@ -95,3 +96,10 @@ def test_the_main_map_hatches_the_cells_that_call_for_caution(tmp_path):
 def test_classes_stay_apart_in_grey(colours):
     greys = to_rgba_array([*colours])[:, :3] @ [0.299, 0.587, 0.114]
     assert np.diff(np.sort(greys)).min() > 0.1
+
+
+def test_a_large_raster_of_noise_makes_a_small_picture(tmp_path):
+    noise = np.random.default_rng(0).random((1500, 1500))
+    atlas = Atlas(write_map(tmp_path / "suitability.tif", noise), (), {})
+    (view,) = explorer(atlas, {"suitability": "Suitability"}).views
+    assert atlas.grid.shape == (900, 900) and len(view.source) < 10**6

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from pyproj import Geod
 
 from sdm_maxent.rasters.areas import natural_earth
-from sdm_maxent.rasters.grid import LONLAT, Grid, nearest_turn, reproject
+from sdm_maxent.rasters.grid import LONLAT, Grid, lerp, nearest_turn, reproject
 from sdm_maxent.report.figures.drawing import FONT_SIZE, GREY, INK
 
 SMALLEST_WITH_OUTLINES = 0.3  # degrees; on a smaller map, Natural Earth's are visibly misplaced
@@ -73,12 +73,13 @@ class Geography:
         for along, (axis, signs) in enumerate([(axes.xaxis, "EW"), (axes.yaxis, "NS")]):
             (low, high), edge = bounds[:, along], bounds[0, 1 - along]
             ticks: dict[float, str] = {}
+            room = 0.2 if along else 0.45  # inches, for a label
             # A label at a corner would run into that of the next panel.
             margin = 0 if is_alone or along else 0.15 / inches[along] * (high - low)
             for degrees, line in self._graticule(along, max(inches[along] / 0.6, 4)).items():
                 drawn += [line, GAP]
                 at = _crossing(line[:, along], line[:, 1 - along] - edge)
-                is_clear = all(abs(at - t) / (high - low) * inches[along] > 0.45 for t in ticks)
+                is_clear = all(abs(at - t) / (high - low) * inches[along] > room for t in ticks)
                 if low + margin <= at <= high - margin and is_clear:
                     ticks[at] = degrees_in_words(degrees, signs)
             axis.set_ticks([*ticks], [*ticks.values()])
@@ -172,6 +173,8 @@ def degrees_in_words(degrees: float, signs: str) -> str:
 
 def _crossing(position: np.ndarray, offset: np.ndarray) -> float:
     """The position at which a line's offset from an edge first changes sign, or NaN."""
-    for at in np.flatnonzero((offset[:-1] < 0) & (offset[1:] >= 0))[:1]:
-        return float(np.interp(0, offset[at : at + 2], position[at : at + 2]))
+    for at in np.flatnonzero((offset[:-1] * offset[1:] <= 0) & (offset[:-1] != offset[1:]))[:1]:
+        return float(
+            lerp(position[at], position[at + 1], offset[at] / (offset[at] - offset[at + 1]))
+        )
     return np.nan

@@ -26,7 +26,7 @@ from sdm_maxent.report.figures.drawing import COLUMN, PAGE, WIDE_COLUMN
 from sdm_maxent.report.figures.legends import Colouring, Hatching
 
 # In inches.
-LEFT, EDGE, BETWEEN = 0.55, 0.2, 0.1
+LEFT, EDGE, BETWEEN = 0.6, 0.2, 0.1
 TITLE, TICKS, COLOUR_BAR, LEGEND_ROW = 0.2, 0.24, 0.46, 0.155
 TALLEST = 7.2  # of all the panels together
 LETTER = 0.055  # the width of one in a legend

@@ -20,6 +20,7 @@ from sdm_maxent.report.words.odmap import transfer_rows
 from sdm_maxent.report.words.references import cited_in
 from sdm_maxent.summaries.projection import ProjectionSummary
 
+PREVIEW = 700  # cells; this page has more maps than a fit's, and must stay as small
 # By the stems of their rasters.
 VIEWS = {
     "suitability": "Suitability",
@@ -55,7 +56,7 @@ def write_projection_page(folder: Path, summary: ProjectionSummary, model: Maxen
 
 def _atlas(path: Path, settings: dict[str, Any], model: Maxent) -> Atlas:
     """It marks no record, unless the map keeps to the fit's buffer and so must lose its rim."""
-    whole, sample = Atlas(path, (), settings), model.sample_
+    whole, sample = Atlas(path, (), settings, PREVIEW), model.sample_
     if not model.about_.ground.buffer or settings["area"] is not None or sample is None:
         return whole
     records = np.empty((2, 0))
@@ -64,7 +65,7 @@ def _atlas(path: Path, settings: dict[str, Any], model: Maxent) -> Atlas:
         records = np.array(reproject(lon, lat, LONLAT, whole.grid.crs))
         if (whole.grid.cells_at(*records) < 0).all():  # another part of the world
             return whole
-    return Atlas(path, records, settings | {"buffer": model.about_.settings["buffer"]})
+    return Atlas(path, records, settings | {"buffer": model.about_.settings["buffer"]}, PREVIEW)
 
 
 def _figures(atlas: Atlas, summary: ProjectionSummary) -> Iterator[tuple[str, Figure]]:
