@@ -6,6 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -17,7 +18,7 @@ def project_folder(demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_tutorial_leads_to_a_future_map(project_folder, cli):
+def test_the_tutorial_leads_to_a_consensus_map(project_folder, cli):
     text = (DOCS / "tutorial.md").read_text(encoding="utf-8")
     commands = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
     for command in commands:
@@ -32,10 +33,16 @@ def test_the_tutorial_leads_to_a_future_map(project_folder, cli):
         for name in ("now/Cloud_frog", "future")
     )
     change = future["change"]
-    assert now["verdict"]["grade"] == "good" and now["scores"]["survey_auc"] > 0.85
+    assert now["verdict"]["grade"] == "good" and len(future["members"]) == 3
     assert change["lost_km2"] > change["gained_km2"]  # a frog of cool, wet places
     assert change["lost_km2"] + change["kept_km2"] == pytest.approx(now["suitable_km2"])
     assert change["gained_km2"] + change["kept_km2"] == pytest.approx(future["suitable_km2"])
+
+    (shown,) = re.findall(r"```toml\n(.*?)```", text, re.DOTALL)
+    assert shown == Path("data/demo/climate.toml").read_text(encoding="utf-8")
+    jobs = pd.read_csv("tutorial/study/results.csv", index_col="scenario")
+    assert list(jobs["members"].dropna()) == [3] * 4
+    assert jobs["lost_km2"].max() == pytest.approx(change["lost_km2"])  # of the same future
 
 
 def test_the_python_example_draws_its_figures(project_folder):

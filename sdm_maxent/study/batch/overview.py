@@ -102,7 +102,7 @@ def write_overview(plan: Plan, outcomes: Outcomes, table: pd.DataFrame) -> list[
         _write_project(draft, plan, outcomes)
         stamp.write(draft, summary)
         (draft / "summary.json").write_text(to_json(summary), encoding="utf-8")
-        copies = stamp.keep_edits(_EDITABLE)
+        copies = stamp.keep_edits()
     return [
         *notes,
         *(f"The results changed. Your edits are kept as {name}." for name in copies),

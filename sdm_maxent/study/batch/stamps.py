@@ -23,6 +23,7 @@ from sdm_maxent.study.results.provenance import checksums
 from sdm_maxent.summaries import Summary, to_json
 
 STAMP = ".sdm-maxent-study.json"
+SECONDS_TO_COPY = 10  # by which the dates in a folder that was copied may differ
 
 
 def fingerprint(*parts: Any) -> str:
@@ -64,17 +65,23 @@ class Stamp:
         is_own = STAMP in self._listed()
         check_free(self.folder, overwrite or is_own, self.owner, (*files, "summary.json"))
 
-    def keep_edits(self, always: Collection[str] = ()) -> list[str]:
+    def keep_edits(self) -> list[str]:
         """Copy aside what was edited since it was written, and return the copies' names.
 
-        An altered raster is taken as damaged. `always` are kept even if no checksum is known.
+        An altered raster is taken as damaged. Styles have no checksum, so their dates must tell.
         """
         try:
-            names = {*self.read()["files"], *always} & {*written_files(self.folder)}
+            summed = self.read()["files"]
+            sealed = (self.folder / MANIFEST).stat().st_mtime + SECONDS_TO_COPY
         except (OSError, ValueError, KeyError, TypeError):
             return []
+        names = [name for name in written_files(self.folder) if not name.endswith(".tif")]
+        edited = self._altered([name for name in names if name in summed])
+        edited += [
+            n for n in names if n not in summed and (self.folder / n).stat().st_mtime > sealed
+        ]
         copies = []
-        for name in self._altered(sorted(name for name in names if not name.endswith(".tif"))):
+        for name in edited:
             path = self.folder / name
             spares = (path.with_stem(f"{path.stem}-edited-{number}") for number in count(1))
             spare = next(each for each in spares if not each.exists())

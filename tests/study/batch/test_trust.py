@@ -1,5 +1,6 @@
 """A study's results are those of `fit`, are never stale or mixed, and lose and leak nothing."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -136,6 +137,14 @@ class TestRunningAgain:
         kept = {path.name: path.read_text(encoding="utf-8") for path in out.glob("*edited*")}
         assert kept == {"results-edited-1.csv": "mine", "project-edited-1.qgs": "mine"}
         assert all(any(name in note for note in notes) for name in kept)
+
+    def test_a_job_that_is_redone_keeps_an_edited_style(self, small):
+        style = run(small('species = "vole"')).out / "current/vole/suitability.qml"
+        style.write_text("mine", encoding="utf-8")
+        os.utime(style, (later := style.stat().st_mtime + 60, later))
+        run(small('species = "vole"\nseed = 1'))
+        (kept,) = style.parent.glob("*edited*")
+        assert (kept.name, kept.read_text(encoding="utf-8")) == ("suitability-edited-1.qml", "mine")
 
     def test_two_studies_cannot_share_a_folder_at_once(self, small, monkeypatch):
         work = running._work
