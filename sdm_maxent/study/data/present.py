@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -46,11 +47,13 @@ class PresentFiles:
         self, model: Maxent, grid: Grid, as_layers: Callable[[Sequence[Path]], Layers]
     ) -> Present:
         """On the projection's own cells: resampling a map would blur a threshold into change."""
-        label = f"--present {self.map or self.sources[0]}"
+        label = f"The present, {self.map or self.sources[0]},"
         if self.map:
             _check_model(self.map, model)
-            if not self.sources:
-                return PresentMap(reframed(_map_alone(self.map, model), grid, label))
+            with suppress(InputError):
+                if self.sources:
+                    return PresentLayers(reframed(as_layers(self.sources), grid, label))
+            return PresentMap(reframed(_map_alone(self.map, model), grid, label))
         try:
             layers = as_layers(self.sources)
         except InputError as error:
@@ -106,7 +109,7 @@ def _layers_of_fit(path: Path) -> tuple[tuple[Path, ...], dict[str, Any]]:
         return (), {}
     if "records" not in summary or path.name != "suitability.tif":
         return (), {}
-    others = {Path(str(settings.get(name))).name for name in FILES if name != "grid"}
+    others = {Path(str(settings.get(name))).name for name in FILES}
     found = []
     for name, checksum in inputs.items():
         if (file := Path(name)).suffix.lower() in (*RASTER_SUFFIXES, ".gri"):
@@ -114,8 +117,8 @@ def _layers_of_fit(path: Path) -> tuple[tuple[Path, ...], dict[str, Any]]:
             places = (folder / file for folder in (Path(), *path.absolute().parents))
             if not (same := next((at for at in places if _has(at, checksum)), None)):
                 return (), {}
-            is_layer = file.name not in others or file.stem in summary["layers"]
-            found += [same] if is_layer else []
+            names = {band.name for band in list_bands(same)[0]} if file.name in others else None
+            found += [same] if names is None or names & summary["layers"].keys() else []
     return tuple(found), {name: settings.get(name) for name in READING}
 
 

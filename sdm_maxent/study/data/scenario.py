@@ -30,6 +30,7 @@ class Opened:
     members: dict[str, tuple[Layers, Outlook]]
     present: Present | None
     files: list[Path]
+    notes: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,12 @@ class Scenario:
         members = {name: self._member(name, model, settings) for name in self.members}
         grid = _joint_grid(members)
         members = {name: reframed(layers, grid, name) for name, layers in members.items()}
-        present = self._present(model, grid, settings)
+        try:
+            present, notes = self._present(model, grid, settings), []
+        except InputError as error:
+            if self.compares:
+                raise
+            present, notes = None, [f"No range change is mapped. {error}"]
         now, then = self._sampled(members, present)
         if len(members) > 1 and not settings.trust_units:
             for layer in np.flatnonzero(~model.categorical_):
@@ -64,6 +70,7 @@ class Scenario:
             {name: (layers, outlook(name)) for name, layers in members.items()},
             present,
             [file for layers in used for file in layers.files],
+            notes,
         )
 
     def _member(self, name: str, model: Maxent, settings: Settings) -> Layers:
@@ -75,13 +82,8 @@ class Scenario:
     def _present(self, model: Maxent, grid: Grid, settings: Settings) -> Present | None:
         if not (files := self.present) or self.compares is False:
             return None
-        try:
-            own = files.settings(settings)
-            return files.open(model, grid, lambda sources: self._layers(model, sources, own))
-        except InputError:
-            if self.compares:
-                raise
-            return None
+        own = files.settings(settings)
+        return files.open(model, grid, lambda sources: self._layers(model, sources, own))
 
     def _layers(
         self,

@@ -57,7 +57,7 @@ class Projection:
         self.threshold = _threshold_of(model, settings)
         opened = scenario.open(model, settings)
         self.members, self.present, self.files = opened.members, opened.present, opened.files
-        self.is_set = LONE not in self.members
+        self.is_set, self.notes = LONE not in self.members, opened.notes
         first, _ = next(iter(self.members.values()))
         self.canvas = Canvas.over(first)
         self.layers = self.canvas if self.is_set else first
@@ -172,7 +172,7 @@ class Projection:
         return {"members": cast(list[Member], rows), "member_range": spans}
 
     def _notes(self, totals: dict[str, Totals]) -> list[str]:
-        notes = []
+        notes = list(self.notes)
         for name, (layers, _) in self.members.items():
             coverage = (self.parts[name].totals if self.is_set else totals)["coverage"]
             notes += [*layers.notes, *self._on_empty_layers(name, coverage)]

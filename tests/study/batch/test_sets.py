@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
-from climates import CRS, NOW, bands, climate, records, summary, write_stack
+from climates import CRS, KM, NOW, bands, climate, records, summary, write_stack
 from pyproj import Geod
+from rasterio.transform import Affine
+from small_rasters import write
 from studies import done_by
 
 from sdm_maxent.rasters.layers import Layers
@@ -122,3 +124,14 @@ def test_a_hole_in_a_scenario_is_no_change(case):
     now, then = (row for _, row in run("study.toml").table.iterrows())
     assert then["lost_km2"] == then["gained_km2"] == 0
     assert then["not_compared_km2"] == pytest.approx(now["mapped_km2"] / 4, rel=0.01)
+
+
+def test_another_place_is_mapped_with_no_change(futures, tmp_path):
+    for name, values in NOW.items():
+        write(tmp_path / "far" / f"{name}.tif", values, KM * Affine.translation(500, 0), CRS)
+    scenario = {"far": {"layers": tmp_path / "far", "map_only": False, "unchanged": []}}
+    out = run(futures | {"species": "vole", "scenarios": scenario}).out
+    assert "No range change" in " ".join(summary(out / "far/vole")["notes"])
+    assert not (out / "far/vole/change.tif").exists()
+    maps = (bands(out / f"richness/{name}/richness.tif") for name in ("current", "far"))
+    np.testing.assert_array_equal(*maps)
