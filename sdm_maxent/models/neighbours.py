@@ -19,22 +19,24 @@ class Neighbours:
     limits: dict[str, list[float]]  # the lowest and highest value; a class layer has none
     guides: dict[str, list[str]]  # the layers whose ups and downs its values or classes follow
     trust: dict[str, float]  # the share of the guides' correction that is applied
+    # The share of the trend towards the gap that is carried on into it. Below 0 it smooths.
+    carry: dict[str, float]
     # Mean products of the steps from cell to cell in the guides and, last, in the layer itself.
     moments: dict[str, list[list[float]]]
     # For a class layer: how unlike a neighbour a unit of difference in each guide makes it.
     contrasts: dict[str, list[float]]
 
-    radius: int = FARTHEST  # of the search for measured cells
+    radius: int = FARTHEST - 1  # of the search for measured cells
     stiffness: float = 0.2  # how firmly a neighbourhood's plane is held level
-    block: int = 32  # the side of the squares that each have a regression on the guides
-    next_block: float = 0.25  # the weight in it of the square next door
-    prior_steps: float = 50.0  # the weight in it of `moments`, in steps
+    block: int = 16  # the side of the squares that each have a regression on the guides
+    next_block: float = 0.5  # the weight in it of the square next door
+    prior_steps: float = 25.0  # the weight in it of `moments`, in steps
     ridge: float = 0.01
     least_contrast: float = 0.3  # so that a neighbour just like the cell does not vote alone
     most_lacking: float = 0.3  # the weight of neighbours without a guide that puts it out of use
 
     def __post_init__(self) -> None:
-        if not (1 < self.radius <= FARTHEST and self.block in range(2, FARTHEST // 2 + 1, 2)):
+        if not (1 < self.radius < FARTHEST and self.block in range(2, FARTHEST // 2 + 1, 2)):
             raise ValueError("its search for neighbours is out of bounds")
 
     def __hash__(self) -> int:

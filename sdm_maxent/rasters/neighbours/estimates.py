@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,13 @@ from sdm_maxent.rasters.neighbours.search import Ring, total
 from sdm_maxent.rasters.neighbours.slopes import Slopes
 
 CELLS_AT_ONCE = 8192  # so that the arrays stay in the processor's cache
+
+
+class Parts(NamedTuple):
+    """What the neighbours suggest in each cell. A second row is from the cells just behind them."""
+
+    plain: np.ndarray
+    guided: np.ndarray
 
 
 def any_in_reach(values: np.ndarray, names: Sequence[str], neighbours: Neighbours) -> bool:
@@ -29,29 +37,21 @@ class Scene:
 
     def filled(self, cells: np.ndarray, values: np.ndarray) -> np.ndarray:
         """All the layers' `values` at these flat positions, with the gaps in reach estimated."""
+        neighbours, reach = self.neighbours, self.neighbours.reach
         values, gaps, row_of = values.copy(), np.isnan(values), [*self.images].index
         gaps &= ~gaps.all(axis=0)
-        wanted = [n for n in self.images if self.neighbours.reach[n] and gaps[row_of(n)].any()]
-        for known, group in self.alike(wanted):
-            own = np.flatnonzero(gaps[row_of(group[0])])
-            for name, found in self._estimates(cells[own], known, group).items():
-                values[row_of(name), own] = found
+        wanted = [name for name in self.images if reach[name] and gaps[row_of(name)].any()]
+        for known, names in self.alike(wanted):
+            own = np.flatnonzero(gaps[row_of(names[0])])
+            ring = Ring.around(cells[own], known, neighbours.radius)
+            near = np.flatnonzero(ring.depth <= max(reach[name] for name in names))
+            if len(near) < len(own):
+                ring, own = ring.take(near), own[near]
+            for name, parts in self.parts(ring, names).items():
+                trust, carry = neighbours.trust.get(name, 0), neighbours.carry.get(name, 0)
+                found = self.joined(name, ring, parts, trust, carry)
+                values[row_of(name), own] = np.where(ring.depth <= reach[name], found, np.nan)
         return values
-
-    def _estimates(
-        self, cells: np.ndarray, known: np.ndarray, names: list[str]
-    ) -> dict[str, np.ndarray]:
-        """For layers that are `known` alike: their values in gaps, or NaN beyond their reach."""
-        reach, ring = self.neighbours.reach, Ring.around(cells, known, self.neighbours.radius)
-        near = ring.depth <= max(reach[name] for name in names)
-        ring = ring if near.all() else ring.take(np.flatnonzero(near))
-        estimates = {}
-        for name, parts in self.parts(ring, names).items():
-            found = self.joined(name, ring, *parts, self.neighbours.trust.get(name))
-            found[ring.depth > reach[name]] = np.nan
-            estimates[name] = np.full(len(cells), np.nan, found.dtype)
-            estimates[name][near] = found
-        return estimates
 
     def hiding(self, name: str, cells: np.ndarray) -> "Scene":
         """The same scene, without a layer's values where `cells` is true."""
@@ -66,83 +66,96 @@ class Scene:
             groups.setdefault(np.packbits(np.isnan(self.images[name])).tobytes(), []).append(name)
         return ((~np.isnan(self.images[group[0]]), group) for group in groups.values())
 
-    def parts(self, ring: Ring, names: list[str]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """For each layer: what the neighbours suggest, alone and with the guides."""
-        neighbours, count = self.neighbours, len(ring.cells)
-        if not count:
+    def parts(self, ring: Ring, names: list[str]) -> dict[str, Parts]:
+        """For layers that are known alike."""
+        if not len(ring.cells):
             return {}
-        guides = {
-            name: [guide for guide in neighbours.guides.get(name, ()) if guide in self.images]
-            for name in names
-        }
-        plain = {name: np.empty(count, self.images[name].dtype) for name in names}
-        guided = {
-            name: np.empty_like(each) if guides[name] else each for name, each in plain.items()
-        }
-        in_use = {guide for name in names if name in neighbours.limits for guide in guides[name]}
-        excess = {guide: np.empty(count, self.images[guide].dtype) for guide in in_use}
-        for start in range(0, count, CELLS_AT_ONCE):
-            some = slice(start, start + CELLS_AT_ONCE)
-            part = ring.take(some)
-            weights = part.weights(neighbours.stiffness)
-            for name in names:
-                around = self.images[name].take(part.places)
-                if name in neighbours.limits:  # from the first, so that a flat stays just flat
-                    plain[name][some] = around[0] + total(weights * (around - around[0]))
-                else:
-                    plain[name][some] = _vote(around, part.nearness)
-                    if guides[name]:
-                        guided[name][some] = _vote(around, self._votes(name, guides[name], part))
-            for guide, above in excess.items():
-                above[some] = self._excess(self.images[guide], part, weights)
+        measures = [name for name in names if name in self.neighbours.limits]
+        classes = {name: self._voted(ring, name) for name in names if name not in measures}
+        return classes | (self._interpolated(ring, measures) if measures else {})
 
-        for name in neighbours.limits.keys() & names:
-            if guides[name]:
-                guided[name][:] = plain[name]
-                above = np.array([excess[guide] for guide in guides[name]])
-                has = above == above
-                above[~has] = 0
-                images = {each: self.images[each] for each in (*guides[name], name)}
-                for term in above * self.slopes.at(ring.cells, images, has):
-                    guided[name] += term
-        return {name: (plain[name], guided[name]) for name in names}
-
-    def joined(
-        self, name: str, ring: Ring, plain: np.ndarray, guided: np.ndarray, trust: float | None
-    ) -> np.ndarray:
+    def joined(self, name: str, ring: Ring, parts: Parts, trust: float, carry: float) -> np.ndarray:
         """The estimate, kept within the layer's range, or the neighbours' where that is wider."""
+        plain, guided = parts
         if name not in self.neighbours.limits:
-            return guided if trust else plain
-        found = plain + trust * (guided - plain) if trust else plain.copy()
+            return (guided if trust else plain)[0]
+        rows = plain + trust * (guided - plain) if trust else plain
+        found = rows[0] + carry * (rows[0] - rows[1]) if carry else rows[0].copy()
         low, high = self.neighbours.limits[name]
-        beyond = np.flatnonzero((found < low) | (found > high))
-        around = self.images[name].take(ring.take(beyond).places)
-        bounds = around.min(axis=0, initial=low), around.max(axis=0, initial=high)
-        found[beyond] = found[beyond].clip(*bounds)
+        if (beyond := np.flatnonzero((found < low) | (found > high))).size:
+            around = self.images[name].take(ring.take(beyond).places)
+            bounds = around.min(axis=0, initial=low), around.max(axis=0, initial=high)
+            found[beyond] = found[beyond].clip(*bounds)
         return found
 
-    def _votes(self, name: str, guides: list[str], ring: Ring) -> np.ndarray:
-        """A neighbour counts for more if it is near, and like the cell in the guides."""
-        neighbours = self.neighbours
-        unlike = np.full(ring.places.shape, neighbours.least_contrast)
-        for guide in guides:
-            contrast = neighbours.contrasts[name][neighbours.guides[name].index(guide)]
-            image = self.images[guide]
-            step = np.abs(image.take(ring.cells) - image.take(ring.places)) * contrast
-            unlike += np.where(step == step, step, np.fmax(np.fmax.reduce(step, axis=0), 0))
-        return ring.nearness / (unlike * unlike)
+    def _guides(self, name: str) -> list[str]:
+        return [guide for guide in self.neighbours.guides.get(name, ()) if guide in self.images]
 
-    def _excess(self, guide: np.ndarray, ring: Ring, weights: np.ndarray) -> np.ndarray:
+    def _interpolated(self, ring: Ring, names: list[str]) -> dict[str, Parts]:
+        images, guides = self.images, {name: self._guides(name) for name in names}
+        shape = 1 + any(name in self.neighbours.carry for name in names), len(ring.cells)
+        plain = {name: np.empty(shape, images[name].dtype) for name in names}
+        excess = {
+            each: np.empty(shape, images[each].dtype) for each in set().union(*guides.values())
+        }
+        for some, part in _in_parts(ring):
+            weights = part.weights(self.neighbours.stiffness)
+            for row in range(shape[0]):
+                places = part.behind(images[names[0]]) if row else part.places
+                for name in names:
+                    around = images[name].take(places)
+                    # Counted from one of them, so that a flat stays just flat.
+                    plain[name][row, some] = around[0] + total(weights * (around - around[0]))
+                for guide, above in excess.items():
+                    above[row, some] = self._excess(images[guide], part, places, weights)
+
+        def guided(name: str) -> np.ndarray:
+            above = np.array([excess[guide] for guide in guides[name]])
+            has, found = ~np.isnan(above[:, 0]), plain[name].copy()
+            above = np.where(has[:, None], np.where(above == above, above, above[:, :1]), 0)
+            used = {each: images[each] for each in (*guides[name], name)}
+            for term in above * self.slopes.at(ring.cells, used, has)[:, None]:
+                found += term
+            return found
+
+        return {n: Parts(plain[n], guided(n) if guides[n] else plain[n]) for n in names}
+
+    def _excess(
+        self, guide: np.ndarray, ring: Ring, places: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
         """How far a guide lies above what the neighbours suggest; NaN if it cannot be told."""
         own = guide.take(ring.cells)
         if np.isnan(own).all():
             return own
-        above = own - guide.take(ring.places)
+        above = own - guide.take(places)
         if not (lacking := np.isnan(above)).any():
             return total(weights * above)
         above[lacking] = 0
         is_told = total(ring.closeness * lacking) < self.neighbours.most_lacking
         return np.where(is_told, total(weights * above), np.nan)
+
+    def _voted(self, ring: Ring, name: str) -> Parts:
+        """A neighbour counts for more if it is near and, when guided, like the cell."""
+        neighbours, guides = self.neighbours, self._guides(name)
+        plain, guided = np.empty((2, 1, len(ring.cells)), self.images[name].dtype)
+        for some, part in _in_parts(ring):
+            unlike = np.full(part.places.shape, neighbours.least_contrast)
+            for guide in guides:
+                contrast = neighbours.contrasts[name][neighbours.guides[name].index(guide)]
+                image = self.images[guide]
+                step = np.abs(image.take(part.cells) - image.take(part.places)) * contrast
+                unlike += np.where(step == step, step, np.fmax.reduce(step, axis=0, initial=0))
+            classes = self.images[name].take(part.places)
+            plain[0, some] = guided[0, some] = _vote(classes, part.nearness)
+            if guides:
+                guided[0, some] = _vote(classes, part.nearness / (unlike * unlike))
+        return Parts(plain, guided)
+
+
+def _in_parts(ring: Ring) -> Iterator[tuple[slice, Ring]]:
+    for start in range(0, len(ring.cells), CELLS_AT_ONCE):
+        some = slice(start, start + CELLS_AT_ONCE)
+        yield some, ring.take(some)
 
 
 def _vote(classes: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ def choose_guides(
     steps[~known] = 0
     products = steps @ steps.T
     likeness = np.abs(products) / np.sqrt(products.diagonal() + 1e-30)
-    chosen = Neighbours({}, {}, {}, {}, {}, {}, {})
+    chosen = Neighbours({}, {}, {}, {}, {}, {}, {}, {})
     for layer, name in enumerate(names):
         own = known[layer]
         if is_class[layer]:
@@ -50,6 +50,7 @@ def choose_guides(
             shares = merit[best] / merit[best].sum()
             chosen.contrasts[name] = (shares / (usual * span)[best]).tolist()
         else:
+            chosen.carry[name] = 0.0  # so that the cells behind the neighbours are looked at
             rows = steps[[*best, layer]].compress(own, axis=1)
             chosen.moments[name] = (rows @ rows.T / max(own.sum(), 1)).tolist()
             chosen.limits[name] = [float(low[layer]), float(high[layer])]

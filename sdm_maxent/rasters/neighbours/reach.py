@@ -1,6 +1,7 @@
 """The test that sets each layer's reach: hide measured cells, and try to get them back."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ FEWEST_CELLS, MOST_CELLS = 20, 400  # at each depth
 MARGIN = 0.9  # an estimate may have this share of the error of leaving the value missing
 NEAR_EXACT = 0.15  # an error, in standard deviations, that no gap method could do much better than
 TRUSTS = 0.0, 0.25, 0.5, 0.75, 1.0
-WORTH_GUIDING = 0.98  # guides that leave more of the error than this are not used
+CARRIES = 0.0, -0.5, -0.25, 0.25, 0.5, 1.0
+WORTHWHILE = 1.02  # guides, and carrying a trend, must each do this much better to be used
 
 
 def measure_reach(
@@ -36,7 +38,7 @@ def measure_reach(
     untested = choose_guides(names, inner, sample, is_class, in_gaps)
     scene = Scene(dict(zip(names, panels, strict=True)), (0, 0), untested)
     guesses = Guesses(sample, is_class)
-    reach, errors, trust = dict.fromkeys(names, 0), {}, {}
+    reach, errors, trust, carry = dict.fromkeys(names, 0), {}, {}, {}
     for known, group in scene.alike(names):
         ring = Ring.around(np.flatnonzero(known & hidden), known & ~hidden, untested.radius)
         ring = ring.take(_some_at_each_depth(ring.depth))
@@ -44,39 +46,42 @@ def measure_reach(
         for name in group if len(ring.cells) else ():
             layer, cut = names.index(name), scene.hiding(name, hidden)
             parts = cut.parts(ring, [name])[name]
-            trusts = (0.0, 1.0) if is_class[layer] else TRUSTS
-            tries = np.array([cut.joined(name, ring, *parts, each) for each in trusts])
-            best, reach[name], error = _judge(
-                guesses.errors_of(tries, values[layer], layer),
+            ways = [(0.0, 0.0), (1.0, 0.0)] if is_class[layer] else [*product(TRUSTS, CARRIES)]
+            found = np.array([cut.joined(name, ring, parts, *way) for way in ways])
+            tries = guesses.errors_of(found, values[layer], layer)
+            # Errors grow with depth, and most real gaps are shallow.
+            typical = (np.sqrt(tries) / ring.depth).mean(axis=1)
+            best = (typical * WORTHWHILE ** np.count_nonzero(ways, axis=1)).argmin()
+            reach[name], error = _judge(
+                tries[[best, 0]],
                 guesses.errors(values, layer, in_gaps[layer]),
                 guesses.errors(values, layer, np.zeros(len(names), bool)),
                 DEPTHS.searchsorted(ring.depth),
             )
             if error is not None:
                 errors[name] = error
-            if best and reach[name]:
-                trust[name] = trusts[best]
+            for chosen, share in zip((trust, carry), ways[best], strict=True):
+                if share and reach[name]:
+                    chosen[name] = share
 
     def guided(by_layer: dict[str, Any]) -> dict[str, Any]:
         return {name: each for name, each in by_layer.items() if name in trust}
 
-    guides, moments, contrasts = map(
-        guided, (untested.guides, untested.moments, untested.contrasts)
-    )
-    return Neighbours(reach, errors, untested.limits, guides, trust, moments, contrasts)
+    guides, moments = guided(untested.guides), guided(untested.moments)
+    contrasts = guided(untested.contrasts)
+    return Neighbours(reach, errors, untested.limits, guides, trust, carry, moments, contrasts)
 
 
 def _judge(
     tries: np.ndarray, guess: np.ndarray, blind: np.ndarray, depth: np.ndarray
-) -> tuple[int, int, float | None]:
-    """The best try, its reach and its tested error, from squared errors in each hidden cell.
+) -> tuple[int, float | None]:
+    """The reach and the tested error, from squared errors in each hidden cell.
 
-    `guess` is the error of leaving a value missing, and `blind` that of knowing no layer at all.
+    `tries` are the estimate's and that of neighbours alone. `guess` is that of leaving the value
+    missing, and `blind` that of knowing no layer at all.
     """
-    typical = np.sqrt(tries).mean(axis=1)
-    best = int(typical.argmin()) if typical.min() < WORTH_GUIDING * typical[0] else 0
     error, unguided, missing, spread = (
-        np.bincount(depth, each, len(DEPTHS)) for each in (tries[best], tries[0], guess, blind)
+        np.bincount(depth, each, len(DEPTHS)) for each in (*tries, guess, blind)
     )
     # Other layers may give this one exactly. Its neighbours must then still know something.
     wins = (error < MARGIN**2 * missing) | ((error < NEAR_EXACT**2 * spread) & (unguided < spread))
@@ -84,7 +89,7 @@ def _judge(
     won = int(np.logical_and.accumulate(wins).sum())
     error, missing = error[: won or 1].sum(), missing[: won or 1].sum()
     share = round(float(np.sqrt(error / missing)), 3) if missing else None
-    return best, int(DEPTHS[won - 1]) if won else 0, share
+    return int(DEPTHS[won - 1]) if won else 0, share
 
 
 def _panels(

@@ -34,12 +34,12 @@ class Ring:
         along, keys = np.empty((2, len(start)), np.uint8), np.empty((2, len(start)), np.uint16)
         for row, side in enumerate((1, -1)):
             along[0] = start
-            down[2 + row] = _scan(*along, side * width, 1, radius).take(cells)
+            down[2 + row] = _scan(along, side * width, 1, radius).take(cells)
             along[0] = start
-            across[row] = _scan(*along, side, 1, radius).take(cells)
+            across[row] = _scan(along, side, 1, radius).take(cells)
             for quadrant, stride in ((4 + row, width), (6 + row, -width)):
                 np.multiply(along[0], np.uint16(2**_ROW_BITS), out=keys[0])
-                key = _scan(*keys, stride, 2**_ROW_BITS + 1, radius).take(cells + stride + side)
+                key = _scan(keys, stride, 2**_ROW_BITS + 1, radius).take(cells + stride + side)
                 rows = key & 2**_ROW_BITS - 1
                 down[quadrant], across[quadrant] = rows + 1, (key >> _ROW_BITS) - rows + 1
         found = (down < _NONE) & (across < _NONE)
@@ -72,6 +72,12 @@ class Ring:
             highest, lowest = offsets.max(axis=0), offsets.min(axis=0)
             offsets += (offsets == 0) * np.where(highest > 0, highest, lowest)
         return offsets + self.cells
+
+    def behind(self, image: np.ndarray) -> np.ndarray:
+        """The place one cell further out from each neighbour, if the image has a value there."""
+        steps = np.sign(self.down) * np.int32(self.width) + np.sign(self.across)
+        further = image.take(self.places + steps)
+        return self.places + steps * (further == further)
 
     @cached_property
     def nearness(self) -> np.ndarray:
@@ -113,14 +119,12 @@ def total(rows: np.ndarray) -> np.ndarray:
     return quarters[0] + quarters[1]
 
 
-def _scan(
-    costs: np.ndarray, ahead: np.ndarray, stride: int, step_cost: int, radius: int
-) -> np.ndarray:
+def _scan(rows: np.ndarray, stride: int, step_cost: int, radius: int) -> np.ndarray:
     """In place, the least cost less than `radius` strides on, with that of the steps to it.
 
-    Each round doubles the strides covered. `ahead` is room to work in.
+    `rows` are the costs, and room to work in. Each round doubles the strides covered.
     """
-    covered = 1
+    (costs, ahead), covered = rows, 1
     while covered < radius:
         steps = min(covered, radius - covered)
         near, far = slice(None, -steps * abs(stride)), slice(steps * abs(stride), None)

@@ -97,7 +97,7 @@ class Comparison:
         sample, labels = training.sample(DEFAULT), training.fold_labels
         folds = make_folds(sample, settings.folds, settings.fold_count, settings.seed, labels)
         alone = replace(training, settings=replace(settings, neighbours=False))
-        others = [name for name in METHODS if name != DEFAULT]
+        others = [MEASURED_ONLY, *(name for name in METHODS if name != DEFAULT)]
         for name in track(others, "Fitting", len(others)):
             try:
                 self.models[name] = alone.fit(DEFAULT if name == MEASURED_ONLY else name)

@@ -94,12 +94,12 @@ def test_the_ring_is_the_nearest_cell_on_each_axis_and_in_each_quadrant(share_kn
     rng = np.random.default_rng(0)
     known = np.pad(rng.random((70, 80)) < share_known, 64)
     cells = rng.choice(np.flatnonzero(~known & np.pad(np.ones((70, 80), bool), 64)), 60)
-    ring = Ring.around(cells, known, 64)
+    ring = Ring.around(cells, known, 63)
     sectors = [(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)]
     for at, cell in enumerate(cells):
         steps = np.argwhere(known) - divmod(cell, known.shape[1])
         for row, sector in enumerate(sectors):
-            within = np.abs(steps).max(axis=1) <= (64 if all(sector) else 63)
+            within = np.abs(steps).max(axis=1) <= (63 if all(sector) else 62)
             distances = np.abs(steps[within & (np.sign(steps) == sector).all(axis=1)]).sum(axis=1)
             found = abs(int(ring.down[row, at])) + abs(int(ring.across[row, at]))
             assert found == min(distances, default=0)

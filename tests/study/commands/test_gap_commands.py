@@ -19,7 +19,7 @@ from sdm_maxent.study.commands.inspect import inspect_gaps
 
 SHAPE = 30, 40
 ROWS, COLS = np.indices(SHAPE)
-COMPARED = [*METHODS]
+COMPARED = ["aware", "aware-no-neighbours", *[*METHODS][1:]]
 ODD_NAME = "=<b>Rana</b> $x$"
 
 
