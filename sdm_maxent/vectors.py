@@ -43,6 +43,8 @@ def write_geopackage(frame: Any, path: Path, layer: str, **options: Any) -> None
 
 def _write(frame: Any, name: str, layer: str, options: dict[str, Any]) -> None:
     """A part at a time, since pyogrio holds several copies of what it is given."""
+    if len(frame) > _ROWS_AT_ONCE:  # an index that grows with each part doubles the time
+        options = {"layer_options": {"SPATIAL_INDEX": "NO"}, **options}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
         for start in range(0, len(frame) or 1, _ROWS_AT_ONCE):

@@ -22,7 +22,7 @@ _NO = {"0", "-1", "false", "f", "no", "n", "a", "não", "non", "nein", "faux", "
 # Names that make any yes/no column look like a response, and that clear a 0/1 column of it.
 _RESPONSE = "class resp(onse)?(var)? label target outcome case used? found seen occupied occupancy"
 _NO_RESPONSE = """sex (is)?(fe)?male adult juvenile breeding k?folds? verified validated native
-    (has)?(photo|image|media|voucher)s?"""
+    (has)?(photo|image|media|voucher)s? visibility extrude tessellate"""
 
 
 def marked_absent(table: Table, wanted: Wanted, ask: bool) -> np.ndarray:

@@ -110,14 +110,12 @@ def to_coordinate(cell: Any, thousands: str = "") -> tuple[float, str]:
 
 def to_coordinates(cells: Sequence[Any], thousands: str = "") -> tuple[np.ndarray, np.ndarray]:
     """`to_coordinate` for a column."""
-    values = np.empty(len(cells))
-    letters = np.zeros(len(cells), dtype="U1")
-    is_plain = _PLAIN.fullmatch
-    for index, cell in enumerate(cells):
-        if type(cell) is str and thousands != "." and is_plain(cell):  # nearly always, so quickly
-            values[index] = float(cell)
-        else:
-            values[index], letters[index] = to_coordinate(cell, thousands)
+    is_plain = _PLAIN.fullmatch if thousands != "." else lambda _: False
+    # Nearly every cell is plain, so those are read quickly first.
+    quick = (float(cell) if type(cell) is str and is_plain(cell) else math.nan for cell in cells)
+    values, letters = np.fromiter(quick, float, len(cells)), np.zeros(len(cells), dtype="U1")
+    for index in np.flatnonzero(np.isnan(values)).tolist():
+        values[index], letters[index] = to_coordinate(cells[index], thousands)
     return values, letters
 
 

@@ -19,5 +19,7 @@ def write_records(records: gpd.GeoDataFrame, path: str | os.PathLike[str]) -> No
         taken.add(name.lower())
         names.append(name)
     geometry = names[records.columns.get_loc(records.geometry.name)]
-    table = gpd.GeoDataFrame(pd.DataFrame(records).set_axis(names, axis=1), geometry=geometry)
-    write_geopackage(table.reset_index(drop=True), Path(path), "records", geometry_type="Point")
+    table = gpd.GeoDataFrame(
+        pd.DataFrame(records).set_axis(names, axis=1), geometry=geometry, copy=False
+    )
+    write_geopackage(table, Path(path), "records", geometry_type="Point")

@@ -99,7 +99,9 @@ def read_occurrences(
         raise InputError(f"{label}: {error}") from error.__cause__
     is_read_again, notes = is_frame and _earlier_fates(table) is not None, table.notes
     del table  # a million rows of text, which need not be held together with a million points
-    records = gpd.GeoDataFrame(data, geometry=as_geometry(points.x, points.y, points.crs))
+    records = gpd.GeoDataFrame(
+        data, geometry=as_geometry(points.x, points.y, points.crs), copy=False
+    )
     records.attrs = {
         "source": label,
         "source_crs": points.crs,

@@ -23,7 +23,7 @@ from sdm_maxent.records.coordinates import is_blank, to_coordinate, to_number
 SEPARATORS = "\t;,| "
 HEAD_ROWS = 100  # how far down the header may be
 _BLOCK_BYTES = 2**20
-_BATCH_ROWS = 200  # few enough to stay in the processor's cache
+_BATCH_ROWS = 500  # few enough to stay in the processor's cache
 _MOST_DISTINCT = 50_000  # values of one column that are remembered
 _MOST_TALLIED = 5000
 _WORD = re.compile(r"[^\W\d]{3}")
@@ -261,6 +261,7 @@ def collect(
     is_understood = is_download(header) and matching(header, SPECIES)
     unknown = () if is_understood else (at for at in range(width) if at not in needed)
     tallies: dict[int, Counter[Any]] = {at: Counter() for at in unknown}
+    pick = itemgetter(*columns, *tallies)
 
     def records() -> Iterator[Sequence[Any]]:
         usual_width = 0
@@ -286,16 +287,17 @@ def collect(
                     ", ".join(filter(None, map(str.strip, cells[width - 1 :]))),
                 ]
             numbers.append(number)
-            yield cells
+            yield pick(cells)
 
     numbers = array("q")
     remaining = records()
     while batch := list(islice(remaining, _BATCH_ROWS)):
-        for at, column in columns.items():
-            column.extend([*map(itemgetter(at), batch)])
-        for at, tally in tallies.items():
+        picked = zip(*batch, strict=True)
+        for column in columns.values():
+            column.extend(next(picked))
+        for tally, cells in zip(tallies.values(), picked, strict=True):
             if len(tally) < _MOST_TALLIED:
-                tally.update(map(itemgetter(at), batch))
+                tally.update(cells)
     return Table(
         [header[at] for at in needed],
         [columns.pop(at).whole() if row_word == "line" else columns[at] for at in needed],
@@ -314,7 +316,7 @@ class _TextColumn:
         self._distinct: dict[str, str] = {}
         self._packed: list[np.ndarray] = []
 
-    def extend(self, cells: list[str]) -> None:
+    def extend(self, cells: Sequence[str]) -> None:
         if len(self._distinct) < _MOST_DISTINCT:
             self._cells += map(self._distinct.setdefault, cells, cells)
         else:

@@ -20,20 +20,21 @@ UNCERTAIN_METRES, UNCERTAIN_CELLS = (
     2,
 )  # by default, a record must exceed both to be left out
 _LARGEST_PLOT = 2000  # metres
+_PLACED_AT_ONCE = 100_000
 _PROBES = 200  # records enough to tell whether another reading of the coordinates fits
 
 
 def settle_crs(layers: Layers, records: gpd.GeoDataFrame) -> Layers:
     """The layers, once it is clear how their coordinates relate to the records'."""
     grid = layers.grid
+    if grid.crs is not None and records.crs is not None:
+        return layers
     x, y = _places(records)
     if not len(x):
         return layers  # nothing to relate; explain_no_records says why
     if grid.crs is not None:
-        if records.crs is None:
-            check_axes(records, layers)
-            raise InputError(f"{_source(records)}: {_metres_without_crs(records, layers)}")
-        return layers
+        check_axes(records, layers)
+        raise InputError(f"{_source(records)}: {_metres_without_crs(records, layers)}")
 
     if grid.fits_degrees and records.crs is not None:
         in_degrees = layers.with_crs("EPSG:4326")
@@ -83,7 +84,8 @@ def locate(
     shapes = as_geometry(x, y, None) if is_moved else records.geometry.array
     cells = np.full(len(records), -1, dtype=np.int64)
     placed = np.isfinite(x + y) & ~np.isin(fates, (Fate.BAD_COORDINATES, Fate.ZERO_ZERO))
-    cells[placed] = grid.cells_at(x[placed], y[placed])
+    for rows in np.array_split(np.flatnonzero(placed), 1 + len(x) // _PLACED_AT_ONCE):
+        cells[rows] = grid.cells_at(x[rows], y[rows])
 
     # First, or snapping would bring these back.
     metres = records["uncertainty"].to_numpy()
@@ -100,7 +102,7 @@ def locate(
     )
 
     table = pd.DataFrame(records.drop(columns=records.geometry.name)).assign(fate=fates, cell=cells)
-    located = gpd.GeoDataFrame(table, geometry=np.asarray(shapes), crs=grid.crs)
+    located = gpd.GeoDataFrame(table, geometry=np.asarray(shapes), crs=grid.crs, copy=False)
     located.attrs = {**records.attrs, "crs_guessed": False}
     return located
 

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.records import tables
 from sdm_maxent.records.coordinates import to_coordinate
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.records.occurrences import OWN_COLUMNS, read_occurrences
@@ -106,6 +107,15 @@ def test_an_accent_far_down_a_large_file(read, encoding):
     filler = f"Bufo,1,2,{'a' * 500}\n" * 2200
     records = read(f"species,x,y,notes\n{filler}Aloë,1,2,\n{filler}", encoding)
     assert records["species"].value_counts().to_dict() == {"Bufo": 4400, "Aloë": 1}
+
+
+def test_columns_whose_values_never_repeat(read, monkeypatch):
+    monkeypatch.setattr(tables, "_MOST_DISTINCT", 10)
+    text = "".join(f"id {n};{n},5;4000000;2001-02-03T00:{n}\n" for n in range(1200))
+    records = read(f"id;x;y;date\n{text}last\n")
+    assert points(records) == [*((n + 0.5, 4e6) for n in range(1200)), None]
+    assert records["id"].tolist()[-2:] == ["id 1199", "last"]
+    assert set(records["date"][:-1]) == {"2001-02-03"}
 
 
 @given(
