@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sdm_maxent.records.fates import Fate, Suspect
-from sdm_maxent.report.words.findings import km2, share
+from sdm_maxent.report.words.findings import area, share
 from sdm_maxent.summaries import RecordCounts, Summary
 from sdm_maxent.summaries.fit import FitSummary
 
@@ -15,6 +15,8 @@ def layer_lines(summary: Summary) -> list[str]:
         gaps = ""
         if cells := layer.get("missing_cells"):
             gaps = f"missing in {share(cells, summary['cells']['study_area'])} of cells"
+            if reach := layer.get("reach_cells"):
+                gaps += f", estimated up to {reach:g} cells into a gap"
         lines.append(f"  {name:{width}}  {layer['type']:11}  {gaps}".rstrip())
     return lines
 
@@ -57,15 +59,15 @@ def fate_lines(records: RecordCounts) -> list[str]:
 
 
 def suitable_line(summary: Summary) -> str:
-    area, whole = summary["suitable_km2"], summary["mapped_km2"]
+    size, whole = summary["suitable_km2"], summary["mapped_km2"]
     return (
-        f"Suitable area: {area_text(area)}, or {share(area, whole)} of the map, at a "
+        f"Suitable area: {area_text(size, summary)}, or {share(size, whole)} of the map, at a "
         f"suitability of {summary['threshold']:.3g} or more."
     )
 
 
-def area_text(area: float) -> str:
-    return km2(area).replace("²", "2")  # which every console can show
+def area_text(size: float, summary: Summary) -> str:
+    return area(size, summary).replace("²", "2")  # which every console can show
 
 
 def mapped_line(cells: dict[str, int]) -> str:

@@ -44,7 +44,9 @@ def _lines(summary: ProjectionSummary, out: Path) -> list[str]:
             "novelty.tif."
         )
     if unknown := summary.get("novelty_unknown_km2"):
-        lines.append(f"Novelty is unknown in {area_text(unknown)}, which lack the changing layers.")
+        lines.append(
+            f"Novelty is unknown in {area_text(unknown, summary)}, which lack the changing layers."
+        )
     if "change" in summary:
         lines += _change_lines(summary)
     if "members" in summary:
@@ -55,25 +57,25 @@ def _lines(summary: ProjectionSummary, out: Path) -> list[str]:
 def _change_lines(summary: ProjectionSummary) -> Iterator[str]:
     change = summary["change"]
     areas = change["lost_km2"], change["kept_km2"], change["gained_km2"]
-    lost, kept, gained = map(area_text, areas)
+    lost, kept, gained = (area_text(each, summary) for each in areas)
     yield f"Range change: {lost} lost, {kept} kept, {gained} gained."
     if (reached := change.get("gained_within_reach_km2")) is not None:
         km = summary["settings"]["dispersal"]
-        yield f"Of the gain, {area_text(reached)} lie within {km:g} km of present habitat."
+        yield f"Of the gain, {area_text(reached, summary)} lie within {km:g} km of present habitat."
     if change["gained_km2"]:
         yield f"With no dispersal, only the {kept} that are kept remain."
     if change.get("lost_novel_km2") or change.get("gained_novel_km2"):
         yield (
-            f"{area_text(change['lost_novel_km2'])} of the loss and "
-            f"{area_text(change['gained_novel_km2'])} of the gain lie in novel conditions."
+            f"{area_text(change['lost_novel_km2'], summary)} of the loss and "
+            f"{area_text(change['gained_novel_km2'], summary)} of the gain lie in novel conditions."
         )
     if (shift := summary.get("shift")) and shift["km"] >= LEAST_SHIFT_KM:
         yield f"The centre of the range moves {shift['km']:,.1f} km {shift['direction']}."
-    yield f"That is within the {area_text(change['compared_km2'])} that both times cover."
+    yield f"That is within the {area_text(change['compared_km2'], summary)} that both times cover."
     if unknown := change["not_compared_km2"]:
         yield (
-            f"Change is unknown in {area_text(unknown)}, of which "
-            f"{area_text(change['not_compared_suitable_km2'])} are suitable at present."
+            f"Change is unknown in {area_text(unknown, summary)}, of which "
+            f"{area_text(change['not_compared_suitable_km2'], summary)} are suitable at present."
         )
 
 
@@ -81,7 +83,7 @@ def _member_lines(summary: ProjectionSummary) -> Iterator[str]:
     names = [member["member"] for member in summary["members"]]
     yield f"The maps are the consensus of {len(names)}: {', '.join(names)}."
     spans = [
-        f"{area_text(span[0])} to {area_text(span[1])} {name}"
+        f"{area_text(span[0], summary)} to {area_text(span[1], summary)} {name}"
         for name in ("suitable", "lost", "gained")
         if (span := summary["member_range"].get(f"{name}_km2"))
     ]

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.evaluation.unvisited import Spans, is_unvisited
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.models.seen import Seen
 
 if TYPE_CHECKING:
     import pandas as pd
 
-UNSEEN = -100.0  # for a class that training lacked, or a new value of a layer that had only one
+UNSEEN = -100.0  # for a value within the training range that training still never met
 BINS = 2**13
 TOLERANCE = 0.25  # a bin across which similarity changes by more is searched instead
 
@@ -73,6 +74,7 @@ class Reference:
 
     names: tuple[str, ...]
     layers: tuple[Classes | Spread, ...]
+    unvisited: Spans
 
     @classmethod
     def of(cls, model: Scorer) -> Self:
@@ -80,7 +82,7 @@ class Reference:
             raise InputError("Novelty needs the training table, and a .lambdas file has none.")
         seen = model.seen_.values()
         layers = (Classes(each.distinct) if each.discrete else Spread.of(each) for each in seen)
-        return cls(tuple(model.seen_), tuple(layers))
+        return cls(tuple(model.seen_), tuple(layers), model.about_.ground.unvisited)
 
     def mess(self, values: Sequence[np.ndarray]) -> np.ndarray:
         """Two rows: MESS over the layers that a cell has, and the limiting layer from 1, or 0.
@@ -92,6 +94,8 @@ class Reference:
         least[:] = np.nan
         for code, (layer, x) in enumerate(zip(self.layers, values, strict=True), 1):
             similarity = layer.similarity(x)
+            if spans := self.unvisited.get(self.names[code - 1]):
+                similarity[is_unvisited(spans, x) & (similarity >= 0)] = UNSEEN
             novel = np.flatnonzero(similarity < 0)
             limiting[novel[~(similarity[novel] >= least[novel])]] = code
             np.fmin(least, similarity, out=least)

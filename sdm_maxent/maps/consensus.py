@@ -57,7 +57,10 @@ class Consensus:
         }
         painted: Painted = {
             "suitability": (mean, totals),
-            "coverage": (coverage, {"cells": totals["mapped"]}),
+            "coverage": (
+                coverage,
+                {"cells": totals["mapped"], "estimated": int(np.count_nonzero(coverage[1]))},
+            ),
             "spread": (np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0)), {}),
         }
         if self.threshold is not None:

@@ -9,6 +9,7 @@ from sdm_maxent.evaluation.novelty import Reference
 from sdm_maxent.maps.geotiff import RasterFormat
 from sdm_maxent.maps.painting import Map, SuitabilityMap, Totals
 from sdm_maxent.models.protocols import Scorer
+from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.rasters.tiles import Tile
 from sdm_maxent.summaries import MapFacts
 
@@ -106,17 +107,21 @@ def area_of(tile: Tile, cells: np.ndarray) -> float:
     return float(np.einsum("i,i", tile.areas, cells))
 
 
-def map_facts(totals: dict[str, Totals]) -> MapFacts:
+def map_facts(totals: dict[str, Totals], layers: Layers | None) -> MapFacts:
     """From the totals of a result's rasters, by their stems."""
-    if "suitability" not in totals:
+    if layers is None:
         return {}
-    own = totals["suitability"]
+    own, coverage = totals["suitability"], totals["coverage"]
     cells = {name: int(own[name]) for name in ("mapped", "partial")}
     facts: MapFacts = {
-        "cells": cells | {"study_area": int(totals["coverage"]["cells"])},
+        "cells": cells
+        | {"study_area": int(coverage["cells"]), "estimated": int(coverage["estimated"])},
+        "area_unit": "km2" if layers.grid.has_unit else "cells",
         "mapped_km2": own["mapped_km2"],
         "suitable_km2": own.get("suitable_km2"),
     }
+    if across := int(coverage.get("across the coast", 0)):
+        facts["coast"] = {"side": layers.side, "cells_left_out": across}
     for name, area in totals.get("caution", {}).items():
         facts[name] = area  # type: ignore[literal-required]
     if (novel := totals.get("novelty")) is not None:

@@ -18,6 +18,7 @@ THRESHOLD_RULES = (
     *("max-sss", "equal-ss", "min-presence", "10-percentile"),
     *("cumulative-1", "cumulative-5", "cumulative-10", "balance", "entropy"),
 )
+OWN_GROUP = "records"
 TUNING_RULES = ("auc", "omission", "aicc")
 FOLDS = ("folds", "fold_count", "fold_column")
 
@@ -264,6 +265,14 @@ class Settings:
             raise InputError(
                 f"--map-only skips the evaluation that {option(skipped[0])} is for. Drop one."
             )
+
+    @property
+    def has_own_group(self) -> bool:
+        return isinstance(self.target_group, str) and self.target_group == OWN_GROUP
+
+    def with_own_group(self, records: Any) -> Self:
+        """With the records in place of the word that makes them the target group."""
+        return replace(self, target_group=records) if self.has_own_group else self
 
     def changed(self, *names: str) -> list[str]:
         """Those of these settings that are not at their defaults."""

@@ -26,6 +26,7 @@ class RecordCounts(TypedDict):
 
 class LayerFacts(TypedDict):
     type: str
+    read_from: NotRequired[str]  # in a projection; of a set, its first member's
     missing_cells: NotRequired[int]
     missing_records: NotRequired[int]
     reach_cells: NotRequired[float]  # how deep into a gap it is estimated from its neighbours

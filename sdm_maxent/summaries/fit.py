@@ -24,6 +24,6 @@ class FitSummary(MapFacts, Closing):
     scores: dict[str, float]
     notes: list[str]
     fingerprint: str  # of the inputs and settings, by which a stopped run knows its own
-    collinearity: NotRequired[dict[str, Any]]
+    collinearity: dict[str, Any]
     verdict: NotRequired[dict[str, str]]  # these two come with the evaluation
     validation: NotRequired[dict[str, Any]]

@@ -20,10 +20,15 @@ def test_kerguelen_uses_the_records_and_cells_in_gaps(cli, shared, tmp_path):
         "fit", data / "ctenocidaris.csv", data / "layers", *classes, "--out", tmp_path, "--json"
     )
     summary = json.loads(result.out)
-    assert (summary["cells"]["mapped"], summary["cells"]["partial"]) == (17900, 9282)
+    inland = summary["coast"]["cells_left_out"]
+    assert 39 <= inland < 60
+    assert (summary["cells"]["mapped"], summary["cells"]["partial"]) == (
+        17900 - inland,
+        9282 - inland,
+    )
     assert summary["records"]["partial"] >= 50
     assert len(summary["layers"]) == 15
-    assert read(tmp_path / "Ctenocidaris_nutrix/suitability.tif").count() == 17900
+    assert read(tmp_path / "Ctenocidaris_nutrix/suitability.tif").count() == 17900 - inland
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +48,13 @@ def flooded(shared, tmp_path_factory):
 
 
 @pytest.mark.parametrize("count", [5, 116])
-def test_a_sea_of_climate_stops_the_run(cli, shared, flooded, tmp_path, count):
+def test_a_sea_of_climate_is_left_out(cli, shared, flooded, tmp_path, count):
     pd.read_csv(shared / "south-america/bradypus.csv")[:count].to_csv(tmp_path / "r.csv")
-    result = cli(
-        "fit", tmp_path / "r.csv", flooded, "--categorical", "ecoreg", "--out", tmp_path / "o"
-    )
-    assert (result.status, (tmp_path / "o").exists()) == (2, False)
-    assert "--area" in result.err
+    cli("fit", tmp_path / "r.csv", flooded, "--map-only", "--no-neighbours", "--out", tmp_path)
+    mapped = ~read(tmp_path / "bradypus_variegatus/suitability.tif").mask
+    land = ~read(flooded / "h_dem.tif").mask
+    assert mapped[land].mean() > 0.999
+    assert mapped[distance_transform_edt(~land) > 4].mean() < 0.005
 
 
 def test_mapping_the_sea_anyway_leaves_it_dark_and_the_land_as_it_was(
@@ -58,11 +63,11 @@ def test_mapping_the_sea_anyway_leaves_it_dark_and_the_land_as_it_was(
     data = shared / "south-america"
 
     def run(name, layers, *options):
-        options = "--categorical", "ecoreg", "--map-only", "--out", tmp_path / name, *options
+        options = "--no-neighbours", "--map-only", "--out", tmp_path / name, *options
         said = cli("fit", data / "bradypus.csv", layers, *options).err
         return read(tmp_path / name / "bradypus_variegatus/suitability.tif"), said
 
-    ordinary, said = run("ordinary", data / "layers")
+    ordinary, said = run("ordinary", data / "layers", "--area", "all")
     assert ordinary.count() == 700473
     assert "EPSG:4326" in said
     whole, said = run("whole", flooded, "--area", "all")
@@ -79,6 +84,7 @@ def test_mapping_the_sea_anyway_leaves_it_dark_and_the_land_as_it_was(
         flooded,
         "--out",
         tmp_path / "p",
+        "--map-only",
     )
     assert (read(tmp_path / "p/suitability.tif").mask == masked.mask).all()
     assert masked.count() == 651959

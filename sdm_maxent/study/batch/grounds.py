@@ -23,7 +23,7 @@ from sdm_maxent.study.batch.study import OF_THE_RUN, Study, concerning
 from sdm_maxent.study.batch.typed_paths import TypedPaths
 from sdm_maxent.study.data.background import effort_at, given_cells
 from sdm_maxent.study.data.layers import read_layers
-from sdm_maxent.study.data.records import read_records, rows_by_species
+from sdm_maxent.study.data.records import read_records, require_group, rows_by_species
 from sdm_maxent.study.data.region import Region
 from sdm_maxent.study.results.provenance import checksums, input_files
 from sdm_maxent.study.settings import FILES, Settings, Stage
@@ -70,8 +70,8 @@ class Grounds:
     def ground(self, sources: tuple[Path, ...], settings: Settings, region: str) -> Ground:
         records = self._records(settings)
         key = settings.key(Stage.READING, Stage.OPENING, Stage.SAMPLING)
-        if is_own_target_group(settings):  # all of them, though a batch is sampled with only a few
-            settings = replace(settings, target_group=self.study.records)
+        require_group(records, settings)
+        settings = settings.with_own_group(self.study.records)  # though a batch has only a few
 
         def checked() -> Layers:
             # On all the regions at once, since one may lie where another's swapped records would.
@@ -201,10 +201,6 @@ class Grounds:
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]
-
-
-def is_own_target_group(settings: Settings) -> bool:
-    return isinstance(settings.target_group, str) and settings.target_group == "records"
 
 
 def _key(settings: Settings, names: Iterable[str]) -> tuple[str, ...]:

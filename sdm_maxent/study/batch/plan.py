@@ -10,7 +10,7 @@ from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.report.qgis.projects import PROJECT
 from sdm_maxent.study.batch.batches import Task
-from sdm_maxent.study.batch.grounds import WHOLE, Ground, Grounds, is_own_target_group
+from sdm_maxent.study.batch.grounds import WHOLE, Ground, Grounds
 from sdm_maxent.study.batch.stamps import Stamp, fingerprint
 from sdm_maxent.study.batch.study import (
     CURRENT,
@@ -147,7 +147,7 @@ class Plan:
         mark = fingerprint(
             species,
             grounds.rows_fingerprint(rows, settings),
-            is_own_target_group(settings) and grounds.whole_fingerprint(settings),
+            settings.has_own_group and grounds.whole_fingerprint(settings),
             grounds.fingerprint(ground.layers, settings, region),
         )
         inputs = grounds.inputs(_file(study.records), grounds.files_of(ground.layers), settings)

@@ -10,7 +10,7 @@ from typing import Any
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.study.batch.study_file import read_study_file
 from sdm_maxent.study.data.patterns import Found, find_scenarios, is_pattern
-from sdm_maxent.study.settings import FILES, Settings, Stage
+from sdm_maxent.study.settings import FILES, OWN_GROUP, Settings, Stage
 
 CURRENT = "current"  # stands for the layers that the models are fitted on
 RICHNESS = "richness"  # the folder beside the scenarios' folders
@@ -164,7 +164,7 @@ def _changes(
 def _value(key: str, value: Any, base: Path) -> Any:
     if getattr(Settings, key) is None and (value is None or value is False):
         return None  # TOML has no other way to take back a setting for one species
-    if key == "target_group" and isinstance(value, str) and value == "records":
+    if key == "target_group" and isinstance(value, str) and value == OWN_GROUP:
         return value
     if key == "area" and isinstance(value, str) and not Path(value).is_file():
         path = _path(key, value, base, must_exist=False)

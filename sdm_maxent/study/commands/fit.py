@@ -75,7 +75,7 @@ class SpeciesFit:
     def maps(self, draft: Path) -> list[Map]:
         maps = [
             MeasuredSuitability(draft / "suitability.tif", self.model, threshold=self.threshold),
-            CoverageMap(draft / "coverage.tif", len(self.model.layers_)),
+            CoverageMap.of(draft / "coverage.tif", self.model),
         ]
         if self.assessment and self.habitat:
             maps += self.assessment.maps(draft, self.threshold)
@@ -98,9 +98,10 @@ class SpeciesFit:
             "records": record_counts(records),
             "threshold": self.threshold,
             "threshold_rule": model.about_.threshold_rule,
-            **map_facts(totals),
+            **map_facts(totals, self.layers),
             "background": training.background_facts,
             "layers": training.layer_facts,
+            "collinearity": training.collinearity,
             "model": {
                 "features": model.features,
                 "regularization": model.regularization,
@@ -117,10 +118,6 @@ class SpeciesFit:
         if self.habitat and isinstance(training, RasterTraining):
             cells = training.cells[-len(training.used) :]
             summary.update(self.habitat.write(draft, self.threshold, cells))
-        if isinstance(training, RasterTraining) and (
-            cut := training.region.census.across_the_coast
-        ):
-            summary["coast"] = {"side": training.region.layers.side, "cells_left_out": cut}
         summary["notes"] += map_notes(summary)
         if self.assessment:
             self.assessment.finish(draft, totals, summary)

@@ -15,6 +15,7 @@ from sdm_maxent.records.fates import Fate
 from sdm_maxent.report.words.gap_advice import COLLINEAR, advise
 from sdm_maxent.sampling.gap_survey import GapSurvey, survey_gaps
 from sdm_maxent.sampling.placement import explain_no_records
+from sdm_maxent.study.data.layers import vif_suggestion
 from sdm_maxent.study.data.on_rasters import Rasters
 from sdm_maxent.study.data.records import record_notes
 from sdm_maxent.study.data.region import Region
@@ -80,7 +81,10 @@ def inspect(
     with region.layers:
         problem = None if used.size else explain_no_records(region.records, region.layers)
     doubt = None if region.layers.area_given else region.doubtful_gap()
-    summary["advice"] = [*filter(None, [problem, doubt]), *advise(summary)]
+    summary["advice"] = [
+        *filter(None, [problem, doubt, vif_suggestion(region.layers, census, settings)]),
+        *advise(summary),
+    ]
     if out:
         run_job(_Inspection(out, region.layers, region, used, summary), settings.overwrite)
     return summary

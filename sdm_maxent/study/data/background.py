@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.models.sample import RANDOM_SHARE
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.records.columns import Role
 from sdm_maxent.records.fates import Fate
@@ -25,6 +26,7 @@ class Background:
     effort: np.ndarray
     by_area: bool  # drawn cells stand for their area; given points already follow it
     description: str
+    group: int = 0  # how many of the first cells are a target group's; the rest are then random
 
 
 def given_cells(layers: Layers, settings: Settings) -> np.ndarray:
@@ -61,9 +63,14 @@ def choose_background(
     )
     if len(cells) < FEWEST_GIVEN_CELLS:
         raise InputError(f"The background would be only {description}. Check that file.")
-    return Background(
-        cells, given_values[:, inside[first]], np.ones(len(cells)), False, description
+    values = given_values[:, inside[first]]
+    if settings.target_group is None:
+        return Background(cells, values, np.ones(len(cells)), False, description)
+    description += (
+        f", with {len(census.background):,} random cells for {RANDOM_SHARE:.0%} of its weight"
     )
+    mixed = np.append(cells, census.background), np.hstack([values, census.background_values])
+    return Background(*mixed, np.ones(len(mixed[0])), True, description, len(cells))
 
 
 def _weighting(layers: Layers, settings: Settings) -> str:

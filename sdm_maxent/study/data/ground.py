@@ -15,9 +15,9 @@ def ground_of(region: Region, records: np.ndarray, sample: Sample, buffered: boo
     """`records` are the cells of the sample's presences."""
     background, census = region.background, region.census
     unvisited = {}
-    searched = background.effort >= NO_EFFORT * background.effort.max()
+    searched = sample.visited & (sample.effort >= NO_EFFORT * sample.effort.max()) | sample.presence
     if not (background.by_area and searched.all()):
-        visited = np.hstack([background.values[:, searched], sample.presences])
+        visited = sample.values[:, searched]
         unvisited = unvisited_spans(sample.names, visited, census.background_values)
     layers = region.layers
     return Ground(

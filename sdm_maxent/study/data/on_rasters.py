@@ -17,7 +17,7 @@ from sdm_maxent.sampling.placement import check_axes, explain_no_records, settle
 from sdm_maxent.sampling.units import landmarks
 from sdm_maxent.study.data.ground import ground_of
 from sdm_maxent.study.data.layers import read_layers
-from sdm_maxent.study.data.records import chosen_species, read_records
+from sdm_maxent.study.data.records import chosen_species, read_records, require_group
 from sdm_maxent.study.data.region import Region
 from sdm_maxent.study.data.training import Training
 from sdm_maxent.study.settings import Settings
@@ -29,6 +29,8 @@ class Rasters:
 
     def __init__(self, occurrences: Any, sources: Any, settings: Settings) -> None:
         self.settings, self.records = settings, read_records(occurrences, settings)
+        self._sampling = settings.with_own_group(occurrences)
+        require_group(self.records, settings)
         with settle_crs(read_layers(sources, settings), self.records) as self.layers:
             check_axes(self.records, self.layers)
             if self.records["species"].isna().all():
@@ -37,7 +39,7 @@ class Rasters:
 
     @cached_property
     def region(self) -> Region:
-        return Region.sample(self.records, self.layers, self.settings)
+        return Region.sample(self.records, self.layers, self._sampling)
 
     def placed(self) -> gpd.GeoDataFrame:
         if self.settings.survey is not None:
@@ -82,7 +84,14 @@ class RasterTraining(Training):
     @property
     def background_facts(self) -> dict[str, Any]:
         background = self.region.background
-        return {"cells": len(background.cells), "description": background.description}
+        return {
+            "cells": background.group or len(background.cells),
+            "description": background.description,
+        }
+
+    @property
+    def collinearity(self) -> dict[str, Any]:
+        return self.region.layers.collinearity or {}
 
     @property
     def layer_facts(self) -> dict[str, LayerFacts]:
@@ -96,7 +105,7 @@ class RasterTraining(Training):
 
     def _table(self, region: Region) -> Sample:
         layers, background, cells = region.layers, region.background, self.cells
-        return Sample(
+        sample = Sample(
             layers.names,
             np.isin(layers.names, layers.categorical),
             np.ascontiguousarray(np.hstack([background.values, region.values[:, self.used]])),
@@ -105,6 +114,8 @@ class RasterTraining(Training):
             np.concatenate([background.effort, region.effort[self.used]]),
             np.array(layers.grid.lonlat(cells)),
         )
+        in_group = np.arange(len(cells)) < background.group
+        return sample.with_target_group(in_group) if background.group else sample
 
     def _about(self, missing: str) -> About:
         layers, census = self.region.layers, self.region.census

@@ -56,6 +56,10 @@ class Tables:
 class TableTraining(Training):
     source: Tables
 
+    @property
+    def collinearity(self) -> dict[str, Any]:
+        return self.source.collinearity
+
     @cached_property
     def measured(self) -> Sample:
         presences, cells = self.source.presences, self.source.cells

@@ -28,7 +28,19 @@ def read_records(source: Any, settings: Settings, role: Role = Role.RECORDS) -> 
     names += ["keep_flagged", *(() if role == Role.SURVEY else FILTERS)]
     folds = [settings.fold_column] if settings.fold_column and role == Role.RECORDS else []
     options = {name: getattr(settings, name) for name in names}
-    return read_occurrences(source, **options, keep=role == Role.SURVEY or folds, role=role)
+    records = read_occurrences(source, **options, keep=role == Role.SURVEY or folds, role=role)
+    counts = records["species"][records["fate"] == Fate.USED].value_counts()
+    # A batch of a study sees only its own species' rows, so the file's totals go with them.
+    records.attrs["totals"] = int((counts > 0).sum()), int(counts.sum())
+    return records
+
+
+def require_group(records: gpd.GeoDataFrame, settings: Settings) -> None:
+    if settings.has_own_group and records.attrs["totals"][0] < 2:
+        raise InputError(
+            "--target-group records needs other species in the records, to show where people "
+            "looked. Add some, or give a file of them."
+        )
 
 
 def chosen_species(records: gpd.GeoDataFrame, settings: Settings) -> list[str]:

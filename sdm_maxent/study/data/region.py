@@ -55,7 +55,7 @@ class Region:
         records, as_opened = located(as_read, layers, settings), layers
         given = given_cells(layers, settings)
         probes = np.concatenate([records["cell"].to_numpy(), given])
-        layers, census = chosen_layers(layers, settings, probes)
+        layers, census = chosen_layers(layers, settings, probes, len(given))
         values, given_values = np.split(census.probed_values, [len(records)], axis=1)
 
         outside = np.isnan(values).all(axis=0)

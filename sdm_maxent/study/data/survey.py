@@ -9,6 +9,7 @@ from sdm_maxent.evaluation.thresholding import threshold
 from sdm_maxent.evaluation.validation import survey_scores
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.rasters.tiles import fill_of
 from sdm_maxent.records import columns
 from sdm_maxent.records.columns import Role
 from sdm_maxent.records.fates import Fate, Step
@@ -87,8 +88,8 @@ class Survey:
             values = self.layers.values_at(cells)
         inside = ~np.isnan(values).all(axis=0)
         values = values[:, inside]
-        if radius := model.about_.fill_radius:
-            values = filled_values_at(self.layers, cells[inside], radius)
+        if fill := fill_of(model):
+            values = filled_values_at(self.layers, cells[inside], fill)
         found = survey_scores(
             model.predict_values(values), present[surveyed][inside], threshold(model)
         )

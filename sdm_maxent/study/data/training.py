@@ -64,6 +64,11 @@ class Training(ABC):
     @abstractmethod
     def background_facts(self) -> dict[str, Any]: ...
 
+    @property
+    @abstractmethod
+    def collinearity(self) -> dict[str, Any]:
+        """The layers' correlations, and those that were dropped for them."""
+
     def sample(self, missing: str) -> Sample:
         """The training table as this gap method takes it."""
         return self.measured

@@ -17,6 +17,7 @@ from sdm_maxent.summaries import MapFacts
 
 NOTICEABLE_GAP_TERM = 0.05
 NOTICEABLE_AREA = 0.005  # share of the suitable area
+GROUP_SPECIES, GROUP_ROWS = 3, 150  # the least that make a target group
 MUCH_UNSEEN = 0.1  # share of the study area
 
 
@@ -88,8 +89,16 @@ def _on_records(training: RasterTraining) -> Iterator[str]:
     if unknown := [name for name, n in zip(region.layers.names, held, strict=True) if n < 2]:
         yield f"Fewer than two records have {', '.join(unknown)}: too few to learn a response from."
     cell_metres = 1000 * np.sqrt(region.layers.grid.cell_areas(training.cells[-1:])[0])
-    if 0 < settings.thin < cell_metres / 10:
+    if region.layers.grid.has_unit and 0 < settings.thin < cell_metres / 10:
         yield f"--thin is in metres, and a cell is {cell_metres:,.0f} across, so it does little."
+    species, rows = training.records.attrs.get("totals", (1, 0))
+    others = rows - len(training.used)
+    is_corrected = settings.changed("bias", "target_group", "background_points")
+    if not is_corrected and species >= GROUP_SPECIES and others >= max(GROUP_ROWS, rows / 2):
+        yield (
+            f"The file holds {species:,} species. If they were collected in the same way, "
+            "--target-group records corrects for where people looked."
+        )
     if not settings.snap:
         with region.layers:
             suggestion = snap_suggestion(training.records, region.layers)

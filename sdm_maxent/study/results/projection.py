@@ -24,10 +24,12 @@ from sdm_maxent.maps.derived import BinaryMap, map_facts
 from sdm_maxent.maps.painting import CoverageMap, Map, Totals
 from sdm_maxent.maps.views import Canvas
 from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.rasters.tiles import Spread
 from sdm_maxent.report.qgis.projects import write_styles
 from sdm_maxent.study.data.patterns import LONE
 from sdm_maxent.study.data.scenario import Scenario
+from sdm_maxent.study.data.sides import coast_note
 from sdm_maxent.study.results.folders import safe_names
 from sdm_maxent.study.results.notes import map_notes
 from sdm_maxent.study.results.parts import Part
@@ -35,7 +37,7 @@ from sdm_maxent.study.results.provenance import closing
 from sdm_maxent.study.results.range_change import write_change
 from sdm_maxent.study.results.tables import write_csv
 from sdm_maxent.study.settings import Settings
-from sdm_maxent.summaries import Closing
+from sdm_maxent.summaries import Closing, LayerFacts
 from sdm_maxent.summaries.projection import Member, ProjectionSummary
 from sdm_maxent.threads import in_order
 
@@ -99,7 +101,7 @@ class Projection:
         model, cut = self.model, self.threshold
         maps: list[Map] = [
             ProjectedSuitability(Path("suitability.tif"), model, threshold=cut, outlook=outlook),
-            CoverageMap(Path("coverage.tif"), len(model.layers_)),
+            CoverageMap.of(Path("coverage.tif"), model),
         ]
         if self.reference:
             maps.append(ProjectedNovelty(Path("novelty.tif"), self.reference, outlook))
@@ -118,7 +120,7 @@ class Projection:
 
     def finish(self, draft: Path, totals: dict[str, Totals]) -> ProjectionSummary:
         notes, (first, _) = self._notes(totals), next(iter(self.members.values()))
-        facts: dict[str, Any] = _facts(totals)
+        facts: dict[str, Any] = _facts(totals, first)
         if self.present and self.maps_change and self.threshold is not None:
             self.parts[None].move("present.tif", draft)
             self.present.layers.close()
@@ -137,10 +139,7 @@ class Projection:
             "species": self.model.about_.species,
             "threshold": self.threshold,
             **cast(Any, facts),
-            "layers": {
-                name: {"type": "categorical" if name in first.categorical else "continuous"}
-                for name in first.names
-            },
+            "layers": {name: _layer_facts(first, name) for name in first.names},
             "notes": notes,
             **projection_closing(self.model, self.settings, self.inputs),
         }
@@ -162,7 +161,7 @@ class Projection:
             part = self.parts[name]
             part.move("suitability.tif", draft / "members" / folder)
             write_styles(draft / "members" / folder / "suitability.tif")
-            facts = _facts(part.totals)
+            facts = _facts(part.totals, self.members[name][0])
             areas = {key: facts[key] for key in _MEMBER_AREAS if key in facts}
             rows.append({"member": name, "folder": folder} | areas | part.totals.get("pair", {}))
         table = pd.DataFrame(rows)
@@ -175,7 +174,8 @@ class Projection:
         notes = list(self.notes)
         for name, (layers, _) in self.members.items():
             coverage = (self.parts[name].totals if self.is_set else totals)["coverage"]
-            notes += [*layers.notes, *self._on_empty_layers(name, coverage)]
+            across = coast_note(layers.side, int(coverage["across the coast"]))
+            notes += [*layers.notes, *across, *self._on_empty_layers(name, coverage)]
         if isinstance(self.present, PresentMap) and self.maps_change:
             notes.append(
                 "The layers of the present map were not found as they were, so only cells with "
@@ -206,12 +206,18 @@ class Projection:
 _MEMBER_AREAS = ("mapped_km2", "suitable_km2", "novel_km2")
 
 
-def _facts(totals: dict[str, Totals]) -> dict[str, Any]:
+def _layer_facts(layers: Layers, name: str) -> LayerFacts:
+    band = layers.bands[layers.names.index(name)]
+    source = f"{band.file.name}, band {band.number}" if band.file else band.origin
+    return {"type": "categorical" if band.categorical else "continuous", "read_from": source}
+
+
+def _facts(totals: dict[str, Totals], layers: Layers) -> dict[str, Any]:
     if "novelty" not in totals:
-        return dict(map_facts(totals))
+        return dict(map_facts(totals, layers))
     novel = dict(totals["novelty"])
     unknown = {"novelty_unknown_km2": novel.pop(UNKNOWN)}
-    return dict(map_facts(totals | {"novelty": novel})) | unknown
+    return dict(map_facts(totals | {"novelty": novel}, layers)) | unknown
 
 
 def projection_closing(model: Maxent, settings: Settings, inputs: dict[str, str]) -> Closing:
