@@ -44,7 +44,9 @@ def known_truth(
     region: Region, species: str, records: int, kind: str, rng: np.random.Generator
 ) -> Iterator[dict]:
     cells = region.background
-    truth = region.fit(region.records(species), cells, features="lq", regularization=3)
+    truth = region.fit(
+        region.records(species), cells, features="lq", regularization=3, averaging=False
+    )
     p = truth.predict(cells, "raw")
     p /= p.sum()
     presences = rng.choice(len(p), records, p=p)

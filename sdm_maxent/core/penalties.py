@@ -3,6 +3,7 @@
 import numpy as np
 
 from sdm_maxent.core.features import Features, Kind
+from sdm_maxent.core.selection import records_needed
 
 # Records, and the factor r at each.
 LINEAR = (10, 30, 100), (1.0, 0.2, 0.05)
@@ -15,20 +16,21 @@ FLOOR = 0.001
 
 
 def default_beta(
-    features: Features, n: np.ndarray, m: np.ndarray, deviation: np.ndarray, multiplier: float
+    features: Features,
+    n: np.ndarray,
+    m: np.ndarray,
+    deviation: np.ndarray,
+    classes: str,
+    multiplier: float,
 ) -> np.ndarray:
-    """Each feature's beta, from the count, mean and deviation of the presences that have it."""
-    kind = features.kind
+    """Each feature's beta, from the count, mean and deviation of the presences that have it.
 
-    def layer_has(wanted: Kind) -> np.ndarray:
-        used = np.zeros(features.other.max(initial=0) + 1, bool)
-        used[features.layer[kind == wanted]] = used[features.other[kind == wanted]] = True
-        return used[features.layer]
-
-    r = np.interp(n, *LINEAR)
+    As in Maxent, the table goes by the `classes` that so many records earn, used or not.
+    """
+    kind, needed, r = features.kind, records_needed(classes), np.interp(n, *LINEAR)
     for which, table in (
-        (layer_has(Kind.QUADRATIC), WITH_QUADRATIC),
-        (layer_has(Kind.PRODUCT), WITH_PRODUCT),
+        (n.round() >= needed["q"], WITH_QUADRATIC),
+        (n.round() >= needed["p"], WITH_PRODUCT),
         (kind == Kind.CLASS, CLASS),
         (kind == Kind.THRESHOLD, THRESHOLD),
     ):

@@ -52,7 +52,7 @@ class Problem:
         n, self.m, deviation = LayerDesign(SortedLayers(presences), features).moments()
         self.beta = np.where(
             features.layer < len(names),
-            default_beta(features, n, self.m, deviation, recipe.regularization),
+            default_beta(features, n, self.m, deviation, recipe.features, recipe.regularization),
             gap_beta(n, self.m, recipe.regularization),
         )
         unbounded = np.append(categorical, np.ones(len(indicators), bool))

@@ -23,6 +23,11 @@ def records_needed(classes: str) -> dict[str, float]:
     return {letter: 0 if letter in letters else np.inf for letter in AUTOMATIC_FROM}
 
 
+def automatic_classes(records: int) -> set[str]:
+    """The letters that "auto" comes to in a layer that this many records have."""
+    return {letter for letter, needed in AUTOMATIC_FROM.items() if records >= needed}
+
+
 def choose_features(
     layers: SortedLayers, presences: np.ndarray, categorical: np.ndarray, classes: str
 ) -> Features:

@@ -8,9 +8,8 @@ import pandas as pd
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.folds import folds_for
 from sdm_maxent.evaluation.scores import auc
-from sdm_maxent.evaluation.thresholding import training_sample
 from sdm_maxent.evaluation.trials import held_out_auc, try_folds
-from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.models.protocols import Refittable, training_sample
 from sdm_maxent.progress import track
 from sdm_maxent.threads import in_order
 
@@ -18,7 +17,7 @@ SHUFFLED_VALUES, SHUFFLED_POINTS = 150_000, (1000, 6000)
 CURVE_POINTS = 101
 
 
-def permutation_importance(model: Maxent) -> pd.DataFrame:
+def permutation_importance(model: Refittable) -> pd.DataFrame:
     """For each layer, how far training AUC falls when it is shuffled, and that as a percentage.
 
     Each point that has the layer takes a random background point's value. Gaps stay gaps.
@@ -60,7 +59,7 @@ def permutation_importance(model: Maxent) -> pd.DataFrame:
     return ordered.reset_index(drop=True)
 
 
-def response_curves(model: Maxent) -> pd.DataFrame:
+def response_curves(model: Refittable) -> pd.DataFrame:
     """Suitability over each layer's training range, the others at the records' average."""
     sample = training_sample(model)
     typical, steps = np.full(len(sample.names), np.nan), {}
@@ -81,7 +80,7 @@ def response_curves(model: Maxent) -> pd.DataFrame:
     return pd.DataFrame({"layer": names, "value": x, "suitability": model.predict_values(values)})
 
 
-def jackknife(model: Maxent, folds: Any = None, **how: Any) -> pd.DataFrame:
+def jackknife(model: Refittable, folds: Any = None, **how: Any) -> pd.DataFrame:
     """For each layer: regularized training gain and held-out AUC without it, and with it alone."""
     sample, folds = training_sample(model), folds_for(model, folds, **how)
     layers = np.arange(len(sample.names))
@@ -91,7 +90,7 @@ def jackknife(model: Maxent, folds: Any = None, **how: Any) -> pd.DataFrame:
         for name, kept in (("without", layers != layer), ("alone", layers == layer)):
             part = sample.select(kept)
             try:
-                found[f"gain_{name}"] = model.refit(part).gain_
+                found[f"gain_{name}"] = model.refit(part).method_.complete.gain
             except InputError:  # no layer is left, or none that the background has
                 found[f"gain_{name}"] = np.nan
             found[f"auc_{name}"] = held_out_auc(try_folds(model, part, folds))

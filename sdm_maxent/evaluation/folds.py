@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from sdm_maxent.errors import InputError, unknown_name
-from sdm_maxent.evaluation.thresholding import training_sample
-from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.models.protocols import Refittable, training_sample
 from sdm_maxent.models.sample import Sample
 
 METHODS = ("auto", "block", "checkerboard", "random", "leave-one-out")
@@ -108,7 +107,7 @@ def make_folds(
 
 
 def folds_for(
-    model: Maxent, folds: Any = None, count: int | None = None, coordinates: Any = None
+    model: Refittable, folds: Any = None, count: int | None = None, coordinates: Any = None
 ) -> Folds:
     """A model's folds: by default those that it was fitted with, or "auto".
 

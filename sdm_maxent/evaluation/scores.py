@@ -64,6 +64,16 @@ def boyce_curve(
     return (starts + width / 2)[held], found[held] / expected[held]
 
 
+def boyce_levels(presence: ArrayLike, background: ArrayLike) -> float:
+    """Over how many separate Boyce windows the presences are spread, as if evenly.
+
+    With a handful, as on a map of a few classes, the index only ranks the noise within each.
+    """
+    presence, both = np.asarray(presence, float), np.append(presence, background)
+    counts, _ = np.histogram(presence, round(1 / BOYCE_WIDTH), (np.nanmin(both), np.nanmax(both)))
+    return float(counts.sum() ** 2 / (counts @ counts))
+
+
 def omission(presence: ArrayLike, threshold: float) -> float:
     """The share of presences that score below the threshold."""
     presence = np.asarray(presence, float)
@@ -87,7 +97,7 @@ def gain(presence: ArrayLike, background: ArrayLike, weights: ArrayLike | None =
     return known_mean(gains(presence, background, weights))
 
 
-def aicc(log_likelihood: float, parameters: int, records: int) -> float:
+def aicc(log_likelihood: float, parameters: float, records: int) -> float:
     """Akaike's criterion for small samples (Warren and Seifert 2011)."""
     k, spare = parameters, records - parameters - 1
     return 2 * k - 2 * log_likelihood + 2 * k * (k + 1) / spare if spare > 0 else np.nan

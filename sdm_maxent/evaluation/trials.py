@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 
@@ -11,18 +11,18 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation import scores
 from sdm_maxent.evaluation.folds import Folds
 from sdm_maxent.evaluation.thresholding import threshold
-from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.models.protocols import Model
 from sdm_maxent.models.sample import Sample
 
 FEWEST_FOR_BOYCE = 10  # records
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Trial(Generic[Model]):
     """Arrays have an entry for each point of the whole sample."""
 
     name: str
-    model: Maxent
+    model: Model
     sample: Sample
     trained: np.ndarray
     tested: np.ndarray
@@ -64,8 +64,8 @@ class Trial:
 
 
 def try_fold(
-    model: Maxent, sample: Sample, folds: Folds, fold: int, **changes: Any
-) -> Trial | None:
+    model: Model, sample: Sample, folds: Folds, fold: int, **changes: Any
+) -> Trial[Model] | None:
     """None if what the fold leaves is too little to fit on."""
     train = folds.train(fold)
     try:
@@ -75,24 +75,29 @@ def try_fold(
     return Trial(folds.names[fold], fitted, sample, train, folds.test(fold))
 
 
-def try_folds(model: Maxent, sample: Sample, folds: Folds, **changes: Any) -> list[Trial]:
+def try_folds(model: Model, sample: Sample, folds: Folds, **changes: Any) -> list[Trial[Model]]:
     trials = (try_fold(model, sample, folds, fold, **changes) for fold in range(len(folds)))
     return [trial for trial in trials if trial]
 
 
-def held_out_auc(trials: Sequence[Trial]) -> float:
+def held_out_auc(trials: Sequence[Trial[Any]]) -> float:
     return scores.known_mean(_joined([trial.ranks(trial.scored()) for trial in trials]))
 
 
-def pooled_scores(trials: Sequence[Trial], among: np.ndarray | None = None) -> dict[str, float]:
+def pooled_scores(
+    trials: Sequence[Trial[Any]], among: np.ndarray | None = None
+) -> dict[str, float]:
     """Means over the held-out records, each scored by its own fold's model."""
     folds = [(trial, trial.scored(among)) for trial in trials]
     ranks = [trial.ranks(points) for trial, points in folds]
     records = int(np.isfinite(_joined(ranks)).sum())
     result = {"records": records, "auc": scores.known_mean(_joined(ranks))}
-    result["auc_se"] = _standard_error([each[np.isfinite(each)] for each in ranks])
-    enough = records >= FEWEST_FOR_BOYCE
-    result["boyce"] = scores.boyce(*pooled_predictions(trials, among)) if enough else np.nan
+    result["auc_se"] = standard_error(ranks)
+    result["boyce"] = result["boyce_levels"] = np.nan
+    if records >= FEWEST_FOR_BOYCE:
+        found, cells, weights = pooled_predictions(trials, among)
+        result["boyce"] = scores.boyce(found, cells, weights)
+        result["boyce_levels"] = scores.boyce_levels(found, cells)
 
     columns: dict[str, list[np.ndarray]] = {name: [] for name in _MEANS}
     for trial, points in folds:
@@ -110,7 +115,7 @@ _MEANS = (
 
 
 def pooled_predictions(
-    trials: Sequence[Trial], among: np.ndarray | None = None
+    trials: Sequence[Trial[Any]], among: np.ndarray | None = None
 ) -> tuple[np.ndarray, ...]:
     """Held-out cloglog at records and background, each fold's weighted by its count of records."""
     parts = [trial.split(trial.cloglog, trial.scored(among)) for trial in trials]
@@ -118,9 +123,10 @@ def pooled_predictions(
     return tuple(_joined([part[column] for part in parts if len(part[0])]) for column in range(3))
 
 
-def _standard_error(ranks: list[np.ndarray]) -> float:
+def standard_error(ranks: list[np.ndarray]) -> float:
     """The larger of that between records and that between folds, since neighbours are alike."""
-    ranks, every = [each for each in ranks if len(each)], _joined(ranks)
+    ranks = [known for each in ranks if len(known := each[np.isfinite(each)])]
+    every = _joined(ranks)
     if len(every) < 2:
         return np.nan
     variance = every.var(ddof=1) / len(every)

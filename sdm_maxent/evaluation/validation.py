@@ -11,17 +11,17 @@ import pandas as pd
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation import scores
 from sdm_maxent.evaluation.folds import FEWEST_BACKGROUND, Folds, folds_for
-from sdm_maxent.evaluation.thresholding import threshold, training_sample
+from sdm_maxent.evaluation.thresholding import threshold
 from sdm_maxent.evaluation.trials import Trial, held_out_auc, pooled_scores, try_fold, try_folds
 from sdm_maxent.evaluation.tuning import try_tuned_fold
-from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.models.protocols import Model, Refittable, Scorer, training_sample
 from sdm_maxent.progress import track
 from sdm_maxent.threads import in_order
 
 FEWEST_APART = 10  # records that complete cells and gappy cells each need to be scored apart
 
 
-def cross_validate(model: Maxent, folds: Any = None, **how: Any) -> pd.DataFrame:
+def cross_validate(model: Refittable, folds: Any = None, **how: Any) -> pd.DataFrame:
     """Held-out scores: of "all" records, of complete and gappy cells apart, and of each fold.
 
     `folds` and `how` are those of `folds_for`. A tuned model is tuned afresh within each fold.
@@ -30,7 +30,7 @@ def cross_validate(model: Maxent, folds: Any = None, **how: Any) -> pd.DataFrame
     return score_table(trials, np.isnan(training_sample(model).values).any(axis=0))
 
 
-def hold_out(model: Maxent, folds: Folds) -> list[Trial]:
+def hold_out(model: Model, folds: Folds) -> list[Trial[Model]]:
     """The trial of each fold that leaves enough to fit on."""
     if model.about_.tuning:
         attempt = partial(try_tuned_fold, model, folds)
@@ -40,7 +40,7 @@ def hold_out(model: Maxent, folds: Folds) -> list[Trial]:
     return [trial for trial in trials if trial]
 
 
-def score_table(trials: Sequence[Trial], gappy: np.ndarray) -> pd.DataFrame:
+def score_table(trials: Sequence[Trial[Any]], gappy: np.ndarray) -> pd.DataFrame:
     rows = {"all": pooled_scores(trials)}
     if trials and gappy.any():
         background = ~trials[0].sample.presence
@@ -52,17 +52,17 @@ def score_table(trials: Sequence[Trial], gappy: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame({"held_out": name} | row for name, row in rows.items())
 
 
-def bootstrap(model: Maxent, replicates: int = 20) -> pd.DataFrame:
+def bootstrap(model: Refittable, replicates: int = 20) -> pd.DataFrame:
     """For each resample of the records: its threshold, and scores at the records that it lacks."""
     return bootstrap_table(resample(model, replicates))
 
 
-def resample(model: Maxent, replicates: int) -> list[Trial]:
+def resample(model: Model, replicates: int) -> list[Trial[Model]]:
     """Trials of models fitted on records drawn with replacement."""
     sample = training_sample(model)
     records, background = np.flatnonzero(sample.presence), np.flatnonzero(~sample.presence)
 
-    def replicate(number: int) -> Trial | None:
+    def replicate(number: int) -> Trial[Model] | None:
         drawn = np.random.default_rng([model.seed, number]).choice(records, len(records))
         points = np.concatenate([background, drawn])
         trained = np.bincount(points, minlength=len(sample.presence)) > 0
@@ -76,7 +76,7 @@ def resample(model: Maxent, replicates: int) -> list[Trial]:
     return [trial for trial in trials if trial]
 
 
-def bootstrap_table(trials: Sequence[Trial]) -> pd.DataFrame:
+def bootstrap_table(trials: Sequence[Trial[Any]]) -> pd.DataFrame:
     return pd.DataFrame(
         {"replicate": int(trial.name), "threshold": trial.thresholds["omission"]}
         | pooled_scores([trial])
@@ -84,7 +84,9 @@ def bootstrap_table(trials: Sequence[Trial]) -> pd.DataFrame:
     )
 
 
-def null_models(model: Maxent, replicates: int = 99, folds: Any = None, **how: Any) -> np.ndarray:
+def null_models(
+    model: Refittable, replicates: int = 99, folds: Any = None, **how: Any
+) -> np.ndarray:
     """The cross-validated AUC of models of as many records, drawn at random from the background.
 
     This is Raes and ter Steege's (2007) test, on held-out records. Draws follow area and effort.
@@ -116,7 +118,7 @@ def p_value(observed: float, null: np.ndarray) -> float:
     return (1 + int((null >= observed - 1e-12).sum())) / (1 + len(null))
 
 
-def score_survey(model: Maxent, X: Any, present: Any) -> pd.Series:
+def score_survey(model: Scorer, X: Any, present: Any) -> pd.Series:
     """Scores on independent sites: a table of their layers, and 1 or 0 for each (NaN: unknown)."""
     values, present = model.values_of(X), np.asarray(present, float)
     if present.shape != values.shape[1:] or not np.isin(present[present == present], (0, 1)).all():

@@ -1,13 +1,14 @@
 """What held-out scores come to, in plain words."""
 
 from collections.abc import Mapping
-from math import isnan
+from math import isnan, nan
 
 from sdm_maxent.evaluation.folds import FEW_RECORDS
 
 FEWEST_TO_JUDGE = 10  # held-out records
 GOOD_AUC, FAIR_AUC, GOOD_BOYCE = 0.8, 0.7, 0.5
-HIGH_OMISSION = 1 / 3
+FEWEST_BOYCE_LEVELS = 4  # with fewer, the index has no say in the grade
+HIGH_OMISSION, MOST_OMITTED = 1 / 3, 1 / 2
 
 
 def verdict(scores: Mapping[str, float], spatial: bool, flat: bool) -> dict[str, str]:
@@ -26,6 +27,8 @@ def verdict(scores: Mapping[str, float], spatial: bool, flat: bool) -> dict[str,
         )
         return {"grade": "too few records", "text": why}
 
+    if coarse := scores["boyce_levels"] < FEWEST_BOYCE_LEVELS:
+        boyce = nan
     if auc - 2 * scores["auc_se"] <= 0.5:
         grade, finding = "unproven", "is not clearly better than chance at finding"
     elif records < FEW_RECORDS:
@@ -33,7 +36,7 @@ def verdict(scores: Mapping[str, float], spatial: bool, flat: bool) -> dict[str,
             "tentative",
             f"does better than chance, though on only {records}, at finding",
         )
-    elif auc >= GOOD_AUC and boyce >= GOOD_BOYCE:
+    elif auc >= GOOD_AUC and not boyce < GOOD_BOYCE and scores["omission"] <= MOST_OMITTED:
         grade, finding = "good", "does well at finding"
     elif auc >= FAIR_AUC and not boyce <= 0:
         grade, finding = "fair", "does fairly well at finding"
@@ -44,4 +47,6 @@ def verdict(scores: Mapping[str, float], spatial: bool, flat: bool) -> dict[str,
     text = f"The model {finding} records {where} ({figures})."
     if scores["omission"] > HIGH_OMISSION:
         text += f" {scores['omission']:.0%} of them fell outside the area that it called suitable."
+    if coarse:
+        text += " Their suitability takes too few levels for the Boyce index to count."
     return {"grade": grade, "text": text}

@@ -45,5 +45,6 @@ class About:
     landmarks: Landmarks | None = None
     folds: FoldPlan = field(default_factory=FoldPlan)
     tuning: list[dict[str, Any]] | None = None  # a row for each candidate
+    tuned_by: str = "auc"
     threshold_rule: str | float = "max-sss"
     threshold: float | None = field(default=None, metadata={"private": True})  # a record's score

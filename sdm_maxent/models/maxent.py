@@ -166,7 +166,11 @@ class Maxent:
         return self.refit(training_sample(self).select(~np.isin(self.layers_, layers)))
 
     def predict(self, X: Any, output: str = "cloglog") -> np.ndarray:
-        """Suitability for each row, as "cloglog", "logistic", "raw" or "cumulative"."""
+        """Suitability for each row, as "cloglog", "logistic", "raw" or "cumulative".
+
+        A table has no neighbours, so each row is scored from its own values alone. In a gap, the
+        map of a model that was fitted with neighbours knows more.
+        """
         return self.predict_values(self.values_of(X), output)
 
     def values_of(self, X: Any) -> np.ndarray:
@@ -182,7 +186,14 @@ class Maxent:
                 f"X lacks the model's layer {absent[0]!r}. Add it, or predict with "
                 f"model.without({', '.join(map(repr, absent))})."
             )
-        return tables.to_values(columns, self.layers_, self.labels_)
+        values = tables.to_values(columns, self.layers_, self.labels_)
+        if self.missing == "spatial" and (gappy := np.isnan(values).any(axis=0).sum()):
+            raise InputError(
+                f"{gappy:,} rows have gaps, which the 'spatial' method fills from neighbouring "
+                "cells, and a table has no neighbours. Map the rasters (sdm.predict_map), or fit "
+                "with another method."
+            )
+        return values
 
     def predict_values(self, values: np.ndarray, output: str = "cloglog") -> np.ndarray:
         """`predict` for values that have one row for each of `layers_`."""
@@ -264,6 +275,14 @@ class Maxent:
 
     classes_ = np.array([0, 1])
 
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.columns_)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The same as `predict`, under the name that the "roc_auc" scorer looks for."""
+        return self.predict(X)
+
     def predict_proba(self, X: Any) -> np.ndarray:
         suitability = self.predict(X)
         return np.column_stack([1 - suitability, suitability])
@@ -288,9 +307,9 @@ class Maxent:
         from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
 
         return Tags(
-            estimator_type="classifier",
+            estimator_type=None,  # no classifier: `predict` gives a score, and a 0 is no absence
             target_tags=TargetTags(required=True),
-            classifier_tags=ClassifierTags(multi_class=False),
+            classifier_tags=ClassifierTags(multi_class=False),  # which says that y is 0 or 1
             input_tags=InputTags(allow_nan=True),
         )
 

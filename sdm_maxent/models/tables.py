@@ -18,7 +18,15 @@ def columns_of(X: Any) -> dict[str, Any]:
         if len(columns) < len(X.columns):
             raise InputError("Two columns of X have the same name.")
         return columns
+    if hasattr(X, "toarray"):
+        raise InputError("X is sparse, and a layer's 0 is a value. Pass X.toarray().")
     array = np.asarray(X)
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported: layers hold real numbers.")
+    if (mask := np.ma.getmask(X)).any():
+        array = np.where(
+            mask, np.nan, array if array.dtype.kind in "biuf" else array.astype(object)
+        )
     if array.ndim != 2:
         raise InputError(
             "X must be a table, with a row for each point and a column for each layer."

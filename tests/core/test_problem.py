@@ -95,3 +95,13 @@ def test_scoring_gives_the_papers_exponent(clamp):
     one_pattern = beyond, np.zeros(len(y), int), lambdas[None], np.zeros(1)
     fast, shared = (problem.basis.score(*one_pattern, np.array([c]), clamp) for c in (True, False))
     assert fast == pytest.approx(shared)
+
+
+def test_a_lone_layer_gets_the_penalty_table_of_the_whole_run():
+    """Maxent's table goes by the classes in force: at 30 records, 0.55 with products."""
+    X, y, _ = landscape(records=30, gaps=False)
+    sample = sdm.Maxent(features="l").fit(X[["rain"]], y).sample_
+    scaled = (sample.presences - sample.values.min()) / np.ptp(sample.values)
+    for classes, r in (("l", 0.2), ("lq", 0.25), ("lqp", 0.55)):
+        beta = sample.problem(Recipe(classes)).beta[0]
+        assert beta == pytest.approx(r * scaled.std(ddof=1) / np.sqrt(30))

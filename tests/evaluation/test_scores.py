@@ -11,6 +11,7 @@ import sdm_maxent as sdm
 from sdm_maxent import evaluation as ev
 from sdm_maxent.core.thresholds import apply_rules
 from sdm_maxent.evaluation import folds, thresholding
+from sdm_maxent.evaluation.scores import boyce_levels
 from sdm_maxent.evaluation.validation import survey_scores
 from sdm_maxent.evaluation.verdict import verdict
 from sdm_maxent.study import settings
@@ -49,6 +50,11 @@ def test_boyce_counts_the_top_window():
     assert ev.boyce([0.5, 0, 0, 0], [0, 0.5, 1]) == pytest.approx(-1)
 
 
+def test_boyce_levels_count_the_windows_that_the_records_fill():
+    assert boyce_levels([0.61, 0.62, 0.95, 0.96], [0, 1]) == 2
+    assert boyce_levels(np.arange(10) + 0.5, [0, 10]) == 10
+
+
 def test_gain_omission_and_aicc_by_hand():
     # The weighted mean density is (3 * 1 + 1 * 5) / 4 = 2.
     gain = ev.gain(np.log([4, 16, NAN]), np.log([1, 5]), [3, 1])
@@ -71,6 +77,16 @@ def test_aicc_is_of_the_single_model():
     assert found["single_model_aicc"] == pytest.approx(
         2 * k - 2 * likelihood + 2 * k * (k + 1) / (n - k - 1)
     )
+
+
+def test_the_aicc_of_an_average_counts_its_fits_mean_number_of_terms():
+    X, y, _ = landscape(gaps=False)
+    model = sdm.Maxent(features="lq", categorical=["cover"]).fit(X, y)
+    found, raw, n = ev.fit_statistics(model), model.predict(X, "raw"), y.sum()
+    k, terms = found["parameters"], np.count_nonzero(model.method_.solutions.coefficients, axis=1)
+    assert terms.min() < k < terms.max() <= len(model.coefficients_)
+    likelihood = np.log(raw[y == 1]).sum()
+    assert found["aicc"] == pytest.approx(2 * k - 2 * likelihood + 2 * k * (k + 1) / (n - k - 1))
 
 
 def test_survey_scores_by_hand():
@@ -160,7 +176,9 @@ def test_the_mess_table_is_within_a_quarter_of_counting(skew):
     ("changes", "grade"),
     [
         ({}, "good"),
-        ({"boyce": NAN}, "fair"),
+        ({"boyce": 0.3}, "fair"),
+        ({"omission": 0.6}, "fair"),
+        ({"boyce": -0.7, "boyce_levels": 2.5}, "good"),
         ({"boyce": -0.2}, "weak"),
         ({"auc": 0.65}, "weak"),
         ({"auc_se": 0.25}, "unproven"),
@@ -171,6 +189,7 @@ def test_the_mess_table_is_within_a_quarter_of_counting(skew):
 )
 def test_the_verdict_claims_no_more_than_the_scores(changes, grade):
     scores = {"records": 80, "auc": 0.9, "auc_se": 0.02, "boyce": 0.9, "omission": 0.1}
+    scores["boyce_levels"] = 7
     assert verdict(scores | changes, spatial=True, flat=False)["grade"] == grade
 
 

@@ -29,7 +29,7 @@ def random_species(seed, records=30, cells=300, layers=3):
     rng = np.random.default_rng(seed)
     table = rng.normal(size=(cells, layers))
     X = np.vstack([table, table[rng.choice(cells, records, replace=False)]])
-    return sdm.Maxent(features="l", seed=seed).fit(X, np.arange(len(X)) >= cells)
+    return sdm.Maxent(features="l", seed=seed, averaging=False).fit(X, np.arange(len(X)) >= cells)
 
 
 @pytest.mark.parametrize("method", ["block", "checkerboard", "random"])
@@ -124,7 +124,7 @@ def test_tuning_does_not_flatter_the_winner():
     winners, reported = [], []
     for seed in range(16):
         model = random_species(seed, 24, 120)
-        model = ev.tune(model, ["l", "lq", "qp"], [0.3, 2], ev.folds_for(model, count=3))
+        model = ev.tune(model, ["l", "lp", "qp"], [0.3, 2], ev.folds_for(model, count=3))
         table = ev.tuning_table(model)
         (winner,) = table[table["chosen"]].itertuples()
         assert len(table) == 6 and winner.auc == pytest.approx(table["auc"].max())
@@ -132,6 +132,34 @@ def test_tuning_does_not_flatter_the_winner():
         winners.append(winner.auc)
         reported.append(ev.cross_validate(model, count=3)["auc"][0])
     assert np.mean(reported) < 0.52 < np.mean(winners)
+
+
+def test_tuning_leaves_the_defaults_only_when_held_out_records_call_for_it():
+    def chosen(model, *grid):
+        table = ev.tuning_table(ev.tune(model, *grid))
+        return table[table["chosen"]].iloc[0], table["auc"].max()
+
+    noise = [chosen(random_species(seed), ["l", "auto"], [1, 3]) for seed in range(8)]
+    assert sum(row["default"] for row, _ in noise) >= 7 > sum(r["auc"] == top for r, top in noise)
+
+    # With 70 records the automatic classes have no product, and this species needs one.
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2))
+    X = np.vstack([X, X[X.prod(axis=1) > 0.1][:70]])
+    row, _ = chosen(sdm.Maxent().fit(X, np.arange(len(X)) >= 1000), ["lqh", "lqp"], ["1"])
+    assert row["features"] == "lqp" and not row["default"]
+
+
+@pytest.mark.parametrize(
+    ("by", "score"), [("aicc", "aicc"), ("omission", "omission_10_percentile")]
+)
+def test_the_other_tuning_rules_take_the_lowest_score(by, score):
+    model = ev.tune(fitted(gaps=False), ["l", "lq"], [0.5, 8], by=by)
+    table = ev.tuning_table(model)
+    assert table[score][table["chosen"]].item() == table[score].min() < table[score].max()
+    assert ev.cross_validate(model, count=2)["records"][0] == 90
+    with pytest.raises(sdm.InputError, match="above 0, not 'one'"):
+        ev.tune(model, regularization=["one"], by=by)
 
 
 def test_null_models_of_a_random_species_give_uniform_p_values():

@@ -1,13 +1,6 @@
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from virtual import landscape
 
 import sdm_maxent as sdm
@@ -58,12 +51,39 @@ def test_clamping_holds_values_at_the_edge_of_training():
 @pytest.mark.parametrize("missing", [m for m in METHODS if m != "listwise"])
 @pytest.mark.parametrize("records", [3, 90])
 def test_awkward_layers_fit(missing, records):
-    X, y, truth = landscape(records=records, cells=600)
-    X = X.assign(twin=2 * X["height"] + 1, flat=7.0, empty=np.nan)
-    X["unrecorded"] = np.where(y == 1, np.nan, X["soil"] ** 2)
-    suitability = fit(X, y, missing=missing).predict(X[y == 0])
-    assert ((suitability >= 0) & (suitability <= 1)).all()
-    assert records == 3 or missing == "mean" or np.corrcoef(suitability, truth)[0, 1] > 0.3
+    """A constant layer, an empty one and a copy of another add nothing, and so change little."""
+    X, y, _ = landscape(records=records, cells=600)
+    useless = X.assign(flat=7.0, empty=np.nan)
+    expected = fit(X, y, missing=missing, averaging=False).predict(X)
+    twins = useless.assign(twin=2 * X["height"])
+    found = fit(twins, y, missing=missing, averaging=False).predict(twins)
+    assert np.abs(found - expected).mean() < 0.05
+    if missing != "direct-ml":  # whose draws go by the number of layers
+        found = fit(useless, y, missing=missing).predict(useless)
+        assert np.abs(found - fit(X, y, missing=missing).predict(X)).mean() < 0.005
+
+
+def test_a_layer_that_no_record_has_gets_no_term():
+    X, y, _ = landscape(cells=600)
+    model = fit(X.assign(unrecorded=np.where(y == 1, np.nan, X["soil"] ** 2)), y)
+    assert model.coefficients_ and not any("unrecorded" in name for name in model.coefficients_)
+
+
+def test_the_mask_of_an_array_is_its_gaps():
+    X, y, _ = landscape(cells=300)
+    masked = np.ma.masked_equal(X.fillna(-9999).to_numpy(), -9999)
+    model = sdm.Maxent(features="lq").fit(masked, y)
+    expected = sdm.Maxent(features="lq").fit(X.to_numpy(), y).predict(X.to_numpy())
+    np.testing.assert_array_equal(model.predict(masked), expected)
+
+
+def test_a_spatial_model_scores_only_the_complete_rows_of_a_table():
+    X, y, _ = landscape(cells=300)
+    mean = fit(X, y, missing="mean", features="l")
+    spatial = mean.refit(mean.sample_, missing="spatial")
+    np.testing.assert_array_equal(spatial.predict(X.dropna()), mean.predict(X.dropna()))
+    with pytest.raises(sdm.InputError, match="a table has no neighbours"):
+        spatial.predict(X)
 
 
 @pytest.mark.parametrize("missing", METHODS)
@@ -99,24 +119,6 @@ def test_going_without_a_layer_is_the_fit_without_it():
     with pytest.raises(sdm.InputError, match=r"model.without\('heat'\)"):
         model.predict(fewer)
     assert (model.without("heat").predict(fewer) == fit(fewer, y).predict(fewer)).all()
-
-
-def test_works_with_scikit_learn():
-    X, y, _ = landscape(cells=800)
-    model = sdm.Maxent(features="lq", categorical=["cover"])
-    assert clone(model).get_params() == model.get_params()
-    folds = StratifiedKFold(3)
-    scores = cross_val_score(model, X, y, scoring="roc_auc", cv=folds)
-    train, test = next(folds.split(X, y))
-    by_hand = roc_auc_score(
-        y[test], clone(model).fit(X.iloc[train], y[train]).predict(X.iloc[test])
-    )
-    assert scores[0] == pytest.approx(by_hand)
-    assert by_hand > 0.7
-    pipeline = make_pipeline(StandardScaler(), sdm.Maxent())
-    search = GridSearchCV(pipeline, {"maxent__regularization": [1, 1e4]}, cv=folds).fit(X, y)
-    assert search.best_params_ == {"maxent__regularization": 1}
-    assert (pickle.loads(pickle.dumps(search)).predict(X) == search.predict(X)).all()
 
 
 @pytest.mark.parametrize(

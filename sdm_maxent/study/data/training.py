@@ -93,9 +93,15 @@ class Training(ABC):
         if settings.tune:
             from sdm_maxent.evaluation.tuning import tune
 
-            given = settings.changed("features", "regularization")  # and so not to be tuned
-            fixed: dict[str, Any] = {name: [getattr(settings, name)] for name in given}
-            return tune(model, **fixed)
+            # What the user set is kept, even where it equals the default.
+            return tune(
+                model,
+                [settings.features] if settings.features else settings.tune_features,
+                [settings.regularization]
+                if settings.regularization
+                else settings.tune_regularization,
+                by=settings.tune_by,
+            )
         model.about_ = replace(model.about_, threshold=threshold(model))
         return model
 

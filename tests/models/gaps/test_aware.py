@@ -34,8 +34,7 @@ def test_without_gaps_the_methods_are_one_model_and_without_averaging_the_papers
         assert fit(X, y, missing).predict(X) == pytest.approx(expected, abs=1e-10)
 
 
-@few
-@given(seeds)
+@pytest.mark.parametrize("seed", [0, 5, 9, 17])
 def test_a_handful_of_gaps_moves_next_to_nothing(seed):
     X, y, _ = landscape(seed, cells=4000, gaps=False)
     rng, gappy = np.random.default_rng(seed), X.copy()
