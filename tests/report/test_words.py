@@ -18,6 +18,7 @@ from sdm_maxent.study.settings import Settings
 
 def summary_of(settings=(), **changes):
     scores = {"auc": 0.8, "boyce": 0.7, "omission": 0.1, "training_auc": 0.9, "regularized_gain": 1}
+    scores["aicc"] = 900
     return {
         "species": "Rana",
         "versions": {"sdm_maxent": "1"},
@@ -67,6 +68,28 @@ def test_dropped_layers_are_named():
     collinearity = {"max_vif": 5, "dropped": [{"layer": "frost"}]}
     said = methods_paragraph(summary_of({"max_vif": 5}, collinearity=collinearity), {})
     assert "remained of 3 once frost had been dropped" in said and "above 5" in said
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_averaged"),
+    [({}, True), ({"averaging": False}, False), ({"missing": "aware-single"}, False)],
+)
+def test_averaging_is_told_only_of_an_average(settings, is_averaged):
+    assert ("averaged" in methods_paragraph(summary_of(settings), {})) == is_averaged
+
+
+@pytest.mark.parametrize(
+    ("rule", "chosen", "words"),
+    [
+        ("auc", [True, False], "None of 1 other"),
+        ("auc", [False, True], "beat the defaults"),
+        ("omission", [True, False], "lowest held-out omission"),
+        ("aicc", [False, True], "lowest AICc"),
+    ],
+)
+def test_tuning_is_told_by_its_rule(rule, chosen, words):
+    tables = {"tuning": pd.DataFrame({"default": [True, False], "chosen": chosen})}
+    assert words in methods_paragraph(summary_of({"tune": True, "tune_by": rule}), tables)
 
 
 def test_cells_of_no_known_size_are_counted():

@@ -26,6 +26,12 @@ from sdm_maxent.report.figures.drawing import (
 )
 from sdm_maxent.summaries import Summary
 
+TUNING_SCORES = {
+    "auc": ("auc", "Held-out AUC"),
+    "omission": ("omission_10_percentile", "Held-out omission, 10th percentile"),
+    "aicc": ("aicc", "AICc"),
+}
+
 
 def validation_figure(model: Maxent, folds: Any = None, **how: Any) -> Figure:
     """The ROC and Boyce curves of held-out records. The arguments are those of `cross_validate`."""
@@ -49,14 +55,17 @@ def held_out_figure(presence: np.ndarray, background: np.ndarray, weights: np.nd
     return figure
 
 
-def tuning_figure(table: pd.DataFrame) -> Figure:
-    """From `tuning_table`."""
+def tuning_figure(table: pd.DataFrame, by: str = "auc") -> Figure:
+    """From `tuning_table`, with the score that the rule `by` goes by."""
+    score, label = TUNING_SCORES[by]
     figure, (axes,) = new_figure(WIDE_COLUMN, 2.6)
     for number, (letters, rows) in enumerate(table.groupby("features", sort=False)):
         marker, colour = "os^Dv"[number % 5], PALETTE[number % 8]
-        axes.plot(rows["regularization"], rows["auc"], label=letters, marker=marker, color=colour)
+        axes.plot(rows["regularization"], rows[score], label=letters, marker=marker, color=colour)
+    chosen = table[table["chosen"]]
+    axes.plot(chosen["regularization"], chosen[score], "ko", ms=12, mfc="none", label="chosen")
     steps = table["regularization"].unique()
-    axes.set(xscale="log", xlabel="Regularization", ylabel="Held-out AUC")
+    axes.set(xscale="log", xlabel="Regularization", ylabel=label)
     axes.set_xticks(steps, [f"{step:g}" for step in steps])
     axes.minorticks_off()
     add_legend(figure, loc="outside right center")

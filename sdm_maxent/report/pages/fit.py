@@ -105,7 +105,7 @@ def _charts(
     if len(summary.get("collinearity", {}).get("layers", ())) > 1:
         yield "correlations", layer_figures.correlation_figure(summary["collinearity"])
     if "tuning" in tables:
-        yield "tuning", scores.tuning_figure(tables["tuning"])
+        yield "tuning", scores.tuning_figure(tables["tuning"], summary["settings"]["tune_by"])
     if "jackknife" in tables:
         yield "jackknife", layer_figures.jackknife_figure(tables["jackknife"])
     if "null-models" in tables:

@@ -18,6 +18,10 @@ STEPS = {
     Step.PLACED: "We lost {} for want of a usable cell",
     Step.THINNED: "Thinning removed {}",
 }
+TUNED_BY = {
+    "omission": "lowest held-out omission at the 10th percentile, and then the highest AUC,",
+    "aicc": "lowest AICc (Warren and Seifert 2011)",
+}
 EVERY = 10**6  # for `listed`: a paper names them all
 
 
@@ -205,9 +209,16 @@ def _averaging(summary: Summary) -> str:
 def _tuning(summary: Summary, tables: Tables) -> str:
     if "tuning" not in tables:
         return ""
+    table, rule = tables["tuning"], summary["settings"]["tune_by"]
+    if rule != "auc":
+        best = f"These had the {TUNED_BY[rule]} of {len(table)} candidates"
+    elif table["default"][table["chosen"]].all():
+        best = f"None of {len(table) - 1} other candidates had a clearly higher held-out AUC"
+    else:
+        best = f"Of {len(table)} candidates, these were the best to beat the defaults' AUC clearly"
     return (
-        f"These had the highest held-out AUC of {len(tables['tuning'])} candidates; the search "
-        "was repeated within each fold, so the scores that follow are not inflated by it."
+        f"{best}; the search was repeated within each fold, so the scores that follow are not "
+        "inflated by it."
     )
 
 

@@ -182,7 +182,7 @@ def _assessment(summary: Summary, said: Mapping[str, str]) -> dict[str, str]:
     scores = summary["scores"]
     return {
         "Performance on training data": f"AUC {number(scores['training_auc'])}; regularized gain "
-        f"{number(scores['regularized_gain'])}",
+        f"{number(scores['regularized_gain'])}; AICc {number(scores['aicc'], 1)}",
         "Performance on validation data": f"{said['scores']} {said['null']}".strip(),
         "Performance on test data": said["survey"] or "There were no independent data",
         "Response shapes": "Response curves, with the other layers at the records' average",

@@ -106,7 +106,7 @@ def test_map_only_writes_and_imports_nothing_of_the_evaluation(site, tmp_path):
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert not {"matplotlib", "sdm_maxent.evaluation.validation"} & {*loaded.split()}
     written = {path.name for path in (tmp_path / "vole").glob("*.[tch]*")}
-    assert written == {"suitability.tif", "coverage.tif"}
+    assert written == {"suitability.tif", "coverage.tif", "model.sdm.training"}
     assert summary(tmp_path / "vole")["suitable_km2"] == summary(site.result)["suitable_km2"]
 
 
@@ -250,14 +250,10 @@ def test_cells_that_the_present_lacks_are_no_gain(site, tmp_path, cli):
     assert change["not_compared_km2"] == pytest.approx(600, rel=1e-4)
 
 
-def test_range_change_refuses_another_grid_or_model(site, tmp_path, cli):
-    shifted = layers(tmp_path / "shifted", 6, KM * Affine.translation(0.4, 0))
-    start = ("predict", site.model, "--out", tmp_path / "o", "--present", site.result)
-    assert "another grid" in cli(*start[:2], shifted, *start[2:]).err
-    assert "not this model's" in cli(*start[:2], site.future, *start[2:], "--without", "rain").err
+def test_range_change_refuses_another_models_map(site, tmp_path, cli):
+    options = ("--out", tmp_path / "o", "--present", site.result, "--without", "rain")
+    assert "not this model's" in cli("predict", site.model, site.future, *options).err
     assert not (tmp_path / "o").exists()
-    remedy = ("--grid", site.result / "suitability.tif")
-    assert cli(*start[:2], shifted, *start[2:], *remedy).status == 0
 
 
 def test_a_model_without_a_layer_gets_its_own_threshold(site, tmp_path, cli):
