@@ -84,8 +84,8 @@ def correlation_figure(collinearity: Mapping[str, Any]) -> Figure:
     is_dropped = np.isin(names, [each["layer"] for each in collinearity["dropped"]])
     shown = np.argsort(is_dropped, kind="stable")[:MOST_CORRELATED]
     r = np.where(np.tri(len(shown), k=-1), r[np.ix_(shown, shown)], np.nan)
-    labels = [plain(names[at], 28) + " (dropped)" * int(is_dropped[at]) for at in shown]
-    width = PAGE if len(shown) > 10 else WIDE_COLUMN
+    labels = [plain(names[at], 44) + " (dropped)" * int(is_dropped[at]) for at in shown]
+    width = PAGE if len(shown) > 10 or max(map(len, labels)) > 24 else WIDE_COLUMN
     figure, (axes,) = new_figure(width, 0.85 * width)
     image = axes.imshow(abs(r), cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
     axes.set_xticks(
