@@ -3,6 +3,8 @@
 import os
 import shutil
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -27,16 +29,25 @@ def gdal_path(path: str | os.PathLike[str]) -> str:
     return f'GPKG:"{name}"' if name.lower().endswith(".gpkg") else f"/vsisubfile/0,{name}"
 
 
+@contextmanager
+def writable(path: Path) -> Iterator[str]:
+    """A name under which pyogrio can create this GeoPackage, or add to it."""
+    if (name := gdal_path(path)) == os.path.abspath(path):
+        yield name
+        return
+    with TemporaryDirectory() as folder:
+        name = os.path.join(folder, "copy.gpkg")
+        if path.exists():
+            shutil.copyfile(path, name)
+        yield name
+        shutil.copyfile(name, path)
+
+
 def write_geopackage(frame: Any, path: Path, layer: str, **options: Any) -> None:
     """Write a GeoDataFrame as the one layer of a GeoPackage, replacing the file whole."""
-    with replacing(path) as draft:
+    with replacing(path) as draft, writable(draft) as name:
         try:
-            if gdal_path(draft) == os.path.abspath(draft):
-                _write(frame, gdal_path(draft), layer, options)
-            else:  # GDAL can create no GeoPackage under the names that `gdal_path` gives
-                with TemporaryDirectory() as folder:
-                    _write(frame, name := os.path.join(folder, draft.name), layer, options)
-                    shutil.copyfile(name, draft)
+            _write(frame, name, layer, options)
         except (DataLayerError, DataSourceError) as error:  # how GDAL reports a full disk
             raise OSError(f"{path} could not be written: {error}") from error
 

@@ -9,7 +9,7 @@ import pyogrio
 import pytest
 
 from sdm_maxent import vectors
-from sdm_maxent.vectors import gdal_path, write_geopackage
+from sdm_maxent.vectors import gdal_path, writable, write_geopackage
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -26,6 +26,14 @@ def test_reading(tmp_path, suffix):
         file.rename(odd / f"new!{file.name}")
     found = pyogrio.read_dataframe(gdal_path(odd / f"new!r.{suffix}"))
     assert (found["name"].tolist(), found.crs) == (["Aloë"], FRAME.crs)
+
+
+def test_rows_can_be_added(tmp_path):
+    path = tmp_path / "new!r.gpkg"
+    for _ in range(2):
+        with writable(path) as name:
+            pyogrio.write_dataframe(FRAME, name, "sites", append=path.exists())
+    assert len(pyogrio.read_dataframe(gdal_path(path))) == 2
 
 
 def test_a_large_table_is_written_whole(tmp_path, monkeypatch):
