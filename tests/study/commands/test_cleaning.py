@@ -156,6 +156,7 @@ def test_the_columns_of_swd_tables_can_be_chosen(fit, tmp_path):
     done = fit(own, background, *options.split())
     assert list(done.summary["layers"]) == ["a2", "b"]
     assert "Dropped a: " in done.err
+    assert [each["layer"] for each in done.summary["collinearity"]["dropped"]] == ["a"]
 
 
 @pytest.mark.parametrize(("scale", "word"), [(-1, "sign"), (10, "units")])
