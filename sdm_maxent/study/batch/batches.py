@@ -1,7 +1,7 @@
 """Jobs that share a pass over the layers, as they are sent to a worker and run there."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.models.gaps import DEFAULT
 from sdm_maxent.models.loading import load_model
 from sdm_maxent.rasters.tiles import Spread
 from sdm_maxent.study.batch.stamps import Stamp, Stamped
@@ -100,12 +101,15 @@ class Share(Region):
     """A sampled region with the records of only a few species."""
 
     @classmethod
-    def of(cls, region: Region, rows: np.ndarray) -> Self:
+    def of(cls, region: Region, rows: np.ndarray, tasks: Iterable[Task] = ()) -> Self:
         parts: dict[str, Any] = {each.name: getattr(region, each.name) for each in fields(Region)}
         parts["records"] = region.records.iloc[rows].reset_index(drop=True)
         parts["values"], parts["effort"] = region.values[:, rows], region.effort[rows]
         parts["as_read"] = region.as_read.iloc[rows]
-        return cls(**parts)
+        share, chosen = cls(**parts), (task.settings for task in tasks)
+        if any(each.neighbours and each.missing == DEFAULT and not each.buffer for each in chosen):
+            vars(share)["neighbours"] = region.neighbours  # tested once, and not by every batch
+        return share
 
     def doubtful_gap(self) -> None:
         """The plan has judged that by all the records. These few would judge otherwise."""

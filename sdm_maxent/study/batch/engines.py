@@ -147,7 +147,7 @@ def _batches(
                 left -= len(part)
                 continue
             for portion in portions(part):
-                yield Fits(portion, Share.of(region, _rows(portion, region.rows_of)))
+                yield Fits(portion, Share.of(region, _rows(portion, region.rows_of), portion))
 
 
 def _parts(tasks: list[Task], rows_of: dict[str, np.ndarray]) -> list[list[Task]]:

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import rioxarray
 import xarray
+from climates import CRS, NOW, climate, records, write_stack
 from dask.callbacks import Callback
 from distributed import Client, get_task_stream
 from studies import assert_same_maps, many_species, quoted, wait_until
@@ -53,6 +54,23 @@ def cluster(tmp_path_factory):
 def small_tiles(monkeypatch):
     windows = Layers.windows
     monkeypatch.setattr(Layers, "windows", lambda layers: windows(layers, 2**14))
+
+
+def test_a_set_gives_the_same_maps_on_a_cluster(cluster, tmp_path, no_pictures):
+    for member in (1, 2):
+        write_stack(tmp_path / f"gcm{member}", climate(member))
+    scenario = {"layers": tmp_path / "gcm{number}", "map_only": False, "dispersal": 2}
+    study = {
+        "records": records(),
+        "layers": write_stack(tmp_path / "now", NOW),
+        **{"occurrence_crs": CRS, "features": "lq", "unchanged": "soil", "map_only": True},
+        "scenarios": {"warmer": scenario},
+    }
+    spread = run(study, tmp_path / "spread", scheduler=cluster.address)  # one job, so by tiles
+    assert list(spread.table["members"].dropna()) == [2]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(clustering.Cluster, "_spread", lambda _, *work: map(*work))
+        assert_same_maps(spread.out, run(study, tmp_path / "here", scheduler=cluster.address).out)
 
 
 def test_the_tiles_of_one_map_are_spread(cluster, study, tmp_path, small_tiles):
