@@ -41,7 +41,12 @@ def cut_gaps(
 
 
 def known_truth(
-    region: Region, species: str, records: int, kind: str, rng: np.random.Generator
+    region: Region,
+    species: str,
+    records: int,
+    kind: str,
+    methods: list[str],
+    rng: np.random.Generator,
 ) -> Iterator[dict]:
     cells = region.background
     truth = region.fit(
@@ -52,7 +57,7 @@ def known_truth(
     presences = rng.choice(len(p), records, p=p)
     background = rng.choice(len(p), min(4000, len(p)), replace=False)
     (gappy,) = cut_gaps(region, [cells], kind, rng)
-    for method in ["complete data", *METHODS]:
+    for method in ["complete data", *methods]:
         table, missing = (cells, "aware") if method == "complete data" else (gappy, method)
         model = region.fit(table.iloc[presences], table.iloc[background], missing=missing)
         raw = model.predict(table, "raw")
@@ -61,11 +66,11 @@ def known_truth(
 
 
 def real_survey(
-    region: Region, species: str, kind: str, rng: np.random.Generator
+    region: Region, species: str, kind: str, methods: list[str], rng: np.random.Generator
 ) -> Iterator[dict]:
     whole = [region.background, region.records(species), region.survey.dropna(subset=species)]
     gappy, found = cut_gaps(region, whole, kind, rng), whole[2][species]
-    for method in ["complete data", *METHODS]:
+    for method in ["complete data", *methods]:
         tables, missing = (whole, "aware") if method == "complete data" else (gappy, method)
         background, presences, survey = tables
         suitability = region.fit(presences, background, missing=missing).predict(survey)
@@ -88,8 +93,10 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--species", type=int, default=72, help="how many (default: 72)")
     arguments.add_argument("--kind", action="append", choices=[*KINDS, "scattered"])
+    arguments.add_argument("--method", action="append", choices=METHODS, help="beside aware and em")
     arguments.add_argument("--seed", type=int, default=0)
     options = arguments.parse_args()
+    methods = [name for name in METHODS if name in ("aware", "em", *(options.method or METHODS))]
     rng = np.random.default_rng(options.seed)
     candidates = [
         [(region, name) for name in rng.permutation(region.species(fewest_records=30))]
@@ -102,8 +109,10 @@ def main() -> None:
         for kind in options.kind or KINDS:
             case = {"species": f"{region.name} {name}", "kind": kind}
             records = (40, 120)[number % 2]
-            virtual += [case | row for row in known_truth(region, name, records, kind, rng)]
-            real += [case | row for row in real_survey(region, name, kind, rng)]
+            virtual += [
+                case | row for row in known_truth(region, name, records, kind, methods, rng)
+            ]
+            real += [case | row for row in real_survey(region, name, kind, methods, rng)]
     show(pd.DataFrame(virtual), "KL")
     show(pd.DataFrame(virtual), "rank")
     show(pd.DataFrame(real), "AUC")

@@ -131,7 +131,7 @@ class LayerDesign:
 
     def column(self, j: int, scale: float, shift: float, out: np.ndarray) -> None:
         layers, features = self.layers, self.features
-        x = features.unscaled(j, layers.zero_filled)
+        x = features.unscaled(j, layers.zero_filled, clamp=False)  # as in `sums`
         x -= features.zero[j] - shift * self.width[j] / scale
         np.multiply(x, scale / self.width[j], out=out, casting="same_kind")
         for layer in {features.layer[j], features.other[j]}:

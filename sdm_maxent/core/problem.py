@@ -1,7 +1,9 @@
 """From a table of values to the paper's problem: features, means, widths and weights."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,7 +59,7 @@ class Problem:
         )
         unbounded = np.append(categorical, np.ones(len(indicators), bool))
         low, high = np.where(unbounded, [[-np.inf], [np.inf]], [layers.low, layers.high])
-        self.basis, self.records = Basis(features, low, high), presences.shape[1]
+        self.basis, self.presences = Basis(features, low, high), presences
         to_split = np.unique(ordinary.layer) if recipe.averaging else np.empty(0, int)
         self.parts = random_parts(background, q, categorical, to_split, recipe.seed)
 
@@ -98,17 +100,34 @@ class Problem:
         coefficients[allowed] = found.coefficients
         return replace(found, coefficients=coefficients)
 
+    def with_values(self, background: np.ndarray, presences: np.ndarray) -> Self:
+        """The same features and widths, over other values of the same points."""
+        other = copy(self)
+        other.background, other.design = (
+            background,
+            LayerDesign(SortedLayers(background), self.features),
+        )
+        other.m = LayerDesign(SortedLayers(presences), self.features).moments()[1]
+        return other
+
     def solutions(
-        self, patterns: np.ndarray | None = None, priors: ArrayLike = ()
+        self,
+        patterns: np.ndarray | None = None,
+        priors: ArrayLike = (),
+        for_parts: Self | None = None,
     ) -> tuple[Solutions, np.ndarray]:
         """With all layers, with each part, and without what each gap pattern lacks; and their p."""
         patterns = self.parts[:0] if patterns is None else patterns
         lacking = np.vstack([np.zeros(len(self.names), bool), self.parts, patterns])
+        problems = [self, *[for_parts or self] * len(self.parts), *[self] * len(patterns)]
         found, has = [self.solve()], np.ones(len(self.basis.low), bool)
-        for lacks in lacking[1:]:
+        for problem, lacks in zip(problems[1:], lacking[1:], strict=True):
             has[: len(lacks)] = ~lacks
-            found.append(self.solve(self.features.known(has), found[0].coefficients))
+            found.append(problem.solve(self.features.known(has), found[0].coefficients))
 
+        at_records = np.array(
+            [each.coefficients @ it.m for each, it in zip(found, problems, strict=True)]
+        )
         coefficients = np.array([each.coefficients for each in found])
         gains, p = np.array([each.gain for each in found]), np.array([each.p for each in found])
         solutions = Solutions(
@@ -116,8 +135,8 @@ class Problem:
             np.r_[1, [PRIOR_OF_A_PART] * len(self.parts), priors],
             gains,
             coefficients,
-            gains + np.abs(coefficients) @ self.beta - coefficients @ self.m,
-            self.records / TOLERATED_LOSS,
+            gains + np.abs(coefficients) @ self.beta - at_records,
+            self.presences.shape[1] / TOLERATED_LOSS,
             float(gains[0]),
             len(self.parts),
         )

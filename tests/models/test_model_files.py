@@ -110,3 +110,10 @@ def test_a_broken_lambdas_file_is_refused(tmp_path, text, cause):
 def test_released_files_open_and_predict_as_they_did(path):
     cells = pd.read_csv(RELEASED / "predictions.csv")
     np.testing.assert_allclose(sdm.load_model(path).predict(cells), cells[path.stem], atol=1e-8)
+
+
+def test_a_format_2_file_opens_with_its_table_and_predicts_as_it_did():
+    model = sdm.load_model(RELEASED / "format-2/aware.sdm")
+    cells = pd.read_csv(RELEASED / "format-2/predictions.csv")
+    np.testing.assert_allclose(model.predict(cells), cells["cloglog"], atol=1e-8)
+    assert model.sample_.presence.sum() == 20

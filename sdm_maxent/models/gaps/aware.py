@@ -1,13 +1,13 @@
 """The default method: the paper's problem solved for the common gap patterns, then averaged.
 
-1. The problem is solved with all layers, with random parts of them, and without the layers that
-   each common pattern lacks. Every solution uses all records and background, and has a gap term for
-   each gap mask.
+1. The problem is solved with all layers, and again without the layers that each common pattern
+   lacks. Every solution uses all records and background, and has a gap term for each gap mask.
+   With averaging, the fits on random parts of the layers join them.
 2. A cell's coefficients are an average of those solutions, in which the ones about as informative
    as the cell's own layers count most.
 3. Terms on layers that the cell lacks pass to the layers that it has, by one Newton step.
 
-No value is ever filled in. docs/method.md gives the reasons and the measurements.
+No mapped value is ever filled in. docs/method.md gives the reasons and the measurements.
 """
 
 from dataclasses import dataclass, field, replace
@@ -18,8 +18,9 @@ import numpy as np
 
 from sdm_maxent.core.averaging import Solutions
 from sdm_maxent.core.patterns import find_patterns
-from sdm_maxent.core.problem import Recipe
+from sdm_maxent.core.problem import Problem, Recipe
 from sdm_maxent.core.scoring import Basis, LogLinear
+from sdm_maxent.models.gaps.gaussian import Gaussian
 from sdm_maxent.models.gaps.stand_ins import StandIns
 from sdm_maxent.models.sample import Sample
 
@@ -28,6 +29,7 @@ MAX_SOLUTIONS = 8  # for gap patterns
 SUPPORT = 0.005, 0.05
 COMMON = 0.004  # share of the background
 PATTERNS_AT_ONCE = 8192
+EM_PATTERNS, EM_STEPS = 200, 20  # a step costs by the pattern, and a rough Gaussian will do
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,12 @@ class Aware:
 
     in_brief = "uses the layers that a cell has"
     in_a_paper = (
-        "Missing values were not imputed: each feature was constrained over the cells and records"
-        " that have it (Huang and Salleb-Aouissi 2009), the problem was solved again without the "
-        "layers of each common gap pattern and with a term for each gap, and every cell was "
-        "scored from the layers that it has by a weighted average of these solutions."
+        "Missing values were not imputed in the map. Each feature was constrained over the cells "
+        "and records that have it (Huang and Salleb-Aouissi 2009), and the problem was solved "
+        "again without the layers of each common gap pattern and with a term for each gap. Any "
+        "fits on random subsets of the layers took a missing measurement at its mean given the "
+        "other layers. Every cell was scored from the layers that it has by a weighted average of "
+        "these solutions."
     )
 
     names: tuple[str, ...]
@@ -61,7 +65,8 @@ class Aware:
         features, layers = problem.features, len(gaps)
         patterns, pattern = find_patterns(np.isnan(problem.background[:layers]))
         shares = np.bincount(pattern, problem.q)
-        solutions, p = problem.solutions(*_worth_solving(patterns, shares))
+        expected = _expected(problem, sample.categorical, len(patterns))
+        solutions, p = problem.solutions(*_worth_solving(patterns, shares), expected)
         is_gap_term, used = features.layer >= layers, np.abs(solutions.coefficients).sum(axis=0) > 0
         kept = ~is_gap_term & (used | StandIns.may_use(features))
         return cls(
@@ -73,7 +78,7 @@ class Aware:
             gap_layers[used[is_gap_term]],
             solutions.coefficients[:, is_gap_term & used],
             None,
-            (problem.background[:layers], p.mean(axis=0)),
+            (expected.background[:layers], p.mean(axis=0)),
         )
 
     def shared(self) -> Self:
@@ -133,6 +138,28 @@ class Aware:
             return self.stand_ins
         assert self.pool
         return StandIns.of(self.basis.features, self.m, *self.pool, self.solutions.gains[0])
+
+
+def _expected(problem: Problem, categorical: np.ndarray, patterns: int) -> Problem:
+    """For the fits on random parts: with each missing measurement at its mean given the others.
+
+    A part is too few layers to make up for a gap in one of them, so the rest are let speak for it.
+    """
+    layers = np.flatnonzero(~categorical)
+    known = ~np.isnan(problem.background[layers])
+    if not len(problem.parts) or known.all():
+        return problem
+    cells = np.union1d(
+        np.arange(0, known.shape[1], 1 + patterns // EM_PATTERNS), known.argmax(axis=1)
+    )
+    gaussian = Gaussian.fit(
+        problem.background[np.ix_(layers, cells)], tolerance=1e-3, steps=EM_STEPS
+    )
+    low, high = problem.basis.low[layers, None], problem.basis.high[layers, None]
+    tables = problem.background.copy(), problem.presences.copy()
+    for values in tables:
+        values[layers] = gaussian.fill(values[layers]).clip(low, high)
+    return problem.with_values(*tables)
 
 
 def _alike(gaps: np.ndarray) -> np.ndarray:
