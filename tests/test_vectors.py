@@ -8,8 +8,7 @@ import geopandas as gpd
 import pyogrio
 import pytest
 
-from sdm_maxent import vectors
-from sdm_maxent.vectors import gdal_path, writable, write_geopackage
+from sdm_maxent.vectors import gdal_path, write_geopackage
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -28,26 +27,17 @@ def test_reading(tmp_path, suffix):
     assert (found["name"].tolist(), found.crs) == (["Aloë"], FRAME.crs)
 
 
-def test_rows_can_be_added(tmp_path):
-    path = tmp_path / "new!r.gpkg"
-    for _ in range(2):
-        with writable(path) as name:
-            pyogrio.write_dataframe(FRAME, name, "sites", append=path.exists())
-    assert len(pyogrio.read_dataframe(gdal_path(path))) == 2
-
-
-def test_a_large_table_is_written_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(vectors, "_ROWS_AT_ONCE", 2)
+def test_a_large_table_is_written_whole(tmp_path):
     columns = {"date": [None, None, "2020", None, "2021"], "metres": [None, None, 1.5, 2, None]}
     frame = gpd.GeoDataFrame(columns, geometry=gpd.points_from_xy(range(5), range(5)), crs=4326)
-    write_geopackage(frame, tmp_path / "r.gpkg", "sites")
+    write_geopackage([frame[:2], frame[2:4], frame[4:]], tmp_path / "r.gpkg", "sites")
     assert gpd.read_file(tmp_path / "r.gpkg").equals(frame)
 
 
 def test_a_geopackage_is_written_and_read_with_its_latest_edits(tmp_path):
     path = tmp_path / "out!" / "r.gpkg"
     path.parent.mkdir()
-    write_geopackage(FRAME, path, "sites", layer_options={"SPATIAL_INDEX": "NO"})
+    write_geopackage([FRAME], path, "sites", layer_options={"SPATIAL_INDEX": "NO"})
     assert [*path.parent.iterdir()] == [path]
     with closing(sqlite3.connect(path)) as editor:
         editor.executescript("PRAGMA journal_mode=WAL; UPDATE sites SET name = 'Bufo';")

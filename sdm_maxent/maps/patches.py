@@ -14,6 +14,7 @@ from rasterio.transform import Affine
 from rasterio.windows import Window
 from scipy import ndimage, sparse
 
+from sdm_maxent.progress import track
 from sdm_maxent.rasters.grid import Grid, apply, tile
 
 CELLS_A_STRIP = 2**22
@@ -34,7 +35,8 @@ def find_patches(
     edge = np.zeros(grid.width, int)  # the number, from 1, of the open patch in each column
     open_sums: np.ndarray = np.empty((3, 0))
     open_pieces: list[list[shapely.Polygon]] = []
-    for window in tile(*grid.shape, max(1, CELLS_A_STRIP // grid.width), grid.width):
+    strips = tile(*grid.shape, max(1, CELLS_A_STRIP // grid.width), grid.width)
+    for window in track(strips, "Outlining patches", len(strips)):
         labels, strip = _in_strip(path, grid, window, threshold, records)
         carried, count = len(open_pieces), len(open_pieces) + len(strip.polygons)
         meet = (edge > 0) & (labels[0] > 0)

@@ -8,6 +8,8 @@ import pandas as pd
 
 from sdm_maxent.vectors import write_geopackage
 
+ROWS_AT_ONCE = 100_000
+
 
 def write_records(records: gpd.GeoDataFrame, path: str | os.PathLike[str]) -> None:
     """Write every record to the layer "records" of a GeoPackage, replacing the file whole."""
@@ -22,4 +24,6 @@ def write_records(records: gpd.GeoDataFrame, path: str | os.PathLike[str]) -> No
     table = gpd.GeoDataFrame(
         pd.DataFrame(records).set_axis(names, axis=1), geometry=geometry, copy=False
     )
-    write_geopackage(table, Path(path), "records", geometry_type="Point")
+    parts = [table.iloc[at : at + ROWS_AT_ONCE] for at in range(0, len(table) or 1, ROWS_AT_ONCE)]
+    index = {"SPATIAL_INDEX": len(parts) == 1}  # one that grows with each part doubles the time
+    write_geopackage(parts, Path(path), "records", geometry_type="Point", layer_options=index)

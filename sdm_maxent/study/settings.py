@@ -74,7 +74,9 @@ class Settings:
     species: tuple[str, ...] = _records(
         (), "NAME", "model only this species (default: all)", stage=Stage.NONE, tables=True
     )
-    species_column: str | None = _records(None, "NAME", "the column of species names")
+    species_column: str | None = _records(
+        None, "NAME", "the column of species names, or 'none' if all are one species"
+    )
     x_column: str | None = _records(None, "NAME", "the column of longitudes or eastings")
     y_column: str | None = _records(None, "NAME", "the column of latitudes or northings")
     presence_column: str | None = _records(

@@ -39,9 +39,15 @@ def test_patches_and_zones_add_up_to_the_summary(cli, demo, tmp_path):
     zones = gpd.read_file(demo / "regions.geojson")
     zones.loc[2] = "=Far away", shapely.box(10, 10, 11, 11)
     zones.set_crs(4326).to_crs(3857).to_file(tmp_path / "zones.gpkg")
-    options = "--species=Cloud frog", "--background=500", "--features=lq", "--out", tmp_path
+    options = (
+        "--species=Cloud frog",
+        "--background=500",
+        "--features=lq",
+        "--out",
+        tmp_path / "out!",
+    )
     cli("fit", demo / "records.csv", demo / "layers", *options, "--zones", tmp_path / "zones.gpkg")
-    folder = tmp_path / "Cloud_frog"
+    folder = (tmp_path / "out!/Cloud_frog").rename(tmp_path / "frog")
     summary = pd.read_json(folder / "summary.json", typ="series")
     habitat, table = gpd.read_file(folder / "habitat.gpkg"), pd.read_csv(folder / "zones.csv")
     assert habitat["area_km2"].sum() == pytest.approx(summary["suitable_km2"])

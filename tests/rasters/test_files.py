@@ -129,7 +129,7 @@ def test_a_sidecar_counts_for_its_facts_alone(tmp_path, fact):
 def test_edits_to_an_open_geopackage_count(tmp_path):
     area = tmp_path / "area.gpkg"
     boxes = [shapely.box(10, 47, 11, 50), shapely.box(12, 47, 13, 50)]
-    write_geopackage(gpd.GeoDataFrame(geometry=boxes, crs=4326), area, "area")
+    write_geopackage([gpd.GeoDataFrame(geometry=boxes, crs=4326)], area, "area")
     editor = sqlite3.connect(area, isolation_level=None)
     editor.execute("PRAGMA journal_mode=WAL")
     before, stored = content_digest(area), area.read_bytes()

@@ -24,6 +24,7 @@ from sdm_maxent.report.figures import drawing, legends
 from sdm_maxent.report.figures.atlas import Atlas
 from sdm_maxent.report.figures.drawing import COLUMN, PAGE, WIDE_COLUMN
 from sdm_maxent.report.figures.legends import Colouring, Hatching
+from sdm_maxent.vectors import gdal_path
 
 # In inches.
 LEFT, EDGE, BETWEEN = 0.6, 0.2, 0.1
@@ -61,7 +62,9 @@ def map_figure(
         with rasterio.open(fit) as raster:
             settings["buffer"] = float(raster.tags().get("buffer", 0))
         if points is None:
-            used = pyogrio.read_dataframe(records, columns=["fate"], where=f"fate = '{Fate.USED}'")
+            used = pyogrio.read_dataframe(
+                gdal_path(records), columns=["fate"], where=f"fate = '{Fate.USED}'"
+            )
             points = used.get_coordinates().T
     atlas = Atlas(path, () if points is None else points, settings)
     if atlas.is_withheld:

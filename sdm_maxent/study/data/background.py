@@ -11,7 +11,7 @@ from sdm_maxent.records.columns import Role
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.sampling.census import Census
 from sdm_maxent.sampling.placement import check_axes, locate, settle_crs
-from sdm_maxent.study.data.records import read_records
+from sdm_maxent.study.data.records import read_records, record_notes
 from sdm_maxent.study.settings import Settings
 
 # Unsampled cells have next to no say in the fit, but still count in the map's normaliser.
@@ -29,16 +29,17 @@ class Background:
     group: int = 0  # how many of the first cells are a target group's; the rest are then random
 
 
-def given_cells(layers: Layers, settings: Settings) -> np.ndarray:
-    """The cell of each of the target group's records or of the user's points, or -1."""
+def given_cells(layers: Layers, settings: Settings) -> tuple[np.ndarray, list[str]]:
+    """The cell of each of the target group's records or of the user's points, or -1; and notes."""
     source = settings.background_points if settings.target_group is None else settings.target_group
     if source is None:
-        return np.empty(0, np.int64)
+        return np.empty(0, np.int64), []
     points = read_records(source, settings, Role.VISITS)
     with settle_crs(layers, points) as layers:
         check_axes(points, layers)
     points = locate(points, layers, settings.max_uncertainty)
-    return np.where(points["fate"] == Fate.USED, points["cell"], -1)
+    notes = [f"In the background's file: {note}" for note in record_notes(points)]
+    return np.where(points["fate"] == Fate.USED, points["cell"], -1), notes
 
 
 def choose_background(

@@ -63,7 +63,7 @@ class RasterTraining(Training):
 
     @classmethod
     def of(cls, region: Region, species: str, settings: Settings) -> Self:
-        region = region.for_species(species, settings.buffer)
+        region = region.for_species(species, settings)
         region.require_clear_area()
         records = region.sifted(species, settings)
         used = records[records["fate"] == Fate.USED].sort_values("cell").index.to_numpy()

@@ -1,7 +1,7 @@
 """A study area, sampled once for all the species in it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import geopandas as gpd
@@ -19,7 +19,7 @@ from sdm_maxent.sampling.snapping import snap
 from sdm_maxent.study.data.background import Background, choose_background, effort_at, given_cells
 from sdm_maxent.study.data.layers import chosen_layers
 from sdm_maxent.study.data.records import located, missing_layers, rows_by_species, sifted
-from sdm_maxent.study.data.sides import likely_side, records_allow, side_of_layers
+from sdm_maxent.study.data.sides import MOST_TESTED, likely_side, records_allow, side_of_layers
 from sdm_maxent.study.settings import Settings
 from sdm_maxent.threads import one_blas_thread
 
@@ -43,9 +43,8 @@ class Region:
     @classmethod
     def sample(cls, records: gpd.GeoDataFrame, layers: Layers, settings: Settings) -> Self:
         """The side of the coast is guessed before the census, so that one pass usually does."""
-        cells = located(records.iloc[:: 1 + len(records) // 2000], layers, settings)[
-            "cell"
-        ].to_numpy()
+        some = located(records.iloc[:: 1 + len(records) // MOST_TESTED], layers, settings)
+        cells = some["cell"].to_numpy()
         if not layers.area_given:
             layers = layers.keeping_to(likely_side(layers, cells))
         return cls._sample(records, layers, settings)._keeping_to(cells)
@@ -53,7 +52,8 @@ class Region:
     @classmethod
     def _sample(cls, as_read: gpd.GeoDataFrame, layers: Layers, settings: Settings) -> Self:
         records, as_opened = located(as_read, layers, settings), layers
-        given = given_cells(layers, settings)
+        given, notes = given_cells(layers, settings)
+        layers = reduce(Layers.with_note, notes, layers)
         probes = np.concatenate([records["cell"].to_numpy(), given])
         layers, census = chosen_layers(layers, settings, probes, len(given))
         values, given_values = np.split(census.probed_values, [len(records)], axis=1)
@@ -75,14 +75,17 @@ class Region:
             layers, census, background, records, values, effort, settings, side, as_read, as_opened
         )
 
-    def for_species(self, species: str, km: float | None) -> Self:
-        """On the species' own side of the coast and, given `km`, that near to its records."""
+    def for_species(self, species: str, settings: Settings) -> Self:
+        """On the species' own side of the coast and, with a buffer, near to its records."""
         rows = self.rows_of[species]
         region = self._keeping_to(self.records["cell"].to_numpy()[rows])
-        if not km or not region._usable[rows].any():
+        if not settings.buffer:
             return region
-        own = region.records.geometry.iloc[rows[region._usable[rows]]]
-        layers = region.as_opened.narrowed(buffer_area(own, km))
+        own = region.sifted(species, settings)
+        own = own[own["fate"].isin([Fate.USED, Fate.DUPLICATE, Fate.THINNED])]
+        if own.empty:
+            return region
+        layers = region.as_opened.narrowed(buffer_area(own.geometry, settings.buffer))
         return self._sample(self.as_read, layers, self.settings)
 
     def side_for(self, cells: np.ndarray) -> str | None:
@@ -152,7 +155,7 @@ class Region:
         if self._usable.sum() < self.settings.min_records:
             return None
         cells = 1 - self.census.known / self.census.cells
-        held = np.isnan(self.values[:, self._usable]).sum(axis=1)
+        held = np.isnan(self.values)[:, self._usable].sum(axis=1)
         doubtful = (cells > DOUBTFUL_AREA) & (held < DOUBTFUL_RECORDS * self._usable.sum())
         if not doubtful.any():
             return None

@@ -79,6 +79,7 @@ class Assessment:
         settings = self.training.settings
         survey = Survey(settings, region.layers, chosen_species(region.records, settings))
         found = survey.scores(self.model)
+        self.notes += survey.notes
         self.tables["survey"] = pd.DataFrame([found])
         self.scores |= {f"survey_{name}": found[name] for name in ("auc", "correlation", "tss")}
         if np.isnan(found["auc"]):

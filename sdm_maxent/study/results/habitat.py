@@ -11,9 +11,8 @@ from rasterio.windows import Window
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.drivers import permutation_importance
 from sdm_maxent.maps.caution import CautionMap
-from sdm_maxent.maps.geopackage import write_layer
 from sdm_maxent.maps.painting import Map
-from sdm_maxent.maps.patches import find_patches
+from sdm_maxent.maps.patches import Patches, find_patches
 from sdm_maxent.maps.zones import zone_areas
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.rasters.areas.area import PolygonMask, Polygons, place_area, read_area, read_regions
@@ -21,6 +20,7 @@ from sdm_maxent.rasters.grid import Grid
 from sdm_maxent.study.results.tables import write_csv
 from sdm_maxent.study.settings import Settings
 from sdm_maxent.summaries import MapFacts
+from sdm_maxent.vectors import write_geopackage
 
 
 class Habitat:
@@ -50,16 +50,21 @@ class Habitat:
     def _patches(
         self, draft: Path, threshold: float, records: np.ndarray | None
     ) -> dict[str, float]:
-        count, largest, path = 0, 0.0, draft / "habitat.gpkg"
-        cells = np.empty(0, int) if records is None else records
-        for patches in find_patches(draft / "suitability.tif", self.grid, threshold, cells):
+        cells, sizes = np.empty(0, int) if records is None else records, []
+
+        def table(patches: Patches) -> gpd.GeoDataFrame:
             area, suitability, held = patches.sums
-            table = {"area_km2": area, "mean_suitability": suitability / area}
-            table |= {} if records is None else {"records": held.astype(int)}
-            frame = gpd.GeoDataFrame(table, geometry=patches.polygons, crs=self.grid.crs)
-            write_layer(frame, path, "Polygon")
-            count, largest = count + len(area), area.max(initial=largest)
-        return {"count": count, "largest_km2": float(largest)}
+            sizes.append((len(area), area.max(initial=0)))
+            columns = {"area_km2": area, "mean_suitability": suitability / area}
+            columns |= {} if records is None else {"records": held.astype(int)}
+            return gpd.GeoDataFrame(columns, geometry=patches.polygons, crs=self.grid.crs)
+
+        found = find_patches(draft / "suitability.tif", self.grid, threshold, cells)
+        write_geopackage(
+            map(table, found), draft / "habitat.gpkg", "habitat", geometry_type="Polygon"
+        )
+        counts, largest = zip(*sizes, strict=True)
+        return {"count": sum(counts), "largest_km2": float(max(largest))}
 
     def _zones(self, draft: Path, threshold: float) -> pd.DataFrame:
         table = pd.DataFrame(
@@ -70,7 +75,7 @@ class Habitat:
         write_csv(draft / "zones.csv", table)
         shapes = [shapely.multipolygons(_polygons(each).shapes) for each in self.zones.values()]
         frame = gpd.GeoDataFrame(table, geometry=shapes, crs=next(iter(self.zones.values())).crs)
-        write_layer(frame, draft / "zones.gpkg", "MultiPolygon")
+        write_geopackage([frame], draft / "zones.gpkg", "zones", geometry_type="MultiPolygon")
         return table
 
 
