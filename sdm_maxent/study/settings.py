@@ -217,7 +217,7 @@ class Settings:
         False,
         "",
         "show the records' exact places in pages and figures",
-        commands=WITH_RECORDS,
+        commands=EVERY,
         extra=False,
     )
     lambdas: bool = _output(False, "", "also write Maxent's .lambdas file", commands=FIT)

@@ -16,6 +16,15 @@ class Closing(TypedDict):
     versions: dict[str, str]
 
 
+class InStudy(TypedDict, total=False):
+    """Where a result lies in a study."""
+
+    region: str
+    scenario: str
+    scenario_fields: Mapping[str, str]  # of a set, such as {"ssp": "ssp245"}
+    study_page: str  # the link from its folder to the study's index
+
+
 class RecordCounts(TypedDict):
     read: int
     used: int

@@ -1,6 +1,6 @@
 from typing import Any, NotRequired, TypedDict
 
-from sdm_maxent.summaries import Closing, LayerFacts, MapFacts, RecordCounts
+from sdm_maxent.summaries import Closing, InStudy, LayerFacts, MapFacts, RecordCounts
 
 
 class ModelFacts(TypedDict):
@@ -12,7 +12,7 @@ class ModelFacts(TypedDict):
     tuning: list[dict[str, Any]] | None
 
 
-class FitSummary(MapFacts, Closing):
+class FitSummary(MapFacts, InStudy, Closing):
     species: str
     folder: str
     records: RecordCounts

@@ -13,7 +13,7 @@ spread.tif       with `members`: their standard deviation
 
 from typing import NotRequired, TypedDict
 
-from sdm_maxent.summaries import Closing, LayerFacts, MapFacts
+from sdm_maxent.summaries import Closing, InStudy, LayerFacts, MapFacts
 
 
 class Change(TypedDict):
@@ -64,7 +64,7 @@ class Member(TypedDict):
     gained_km2: NotRequired[float]
 
 
-class ProjectionSummary(MapFacts, Closing):
+class ProjectionSummary(MapFacts, InStudy, Closing):
     species: str | None
     threshold: float | None  # None only for a model that came without its training table
     layers: dict[str, LayerFacts]
@@ -77,6 +77,3 @@ class ProjectionSummary(MapFacts, Closing):
     members: NotRequired[list[Member]]  # if the layers were a file pattern
     member_range: NotRequired[dict[str, list[float]]]  # the least and most of each km2 of `members`
     unanimous_km2: NotRequired[float]  # suitable in every member that has a value there
-    region: NotRequired[str]  # these two in a study
-    scenario: NotRequired[str]
-    scenario_fields: NotRequired[dict[str, str]]  # of a set in a study, such as {"ssp": "ssp245"}

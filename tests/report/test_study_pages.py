@@ -49,7 +49,7 @@ def results(out):
     return {name: (f, json.loads((f / "summary.json").read_bytes())) for name, f in folders.items()}
 
 
-def test_every_link_leads_to_a_file(out, results, visit):
+def test_every_link_leads_to_a_file_and_every_page_leads_back(out, results, visit):
     index = visit(out / "index.html")
     assert_fits(index)
     links = set(map(Path, linked_files(index)))
@@ -58,7 +58,8 @@ def test_every_link_leads_to_a_file(out, results, visit):
         assert folder / "report.html" in links
         page = visit(folder / "report.html")
         own = set(map(Path, linked_files(page)))
-        assert own and all(link.is_file() for link in own)
+        assert out / "index.html" in own and all(link.is_file() for link in own)
+        assert "Region: <b>East" in page.inner_text("h1 + p")
         assert_fits(page)
 
 

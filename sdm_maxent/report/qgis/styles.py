@@ -31,8 +31,8 @@ BINARY: list[Entry] = [(0, GREY, "unsuitable"), (1, "#0072b2", "suitable")]
 CHANGE: list[Entry] = [
     (0, GREY, "unsuitable in both"),
     (1, "#d55e00", "lost"),
-    (2, "#0072b2", "kept"),
-    (3, "#f0e442", "gained"),
+    (2, "#08306b", "kept"),
+    (3, "#56b4e9", "gained"),
 ]
 CAUTION: list[Entry] = [(1, "#e69f00", "thin evidence"), (2, "#521a00", "unsampled conditions")]
 SHOWING_THROUGH = 0.7  # the opacity of what lies over a map

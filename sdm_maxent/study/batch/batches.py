@@ -90,11 +90,13 @@ class Batch(ABC):
     def _run(self, tasks: list[Task], spread: Spread) -> dict[Task, Exception]: ...
 
 
-def _stamped(task: Task, job: Job) -> Stamped:
+def _stamped(task: Task, job: SpeciesFit | Projection) -> Stamped:
     task.stamp.check_replaceable(task.settings.overwrite)
-    labels: dict[str, Any] = {"region": task.region, "scenario": task.scenario}
-    labels |= {"scenario_fields": task.fields} if task.fields else {}
-    return Stamped(job, task.stamp, labels)
+    index = "../" * (3 if task.region else 2) + "index.html"
+    job.in_study = {"region": task.region, "scenario": task.scenario, "study_page": index}
+    if task.fields:
+        job.in_study["scenario_fields"] = task.fields
+    return Stamped(job, task.stamp, job.in_study)
 
 
 class Share(Region):

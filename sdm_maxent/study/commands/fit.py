@@ -22,6 +22,7 @@ from sdm_maxent.study.results.provenance import Inputs, checksums_meanwhile, clo
 from sdm_maxent.study.results.resuming import fingerprint_of, left_by_a_stopped_run
 from sdm_maxent.study.results.species import account_for_the_rest, species_folders
 from sdm_maxent.study.settings import Settings
+from sdm_maxent.summaries import InStudy
 from sdm_maxent.summaries.fit import FitSummary
 
 
@@ -58,6 +59,7 @@ class SpeciesFit:
     def __init__(self, training: Training, folder: Path, inputs: Inputs) -> None:
         self.training, self.folder, self.inputs = training, folder, inputs
         self.owner: str | None = training.species
+        self.in_study: InStudy = {}
         self.layers = training.region.layers if isinstance(training, RasterTraining) else None
         self.habitat = None
         if self.layers and not training.settings.map_only:
@@ -95,6 +97,7 @@ class SpeciesFit:
         summary: FitSummary = {
             "species": training.species,
             "folder": self.folder.name,
+            **self.in_study,
             "records": record_counts(records),
             "threshold": self.threshold,
             "threshold_rule": model.about_.threshold_rule,

@@ -37,7 +37,7 @@ from sdm_maxent.study.results.provenance import closing
 from sdm_maxent.study.results.range_change import write_change
 from sdm_maxent.study.results.tables import write_csv
 from sdm_maxent.study.settings import Settings
-from sdm_maxent.summaries import Closing, LayerFacts
+from sdm_maxent.summaries import Closing, InStudy, LayerFacts
 from sdm_maxent.summaries.projection import Member, ProjectionSummary
 from sdm_maxent.threads import in_order
 
@@ -55,6 +55,7 @@ class Projection:
     ) -> None:
         self.model, self.folder, self.settings, self.spread = model, folder, settings, spread
         self.owner: str | None = None
+        self.in_study: InStudy = {}
         self.inputs: dict[str, str] = {}  # the checksums of `files`, and of the model
         self.threshold = _threshold_of(model, settings)
         opened = scenario.open(model, settings)
@@ -141,6 +142,7 @@ class Projection:
             **cast(Any, facts),
             "layers": {name: _layer_facts(first, name) for name in first.names},
             "notes": notes,
+            **self.in_study,
             **projection_closing(self.model, self.settings, self.inputs),
         }
         summary["notes"] = [*map_notes(summary), *notes]
