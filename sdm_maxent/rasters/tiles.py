@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 Spread = Callable[[Callable[[Window], Any], Iterable[Window]], Iterator[Any]]
 
 GDAL_CACHE_BYTES = 128 * 2**20  # its default, 5% of the machine's memory, fills with spent blocks
+BLOCK_SIDE = 512  # of most tiled files
 FILLS_KEPT = 3  # as many as `compare` has; species with areas of their own may bring hundreds
 
 
@@ -32,7 +33,7 @@ class Tile:
     def __init__(self, layers: Layers, window: Window, margins: Margins | None = None) -> None:
         self.layers, self.window, self._margins = layers, window, margins
         self.shape = int(window.height), int(window.width)
-        block, self.across_the_coast = layers.read_and_count(window)
+        block, self.across_the_coast = (margins or layers).read_and_count(window)
         self.block = block.reshape(len(layers.names), -1)
         counts = np.zeros(self.block.shape[1], np.uint8)
         self.known_cells = np.zeros(len(self.block), np.int64)  # for each layer
@@ -96,11 +97,11 @@ class Tile:
         block = fill_from_neighbours(layers, self.window, fill)
         return block.reshape(len(block), -1)[rows].take(positions, axis=1)
 
-    @cached_property
+    @property
     def _surroundings(self) -> np.ndarray:
         """The window's values, with FARTHEST cells around them."""
         if self._margins:
-            return self._margins.around(self.window, self.block.reshape(-1, *self.shape))
+            return self._margins.around(self.window)
         return self.layers.read(self.window, FARTHEST)
 
     @property
@@ -133,6 +134,14 @@ def fill_of(model: Scorer) -> Fill:
     return model.about_.neighbours or model.about_.fill_radius
 
 
+def windows_of(layers: Layers) -> list[Window]:
+    """A tile with estimates holds its values three times, so a large one is a single block."""
+    windows = layers.windows()
+    height, width = int(windows[0].height), int(windows[0].width)
+    is_large = height * width * len(layers.names) * layers.dtype.itemsize > 2**24
+    return layers.windows(BLOCK_SIDE**2) if is_large and height >= BLOCK_SIDE else windows
+
+
 def over_tiles(
     layers: Layers,
     work: Callable[[Tile], Result],
@@ -140,9 +149,10 @@ def over_tiles(
     spread: Spread = in_order,
     windows: list[Window] | None = None,
 ) -> Generator[tuple[Window, Result], None, None]:
-    """Read each window once, work on it, and yield the results in order."""
-    windows = layers.windows() if windows is None else windows
-    margins = Margins(layers, windows) if spread is in_order else None  # workers share nothing
+    """Read each of `windows_of`, or some of them, work on it, and yield the results in order."""
+    every = windows_of(layers)
+    windows = every if windows is None else windows
+    margins = Margins(layers, every, windows) if spread is in_order else None  # workers cannot
     try:
         with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
             results = spread(partial(_on_window, layers, margins, work), windows)

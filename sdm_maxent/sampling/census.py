@@ -8,7 +8,7 @@ from rasterio.windows import Window
 from sdm_maxent.models.neighbours import Fill
 from sdm_maxent.rasters.grid import Grid, apply, indices, nearest_turn
 from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.rasters.tiles import Tile, over_tiles
+from sdm_maxent.rasters.tiles import Tile, over_tiles, windows_of
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def filled_values_at(layers: Layers, cells: np.ndarray, fill: Fill) -> np.ndarra
         return here, tile.filled(fill, layers.names, tile.positions.searchsorted(positions))
 
     values = np.empty((len(layers.names), len(cells)))
-    windows = [window for window in layers.windows() if len(finder.within(window)[0])]
+    windows = [window for window in windows_of(layers) if len(finder.within(window)[0])]
     for _, (here, found) in over_tiles(layers, look_up, "Filling gaps", windows=windows):
         values[:, here] = found
     return values

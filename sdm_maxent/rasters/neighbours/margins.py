@@ -1,4 +1,4 @@
-"""The cells around each window of a pass, without reading its eight neighbours over again."""
+"""The cells around each window of a pass, without reading the windows beside it again."""
 
 import threading
 from collections import OrderedDict
@@ -10,66 +10,73 @@ from rasterio.windows import Window
 from sdm_maxent.models.neighbours import FARTHEST
 from sdm_maxent.rasters.layers import Layers
 
-KEPT_BYTES = 160 * 2**20
+WINDOW_BYTES, PART_BYTES = 96 * 2**20, 96 * 2**20  # past these, what is needed is read again
 
 
 class Margins:
     """Files are compressed in blocks, so a thin strip costs as much to read as its whole window.
 
-    The first tile to need a part of a window therefore cuts the parts for all the tiles around it.
+    A window that is read early for a margin therefore waits for its own turn. After that, only the
+    parts are kept that lie in the margins of windows still to come.
     """
 
-    def __init__(self, layers: Layers, wanted: list[Window]) -> None:
-        """`wanted` are those of the layers' own windows that will ask."""
-        self.layers, self.waiting = layers, set(wanted)
-        self._windows = layers.windows()
+    def __init__(self, layers: Layers, windows: list[Window], wanted: list[Window]) -> None:
+        """`windows` cover the grid, and the pass will take those that are `wanted`."""
+        self.layers, self._waiting, self._in_use = layers, set(wanted), False
+        self._windows = windows
         self._bounds = np.array([window.toranges() for window in self._windows])
         self._reading = {window: threading.Lock() for window in self._windows}
-        self._lock = threading.Lock()
+        self._whole: dict[Window, tuple[np.ndarray, int]] = {}
         self._parts: OrderedDict[tuple[Window, Window], np.ndarray] = OrderedDict()  # (of, for)
-        self._bytes = 0
+        self._lock, self._bytes = threading.Lock(), 0
 
-    def around(self, window: Window, block: np.ndarray) -> np.ndarray:
-        """As `layers.read(window, FARTHEST)`, given the window's own values."""
-        padded = _padded(window)
-        values = np.full((len(block), padded.height, padded.width), np.nan, block.dtype)
-        values[:, *_place(window, padded)] = block
+    def read_and_count(self, window: Window) -> tuple[np.ndarray, int]:
         with self._reading[window]:
-            self._share(window, block)
-        for source in self._beside(window):
+            if window not in self._whole:
+                self._whole[window] = self.layers.read_and_count(window)
+            return self._whole[window]
+
+    def around(self, window: Window) -> np.ndarray:
+        """As `layers.read(window, FARTHEST)`."""
+        padded, self._in_use = _padded(window), True
+        shape = len(self.layers.names), padded.height, padded.width
+        values = np.full(shape, np.nan, self.layers.dtype)
+        for source in (window, *self._beside(window)):
             with self._reading[source]:
-                if (part := self._take(source, window)) is None:
-                    whole = self.layers.read(source)
-                    part = whole[:, *_place(padded, source)]
-                    self._share(source, whole, window)
+                if (part := self._parts.get((source, window))) is None:
+                    part = self._whole_of(source)[:, *_place(padded, source)]
             values[:, *_place(source, padded)] = part
-        self.done_with(window)
         return values
 
     def done_with(self, window: Window) -> None:
-        self.waiting.discard(window)
-        for source in self._beside(window) if self._parts else ():
-            self._take(source, window)
+        with self._reading[window]:
+            self._waiting.discard(window)
+            whole, _ = self._whole.pop(window)
+            if self._in_use:
+                self._share(window, whole)
+        with self._lock:
+            for key in [key for key in self._parts if key[1] == window]:
+                self._bytes -= self._parts.pop(key).nbytes
 
-    def _share(self, source: Window, whole: np.ndarray, but_for: Window | None = None) -> None:
+    def _whole_of(self, source: Window) -> np.ndarray:
+        if source in self._whole:
+            return self._whole[source][0]
+        whole, _ = read = self.layers.read_and_count(source)
+        if source in self._waiting and len(self._whole) * whole.nbytes < WINDOW_BYTES:
+            self._whole[source] = read
+        else:
+            self._share(source, whole)
+        return whole
+
+    def _share(self, source: Window, whole: np.ndarray) -> None:
         with self._lock:
             for other in self._beside(source):
-                if (
-                    other in self.waiting
-                    and other != but_for
-                    and (source, other) not in self._parts
-                ):
+                if other in self._waiting and (source, other) not in self._parts:
                     part = whole[:, *_place(_padded(other), source)].copy()
                     self._parts[source, other] = part
                     self._bytes += part.nbytes
-            while self._bytes > KEPT_BYTES:
+            while self._bytes > PART_BYTES:
                 self._bytes -= self._parts.popitem(last=False)[1].nbytes
-
-    def _take(self, source: Window, window: Window) -> np.ndarray | None:
-        with self._lock:
-            part = self._parts.pop((source, window), None)
-            self._bytes -= 0 if part is None else part.nbytes
-        return part
 
     def _beside(self, window: Window) -> Iterator[Window]:
         starts, stops = np.transpose(_padded(window).toranges())

@@ -8,6 +8,7 @@ import geopandas as gpd
 import numpy as np
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.models.gaps import DEFAULT
 from sdm_maxent.models.neighbours import Fill, Neighbours
 from sdm_maxent.rasters.areas.area import buffer_area
 from sdm_maxent.rasters.layers import Layers
@@ -39,6 +40,7 @@ class Region:
     side: str | None  # of the coast, if the complete cells keep to one
     as_read: gpd.GeoDataFrame  # the records and the layers, to sample again from
     as_opened: Layers
+    tested: Neighbours | None = None  # made with the sample, so that a study's batches share it
 
     @classmethod
     def sample(cls, records: gpd.GeoDataFrame, layers: Layers, settings: Settings) -> Self:
@@ -71,9 +73,11 @@ class Region:
         effort = effort_at(layers, records["cell"].to_numpy(), settings)
         records.loc[(effort == 0) & (records["fate"] == Fate.USED), "fate"] = Fate.NO_EFFORT.value
         side = side_of_layers(layers, census)
-        return cls(
+        region = cls(
             layers, census, background, records, values, effort, settings, side, as_read, as_opened
         )
+        is_wanted = settings.neighbours and settings.missing == DEFAULT and not settings.buffer
+        return replace(region, tested=region.neighbours) if is_wanted else region
 
     def for_species(self, species: str, settings: Settings) -> Self:
         """On the species' own side of the coast and, with a buffer, near to its records."""
@@ -123,6 +127,8 @@ class Region:
     @cached_property
     def neighbours(self) -> Neighbours:
         """How far each layer can be estimated, as tested on these rasters."""
+        if self.tested:
+            return self.tested
         census = self.census
         places = np.divmod(census.background, self.layers.grid.width)
         with self.layers as layers, one_blas_thread():

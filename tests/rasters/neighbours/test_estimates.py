@@ -149,11 +149,15 @@ def test_no_bit_depends_on_windows_or_on_the_cells_asked_for(cloudy):
 def test_threads_that_share_their_margins_give_the_same_bits(cloudy, monkeypatch, kept_bytes):
     _, layers, neighbours = cloudy
     whole = np.array([*estimates(layers, neighbours).values()]).reshape(4, -1)
-    monkeypatch.setattr(margins, "KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr(margins, "WINDOW_BYTES", kept_bytes)
+    monkeypatch.setattr(margins, "PART_BYTES", kept_bytes)
+    reads, read = [], Layers.read_and_count
+    monkeypatch.setattr(Layers, "read_and_count", lambda *call: reads.append(1) or read(*call))
     monkeypatch.setattr(Layers, "windows", lambda self: tile(*SHAPE, 32, 48))
     cells = np.flatnonzero(ROWS + COLS >= 25)
     with using_threads(3):
         np.testing.assert_array_equal(filled_values_at(layers, cells, neighbours), whole[:, cells])
+    assert (len(reads) == len(layers.windows())) == (kept_bytes == 2**30)
 
 
 def test_a_crop_changes_nothing_far_from_its_edge(cloudy):
