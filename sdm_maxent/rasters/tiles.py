@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 Spread = Callable[[Callable[[Window], Any], Iterable[Window]], Iterator[Any]]
 
 GDAL_CACHE_BYTES = 128 * 2**20  # its default, 5% of the machine's memory, fills with spent blocks
+GLANCE_BYTES = 32 * 2**20  # the same for a look at a few windows, which share no blocks
 BLOCK_SIDE = 512  # of most tiled files
 FILLS_KEPT = 3  # as many as `compare` has; species with areas of their own may bring hundreds
 

@@ -14,7 +14,7 @@ from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.rasters.neighbours.estimates import Scene
 from sdm_maxent.rasters.neighbours.inverse_distance import fill_image
 from sdm_maxent.rasters.neighbours.reach import measure_reach, mosaic
-from sdm_maxent.rasters.tiles import GDAL_CACHE_BYTES
+from sdm_maxent.rasters.tiles import GLANCE_BYTES
 
 WINDOWS, SIDE = 16, 128  # a grid with no more cells than these is taken whole
 
@@ -34,7 +34,7 @@ class Plots:
         cls, layers: Layers, complete: np.ndarray, gappy: np.ndarray, rng: np.random.Generator
     ) -> Self:
         """The windows lie around some of these `complete` and `gappy` cells."""
-        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), layers:
+        with rasterio.Env(GDAL_CACHEMAX=GLANCE_BYTES), layers:
             corners, values = _windows(layers, complete, rng)
             missing = np.isnan(_windows(layers, gappy, rng)[1])
         window, row, col = np.nonzero(~np.isnan(values).any(axis=1))

@@ -10,7 +10,7 @@ from rasterio.windows import Window
 from sdm_maxent.models.neighbours import FARTHEST
 from sdm_maxent.rasters.layers import Layers
 
-WINDOW_BYTES, PART_BYTES = 96 * 2**20, 96 * 2**20  # past these, what is needed is read again
+WINDOW_BYTES, PART_BYTES = 64 * 2**20, 96 * 2**20  # past these, what is needed is read again
 
 
 class Margins:

@@ -6,6 +6,7 @@ from typing import Self
 
 import geopandas as gpd
 import numpy as np
+import rasterio
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.models.gaps import DEFAULT
@@ -13,6 +14,7 @@ from sdm_maxent.models.neighbours import Fill, Neighbours
 from sdm_maxent.rasters.areas.area import buffer_area
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.rasters.neighbours.reach import measure_reach
+from sdm_maxent.rasters.tiles import GLANCE_BYTES
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.sampling.census import Census, filled_values_at
 from sdm_maxent.sampling.placement import explain_no_records
@@ -131,7 +133,7 @@ class Region:
             return self.tested
         census = self.census
         places = np.divmod(census.background, self.layers.grid.width)
-        with self.layers as layers, one_blas_thread():
+        with rasterio.Env(GDAL_CACHEMAX=GLANCE_BYTES), self.layers as layers, one_blas_thread():
             return measure_reach(
                 layers.read, layers.names, layers.categorical, places, census.background_values
             )
