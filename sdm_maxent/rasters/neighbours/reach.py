@@ -38,7 +38,9 @@ def measure_reach(
     untested = choose_guides(names, inner, sample, is_class, in_gaps)
     scene = Scene(dict(zip(names, panels, strict=True)), (0, 0), untested)
     guesses = Guesses(sample, is_class)
-    reach, errors, trust, carry = dict.fromkeys(names, 0), {}, {}, {}
+    reach, errors = dict.fromkeys(names, 0), {}
+    trust: dict[str, float] = {}
+    carry: dict[str, float] = {}
     for known, group in scene.alike(names):
         ring = Ring.around(np.flatnonzero(known & hidden), known & ~hidden, untested.radius)
         ring = ring.take(_some_at_each_depth(ring.depth))
