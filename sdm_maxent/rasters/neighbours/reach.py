@@ -20,7 +20,7 @@ FEWEST_CELLS, MOST_CELLS = 20, 400  # at each depth
 MARGIN = 0.9  # an estimate may have this share of the error of leaving the value missing
 NEAR_EXACT = 0.15  # an error, in standard deviations, that no gap method could do much better than
 TRUSTS = 0.0, 0.25, 0.5, 0.75, 1.0
-CARRIES = 0.0, -0.5, -0.25, 0.25, 0.5, 1.0, 1.5
+CARRIES = 0.0, -0.5, -0.25, 0.25, 0.5, 1.0
 WORTHWHILE = 1.02  # guides, and carrying a trend, must each do this much better to be used
 
 
@@ -32,7 +32,7 @@ def measure_reach(
     sample: np.ndarray,
 ) -> Neighbours:
     """Test every layer, given a `sample` of the study area's cells and their rows and columns."""
-    panels, hidden = _panels(read, *places, np.isnan(sample).sum(axis=0))
+    panels, hidden = _panels(read, *places, np.isnan(sample))
     is_class, in_gaps = np.isin(names, categorical), layers_in_gaps(sample)
     inner = panels[:, FARTHEST:-FARTHEST, FARTHEST:-FARTHEST]
     untested = choose_guides(names, inner, sample, is_class, in_gaps)
@@ -95,10 +95,11 @@ def _judge(
 
 
 def _panels(
-    read: Callable[[Window], np.ndarray], rows: np.ndarray, cols: np.ndarray, lacking: np.ndarray
+    read: Callable[[Window], np.ndarray], rows: np.ndarray, cols: np.ndarray, gaps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Windows around cells that lack least, out of each other's sight in one image; and the holes."""
+    """Windows around some of the cells, out of each other's sight in one image; and the holes."""
     height, width = (min(PANEL, int(np.ptp(each)) + 1) for each in (rows, cols))
+    lacking = gaps[gaps.mean(axis=1) > 0.5].sum(axis=0)  # every window might miss these layers
     fullest = np.flatnonzero(lacking <= np.quantile(lacking, 0.1))
     chosen = fullest[(np.arange(len(HOLES)) * 2 + 1) * len(fullest) // (2 * len(HOLES))]
     panels, holes = [], []
