@@ -112,7 +112,7 @@ def test_sampling_and_reading_are_shared(study, monkeypatch):
     monkeypatch.setattr(Layers, "read_and_count", counted_read)
     assert len(done_by(run(study('[overrides."Dry lark"]\nregularization = 2'), workers=1))) == 4
     assert len(samples) == 1
-    assert sum(wholes) == 2  # the sample, and all four species' maps
+    assert sum(wholes) == 3  # the sample, its estimates, and all four species' maps
 
 
 def test_only_what_changed_is_redone(study, demo, tmp_path):
@@ -271,7 +271,8 @@ def test_names_stay_text(demo, tmp_path):
     assert len({folder.lower() for folder in done_by(results)}) == 8
     page = (results.out / "index.html").read_text(encoding="utf-8")
     assert "../&lt;b&gt;x" in page
-    assert "<script>" not in page
+    assert "&lt;script&gt;" in page
+    assert page.count("<script>") == 1  # the page's own
     assert "'=1+1" in set(pd.read_csv(results.out / "results.csv")["species"])
     assert np.isfinite(read(results.out / results.table["folder"][0] / "suitability.tif")).any()
 
