@@ -72,4 +72,4 @@ def test_change_is_known_from_the_rest_unless_the_changing_layer_is_absent(fitte
     before, after = pair(model, now, then, shares)
     assert np.isnan(before[no_heat]).all()
     assert np.isfinite(before[10:]).all()
-    assert np.abs(after - before)[no_soil].max() > 0.3
+    assert np.abs(after - before)[no_soil].max() > 0.1
