@@ -15,13 +15,13 @@ from rasterio import Affine
 from rasterio.crs import CRS
 from rasterio.windows import Window
 
-from sdm_maxent.maps.geopackage import write_layer
 from sdm_maxent.maps.geotiff import CogWriter, RasterFormat
 from sdm_maxent.rasters.grid import Grid
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.records.geopackage import write_records
 from sdm_maxent.report.figures import CLASS_COLOURS, drawing
 from sdm_maxent.report.qgis.projects import MAX_PROJECT_LAYERS, add_qgis_files, write_project
+from sdm_maxent.vectors import write_geopackage
 
 GREY, NAN = drawing.PALE, math.nan
 SUITABILITY = RasterFormat("suitability", ("suitability",))
@@ -168,9 +168,9 @@ def test_overlays_draw_only_where_they_apply(qgis, tmp_path):
     zones = gpd.GeoDataFrame(
         {"suitable_share": [0, 0.5, 1 + 1e-12]}, geometry=shapely.box(range(3), 9, range(1, 4), 10)
     )
-    write_layer(zones.set_crs(32629).to_crs(4326), tmp_path / "zones.gpkg", "Polygon")
+    write_geopackage([zones.set_crs(32629).to_crs(4326)], tmp_path / "zones.gpkg", "zones")
     patch = gpd.GeoDataFrame(geometry=[shapely.box(0.5, 9, 2.5, 10)], crs=32629)
-    write_layer(patch, tmp_path / "habitat.gpkg", "Polygon")
+    write_geopackage([patch], tmp_path / "habitat.gpkg", "habitat")
     add_qgis_files(tmp_path, "Title")
     ((_, legend),), drawn = qgis(
         """
