@@ -32,7 +32,7 @@ class Consensus:
         formats = self.formats | {"spread": spread}
         if self.threshold is not None:
             tags = {"members": str(len(self.members)), "threshold": str(self.threshold)}
-            formats["agreement"] = RasterFormat("agreement", ("share",), tags=tags)  # type: ignore[arg-type]
+            formats["agreement"] = RasterFormat("agreement", ("share",), tags=tags)
         return [_Part(draft / f"{stem}.tif", form, self) for stem, form in formats.items()]
 
     def paint(self, tile: Tile) -> Painted:

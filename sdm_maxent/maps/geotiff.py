@@ -29,6 +29,7 @@ Kind = Literal[
     "uncertainty",
     "novelty",
     "caution",
+    "agreement",
     "difference",
     "richness",
 ]

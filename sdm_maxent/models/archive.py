@@ -40,6 +40,8 @@ def write_archive(path: Path, heading: dict[str, Any], state: dict[str, Any], sh
         if isinstance(value, dict):  # by number, since keys are users' text
             return {key: flatten(value[key], f"{name}/{n}") for n, key in enumerate(value)}
         if isinstance(value, list | tuple):
+            if all(type(each) is float for each in value):  # long, and nothing to look into
+                return value
             return [flatten(each, f"{name}/{n}") for n, each in enumerate(value)]
         if isinstance(value, np.ndarray):
             arrays[f"{name}.npy"] = value

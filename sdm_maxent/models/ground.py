@@ -26,6 +26,7 @@ class Outline:
 @dataclass(frozen=True)
 class Ground:
     cells: Cells | None = None  # all that the layers covered
+    complete: bool = False  # whether every cell had every layer
     area: Outline | None = None
     buffered: bool = False
     # The area within the buffer, whose circles would give the records away.

@@ -80,7 +80,10 @@ def training_for(occurrences: Any, sources: Any, settings: Settings) -> Training
 
 def _settings(keywords: dict[str, Any], command: str) -> Settings:
     settings = Settings().updated(keywords, command)
-    if ignored := settings.changed(*Settings.named(extra=True), "lambdas"):
+    skipped = {*Settings.named(extra=True), "lambdas"} - (
+        {"present"} if settings.unchanged else set()
+    )
+    if ignored := settings.changed(*sorted(skipped)):
         raise InputError(
             f"{ignored[0]} is for the files that the command line and sdm.run write. In Python, "
             "use the functions of sdm_maxent.evaluation, or sdm.write_lambdas, on the model."

@@ -261,9 +261,10 @@ class Settings:
             raise InputError(
                 "With --features and --regularization both given, --tune has no choice."
             )
-        if self.map_only and (
-            skipped := self.changed(*self.named(extra=True), *(() if self.tune else FOLDS))
-        ):
+        skipped = self.changed(*self.named(extra=True), *(() if self.tune else FOLDS))
+        if self.unchanged and "present" in skipped:  # it supplies layers too
+            skipped.remove("present")
+        if self.map_only and skipped:
             raise InputError(
                 f"--map-only skips the evaluation that {option(skipped[0])} is for. Drop one."
             )

@@ -22,6 +22,7 @@ def ground_of(region: Region, records: np.ndarray, sample: Sample, buffered: boo
     layers = region.layers
     return Ground(
         cells_of(layers.whole_grid),
+        complete=census.complete == census.cells,
         area=None if buffered else layers.outline,
         buffered=buffered,
         buffer=layers.outline if buffered else None,

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import rasterio
 from rasterio.errors import RasterioError
 
@@ -82,22 +81,13 @@ def _map_alone(path: Path, model: Maxent) -> Layers:
     files = {"suitability": path}
     if path.name == "suitability.tif" and (coverage := path.with_name("coverage.tif")).is_file():
         files["coverage"] = coverage
-    elif _may_have_had_gaps(model):
+    elif not model.about_.ground.complete:
         raise InputError(
             f"--present {path} does not tell where its layers had gaps, so a gap could pass for a "
             "change. Give the fit's whole folder, or the folder of the present layers."
         )
     bands = [list_bands(file)[0][0].named(name) for name, file in files.items()]
     return open_layers(bands, continuous=files, nodata=dict.fromkeys(files, "none"), area="all")
-
-
-def _may_have_had_gaps(model: Maxent) -> bool:
-    """The training table shows the gaps that were left, and the landmarks those filled too."""
-    marks = model.about_.landmarks
-    if model.sample_ is None or marks is None:
-        return True
-    rows = (*model.sample_.values, *(np.array(row, float) for row in marks.values.values()))
-    return any(np.isnan(row).any() for row in rows)
 
 
 def _layers_of_fit(path: Path) -> tuple[tuple[Path, ...], dict[str, Any]]:
