@@ -6,7 +6,7 @@ Each name is imported when it is first used, since a small run is mostly imports
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "InputError": "errors",

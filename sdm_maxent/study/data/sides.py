@@ -7,14 +7,15 @@ from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.sampling.census import Census
 
 STRAY_CELLS, STRAY_RECORDS = 0.02, 0.05  # shares that may lie clearly on the other side
-MOST_TESTED = 2000
+FEWEST_TESTED, MOST_TESTED = 20, 2000
 
 
 def side_of_layers(layers: Layers, census: Census) -> str | None:
     """The side that nearly all the complete cells, or else the fullest, are on."""
     coverage = (~np.isnan(census.background_values)).sum(axis=0)
     sides = _sides(layers, census.background[coverage == coverage.max()])
-    return side_of(sides, STRAY_CELLS * len(sides[LAND]))
+    count = len(sides[LAND])
+    return side_of(sides, STRAY_CELLS * count) if count >= FEWEST_TESTED else None
 
 
 def likely_side(layers: Layers, records: np.ndarray) -> str | None:
