@@ -93,7 +93,7 @@ class Maxent:
 
         `area` and `effort` give each row's cell area and sampling effort, in any units.
         `target_group` marks the background rows where species collected the same way were
-        recorded. The other background rows are then taken as random, and get 15% of the weight.
+        recorded. The other background rows are then taken as random, and get 10% of the weight.
         """
         if self.missing == "spatial":
             raise InputError(

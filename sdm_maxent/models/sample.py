@@ -10,7 +10,7 @@ from sdm_maxent.core.problem import Problem, Recipe
 
 TRAINING_SUFFIX = ".training"  # after the name of the model file that the table is saved beside
 JOINERS_SHARE = 0.05  # or many records would swamp the background and flatten the map
-RANDOM_SHARE = 0.15  # of a target group's background, for conditions that the group never visited
+RANDOM_SHARE = 0.1  # of a target group's background, for conditions that the group never visited
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def test_random_cells_hold_down_what_a_target_group_never_visited_and_it_stays_n
     alone = sdm.Maxent().fit(X[:340], rows[:340] < 40)
     sample, hot = mixed.sample_, pd.DataFrame({"heat": [1.8]})
     assert sample.visited.tolist() == (rows < 340).tolist()
-    assert sample.area[340:].sum() / sample.area[40:].sum() == pytest.approx(0.15)
+    assert sample.area[340:].sum() / sample.area[40:].sum() == pytest.approx(0.1)
     assert mixed.predict(hot) < 0.2 < 0.5 < alone.predict(hot)
     assert ev.mess(mixed, hot).equals(ev.mess(alone, hot))
     with pytest.raises(sdm.InputError, match="True in some background rows"):

@@ -28,7 +28,8 @@ def as_dataset(folder):
 
 
 def test_a_maps_value_is_the_table_prediction_for_its_cell(frog, demo, tmp_path):
-    _, layers, model = frog
+    records, layers, _ = frog
+    model = sdm.fit(records, layers, neighbours=False, background=2000)  # as a table has none
     array, dataset = sdm.predict_map(model, layers), as_dataset(demo / "layers")
     table = pd.DataFrame({name: dataset[name].values.ravel() for name in dataset})
     expected = np.where(table.notna().any(axis=1), model.predict(table), np.nan).astype("float32")
