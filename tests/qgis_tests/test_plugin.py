@@ -341,7 +341,8 @@ def test_results_load_styled_and_a_rerun_takes_their_place(plugin, inputs, tmp_p
         parameters=inputs | QUICK | {"out": tmp_path},
         north_east=cell_with_a_gap(inputs["layers"]),
     )
-    legend = [["Cloud frog*", ["records*", "cells with fewer layers", "suitability*"]]]
+    overlays = ["cells with fewer layers", "cells with estimated layers"]
+    legend = [["Cloud frog*", ["records*", *overlays, "suitability*"]]]
     assert first[0] == legend and len({*first[1][1::2]}) > 1  # drawn, and not in grey
     assert refused == first
     assert second == [legend, None]
