@@ -155,7 +155,7 @@ def _write_index(
 
 def _write_project(draft: Path, plan: Plan, outcomes: Outcomes) -> None:
     groups = {
-        view.title: [view.richness_file, *(task.stamp.folder for task in tasks)]
+        view.title: [view.richness.folder, *(task.stamp.folder for task in tasks)]
         for view in plan.views
         if (tasks := finished(view, outcomes))
     }

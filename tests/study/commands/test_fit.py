@@ -117,7 +117,7 @@ def test_the_map_is_the_same_for_any_threads_and_tiles_and_after_reloading(
 
 
 def test_a_corner_of_the_region_keeps_its_values(fit, cli, demo, tmp_path):
-    fit(*FROG)
+    fit(*FROG, "--no-neighbours")
     folder, corner = tmp_path / "out/Cloud_frog", np.s_[200:230, 60:100]
     for path in (demo / "layers").glob("*.tif"):
         transform = rasterio.Affine(0.01, 0, -29.4, 0, -0.01, -20)
@@ -189,14 +189,14 @@ def test_constant_and_empty_layers_are_dropped_with_a_message(fit, layers, tmp_p
 
 
 def test_predict_needs_every_layer_unless_told(fit, cli, layers, tmp_path):
-    fit(*FROG)
+    fit(*FROG, "--no-neighbours")
     (layers / "soil_ph.tif").unlink()
     command = "predict", tmp_path / "out/Cloud_frog/model.sdm", layers, "--out", tmp_path / "p"
     refused = cli(*command)
     assert (refused.status, (tmp_path / "p").exists()) == (2, False)
     assert "--without soil_ph" in refused.err
     assert cli(*command, "--without", "soil_ph").status == 0
-    fit(*FROG, layers=layers, out=tmp_path / "fewer")
+    fit(*FROG, "--no-neighbours", layers=layers, out=tmp_path / "fewer")
     expected = read(tmp_path / "fewer/Cloud_frog/suitability.tif")
     np.testing.assert_array_equal(read(tmp_path / "p/suitability.tif"), expected)
 
