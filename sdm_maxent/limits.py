@@ -2,6 +2,7 @@
 
 MAX_LAYERS = 200
 MAX_CLASSES = 1000
+MAX_BACKGROUND_VALUES = 15_000_000  # cells times five more than the layers; each takes 200 bytes
 MAX_ARCHIVE_BYTES = 50 * 2**30
 MAX_MODEL_BYTES = 4 * 2**30
 MAX_MODEL_TEXT_BYTES = 32 * 2**20

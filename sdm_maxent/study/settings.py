@@ -145,7 +145,7 @@ class Settings:
         commands=("inspect", *FIT),
         tables=False,
     )
-    averaging: bool = _model(True, "", "average fits on halves of the layers; off is plain Maxent")
+    averaging: bool = _model(True, "", "average fits on parts of the layers; off is plain Maxent")
     # These two have no default here, so that --tune can tell a value that the user set.
     features: str | None = _model(
         None,
@@ -261,6 +261,11 @@ class Settings:
             raise InputError(
                 "With --features and --regularization both given, --tune has no choice."
             )
+        for name in self.changed("tune_by", "tune_features", "tune_regularization"):
+            if not self.tune:
+                raise InputError(f"{option(name)} is for --tune. Add that, or drop it.")
+            if (fixed := name.removeprefix("tune_")) != "by" and self.changed(fixed):
+                raise InputError(f"Give only one of {option(fixed)} and {option(name)}.")
         skipped = self.changed(*self.named(extra=True), *(() if self.tune else FOLDS))
         if self.unchanged and "present" in skipped:  # it supplies layers too
             skipped.remove("present")

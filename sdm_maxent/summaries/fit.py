@@ -9,6 +9,7 @@ class ModelFacts(TypedDict):
     entropy: float
     coefficients: dict[str, float]
     gap_terms: dict[str, float]
+    parts: int  # how many fits on random parts of the layers are averaged in
     tuning: list[dict[str, Any]] | None
 
 

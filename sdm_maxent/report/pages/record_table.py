@@ -50,7 +50,9 @@ def record_table(records: gpd.GeoDataFrame, is_exact: bool) -> RecordTable:
         )
     table = table.assign(is_used=table["fate"] == Fate.USED, is_plain=table["suspect"] == "")
     table = table.sort_values(["is_plain", "is_used", "fate", "row"]).astype(object)
-    return RecordTable(table.where(table.notna(), "").to_dict("records"), len(records), int(needs_a_look.sum()))
+    return RecordTable(
+        table.where(table.notna(), "").to_dict("records"), len(records), int(needs_a_look.sum())
+    )
 
 
 def _in_words(reasons: str) -> str:

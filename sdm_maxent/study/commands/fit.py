@@ -111,6 +111,7 @@ class SpeciesFit:
                 "entropy": model.scale_.entropy,
                 "coefficients": model.coefficients_,
                 "gap_terms": {", ".join(names): term for names, term in model.gap_terms_.items()},
+                "parts": model.parts_,
                 "tuning": model.about_.tuning,
             },
             "scores": {"regularized_gain": model.gain_},

@@ -1,5 +1,6 @@
 """The layers that the settings describe: opened, and then chosen by what a census shows."""
 
+from sdm_maxent.limits import MAX_BACKGROUND_VALUES
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -84,14 +85,22 @@ def vif_suggestion(layers: Layers, census: Census, settings: Settings) -> str | 
 
 
 def _counted(layers: Layers, settings: Settings, probes: np.ndarray) -> tuple[Layers, Census]:
+    most = MAX_BACKGROUND_VALUES // (len(layers.names) + 5)
     while True:
         try:
-            return layers, take_census(layers, settings.background, settings.seed, probes)
+            census = take_census(layers, min(settings.background, most), settings.seed, probes)
         except UnseenFill as fill:
             if fill.name not in layers.names:  # it is in the mask of the study area
                 raise
             bands = declare(layers.bands, {fill.name: fill.value})
             layers = layers.with_bands(bands).with_note(fill_note(fill.name, [fill.value]))
+        else:
+            if min(settings.background, census.cells) > most:
+                raise InputError(
+                    f"With {len(layers.names)} layers the background may have {most:,} cells, which "
+                    "take 3 GB to fit on. Give a smaller --background; 10,000 usually do."
+                )
+            return layers, census
 
 
 def _varying(

@@ -73,7 +73,16 @@ def test_bad_tables_name_their_cause(cli, files, tmp_path, old, new, options, ca
 def test_maxents_own_files(cli, shared, tmp_path):
     data = shared / "maxent-reference"
     files = data / "samples.csv", data / "background.csv"
-    result = cli("fit", *files, "--categorical=biome", "--map-only", "--json", "--out", tmp_path)
+    result = cli(
+        "fit",
+        *files,
+        "--categorical=biome",
+        "--no-averaging",
+        "--map-only",
+        "--json",
+        "--out",
+        tmp_path,
+    )
     assert json.loads(result.out)["records"]["used"] == 116
     assert json.loads(result.out)["scores"]["regularized_gain"] > 1.4183
 

@@ -43,3 +43,12 @@ def test_the_records_can_be_their_own_target_group(cli, demo, tmp_path):
     assert "needs other species" in fit(
         "one", "--target-group=records", records=tmp_path / "one.csv"
     )
+
+
+def test_a_background_that_would_not_fit_in_memory_is_refused(cli, demo, tmp_path, monkeypatch):
+    fit = "fit", demo / "records.csv", demo / "layers/slope.tif", "--map-only", "--out", tmp_path
+    huge = "--background=10000000", "--species=Dry lark"
+    assert cli(*fit, *huge).status == 0  # the island has fewer cells than the limit
+    monkeypatch.setattr("sdm_maxent.study.data.layers.MAX_BACKGROUND_VALUES", 6000)
+    refused = cli(*fit, *huge, "--overwrite")
+    assert refused.status == 2 and "may have 1,000 cells" in refused.err
