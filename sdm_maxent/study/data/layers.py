@@ -1,6 +1,5 @@
 """The layers that the settings describe: opened, and then chosen by what a census shows."""
 
-from sdm_maxent.limits import MAX_BACKGROUND_VALUES
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.collinearity import ENDLESS, Collinearity, collinearity
+from sdm_maxent.limits import MAX_BACKGROUND_VALUES
 from sdm_maxent.rasters.layers import Layers, open_layers
 from sdm_maxent.rasters.naming import as_argument, fits, matching
 from sdm_maxent.rasters.reading.fills import UnseenFill, fill_note
@@ -97,8 +97,8 @@ def _counted(layers: Layers, settings: Settings, probes: np.ndarray) -> tuple[La
         else:
             if min(settings.background, census.cells) > most:
                 raise InputError(
-                    f"With {len(layers.names)} layers the background may have {most:,} cells, which "
-                    "take 3 GB to fit on. Give a smaller --background; 10,000 usually do."
+                    f"With {len(layers.names)} layers the background may have {most:,} cells, "
+                    "which take 3 GB to fit on. Give a smaller --background; 10,000 usually do."
                 )
             return layers, census
 

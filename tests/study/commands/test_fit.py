@@ -297,7 +297,7 @@ def test_likely_slips_are_pointed_out(fit, demo, layers, tmp_path):
 def test_a_background_that_says_little_is_pointed_out(fit, demo, tmp_path):
     frogs = pd.read_csv(demo / "records.csv").query("species == 'Cloud frog'")
     frogs.to_csv(tmp_path / "frogs.csv")
-    said = fit(*FROG, "--target-group", tmp_path / "frogs.csv").err
+    said = fit(*FROG, "--background-points", tmp_path / "frogs.csv").err
     assert "the map is flat" in said
     assert "that the background never reached" in said
 
