@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.rasters.naming import pairs
 from sdm_maxent.report.qgis.projects import PROJECT
 from sdm_maxent.study.batch.batches import Task
 from sdm_maxent.study.batch.grounds import WHOLE, Ground, Grounds
@@ -23,7 +24,7 @@ from sdm_maxent.study.batch.study import (
 from sdm_maxent.study.data.matched import match_notes, matched_bands, offered_bands
 from sdm_maxent.study.data.present import READING, PresentFiles
 from sdm_maxent.study.data.records import chosen_species
-from sdm_maxent.study.data.scenario import Scenario
+from sdm_maxent.study.data.scenario import Scenario, present_as_named
 from sdm_maxent.study.results.folders import safe_names
 from sdm_maxent.study.settings import Settings
 
@@ -157,7 +158,7 @@ class Plan:
     def _projection(self, fit: Planned, name: str, folder: Path) -> Planned:
         assert isinstance(fit.source, Ground)
         other, grounds, task = self.study.scenarios[name], self.grounds, fit.task
-        inherited = _for_predict(task.settings)
+        inherited = replace(_for_predict(task.settings), rename=self._renames(task.settings, other))
         if inherited.area != "all" or task.settings.buffer:
             inherited = replace(inherited, area=None)  # the model keeps it, with any buffer
         settings = inherited.updated(other.changes, "predict")
@@ -177,6 +178,12 @@ class Plan:
         )
         return self._planned(projection, scenario)
 
+    def _renames(self, settings: Settings, other: OtherLayers) -> tuple[str, ...]:
+        """Those of a fit's renames that concern a layer of the scenario."""
+        members = other.found.members.values() if settings.rename else ()
+        names = {band.name for sources in members for band in self.grounds.bands(sources)}
+        return tuple(f"{old}={new}" for old, new in pairs(settings.rename) if {old, new} & names)
+
     def _scenario(
         self, other: OtherLayers, fit: Planned, settings: Settings
     ) -> tuple[Scenario, list[tuple[Path, ...]]]:
@@ -190,10 +197,11 @@ class Plan:
         else:
             present = PresentFiles.at(settings.present)
         needed = [name for name in fit.source.layers.names if name not in settings.without]
+        today = present_as_named(grounds.bands(present.sources), present, settings)
         for member, sources in members.items():
             with concerning(member and f"The member {member}"):
                 offered, _ = offered_bands(grounds.bands(sources), settings)
-                found = matched_bands(needed, offered, settings, grounds.bands(present.sources))
+                found = matched_bands(needed, offered, settings, today)
             self.notes |= dict.fromkeys(match_notes(found, settings))
         is_wanted = not settings.map_only or bool(settings.unchanged)
         compares = True if settings.present else None if is_wanted else False

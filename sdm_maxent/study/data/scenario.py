@@ -14,7 +14,10 @@ from sdm_maxent.maps.comparison import Outlook, Present, PresentLayers, change_s
 from sdm_maxent.maps.views import offset_within, reframed
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.rasters.grid import Grid, tile
-from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.rasters.layers import Layers, list_bands
+from sdm_maxent.rasters.naming import pairs
+from sdm_maxent.rasters.reading.bands import Band
+from sdm_maxent.rasters.reading.choosing import renamed
 from sdm_maxent.sampling.outliers import check_members
 from sdm_maxent.study.data.patterns import Members
 from sdm_maxent.study.data.present import PresentFiles
@@ -91,11 +94,19 @@ class Scenario:
         sources: Sequence[Path],
         settings: Settings,
     ) -> Layers:
-        present = self.present and (self.present.sources or self.present.map)
-        layers = layers_for(model, list(sources), settings, present)
+        layers = layers_for(model, list(sources), settings, self._supplier(settings))
         if self.region is not None and layers not in self._shared:
             self._shared[layers] = layers.narrowed(self.region)
         return self._shared.get(layers, layers)
+
+    def _supplier(self, settings: Settings) -> Any:
+        """The present, as the source of the layers that are unchanged."""
+        files = self.present
+        if not (files and files.sources and settings.unchanged and files.reading.get("rename")):
+            return files and (files.sources or files.map)
+        if (key := ("present", settings.rename)) not in self._shared:
+            self._shared[key] = present_as_named(list_bands(files.sources)[0], files, settings)
+        return self._shared[key]
 
     def _sampled(
         self, members: dict[str, Layers], present: Present | None
@@ -108,6 +119,13 @@ class Scenario:
             self._shared[key] = _sample(stacks)
         samples = self._shared[key]
         return samples[-1] if before else None, dict(zip(members, samples, strict=False))
+
+
+def present_as_named(bands: Sequence[Band], files: PresentFiles, settings: Settings) -> list[Band]:
+    """The present's bands after those of the fit's renames that the projection does not make."""
+    made = pairs(settings.rename)
+    own = [pair for pair in pairs(files.reading.get("rename", ())) if pair not in made]
+    return renamed(bands, [f"{old}={new}" for old, new in own])
 
 
 def _joint_grid(members: dict[str, Layers]) -> Grid:

@@ -135,3 +135,20 @@ def test_another_place_is_mapped_with_no_change(futures, tmp_path):
     assert not (out / "far/vole/change.tif").exists()
     maps = (bands(out / f"richness/{name}/richness.tif") for name in ("current", "far"))
     np.testing.assert_array_equal(*maps)
+
+
+def test_a_studys_rename_applies_only_where_the_layer_is(tmp_path):
+    cells, rng = Affine(0.05, 0, 20, 0, -0.05, 2), np.random.default_rng(0)
+    heat, elev = rng.normal(10, 2, (2, 20, 20)).astype("float32")
+    for name, values in (("now/t", heat), ("now/height", elev), ("later/t", heat)):
+        write(tmp_path / f"{name}.tif", values, cells)
+    places = pd.DataFrame({"lon": rng.uniform(20, 21, 30), "lat": rng.uniform(1, 2, 30)})
+    places.assign(species="Rana").to_csv(tmp_path / "records.csv", index=False)
+    (tmp_path / "study.toml").write_text(
+        'records = "records.csv"\nlayers = "now"\nmap_only = true\nunchanged = ["alt"]\n'
+        'rename = ["height=alt", "t=heat"]\n[scenarios.later]\nlayers = "later"\n'
+    )
+    results = run(tmp_path / "study.toml")
+    now, later = (results.out / folder for folder in results.table["folder"])
+    assert summary(later)["layers"]["alt"]["read_from"] == "height.tif, band 1"
+    np.testing.assert_array_equal(bands(later / "suitability.tif"), bands(now / "suitability.tif"))
