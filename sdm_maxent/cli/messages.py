@@ -54,7 +54,8 @@ def fate_lines(records: RecordCounts) -> list[str]:
         )
         lines.append(f"Marked as suspect in records.gpkg: {found}.")
         if Fate.SUSPECT not in unused:
-            lines[-1] += f" To leave these out, add --exclude suspect={next(iter(suspects))}."
+            options = " ".join(f"--exclude suspect={why}" for why in suspects)
+            lines[-1] += f" To leave these out, add {options}."
     return [f"Used {records['used']:,} of {records['read']:,} records.", *lines]
 
 

@@ -8,12 +8,10 @@ from typing import Any
 from sdm_maxent.cli import messages
 from sdm_maxent.cli.messages import area_text, mapped_line, suitable_line
 from sdm_maxent.cli.terminal import say, showing_progress
-from sdm_maxent.report.words.findings import share
+from sdm_maxent.report.words.findings import share, shift_of
 from sdm_maxent.study.commands.predict import project
 from sdm_maxent.study.settings import Settings
 from sdm_maxent.summaries.projection import ProjectionSummary
-
-LEAST_SHIFT_KM = 0.05
 
 
 def run(options: Namespace, settings: Settings) -> tuple[Any, int]:
@@ -69,9 +67,10 @@ def _change_lines(summary: ProjectionSummary) -> Iterator[str]:
             f"{area_text(change['lost_novel_km2'], summary)} of the loss and "
             f"{area_text(change['gained_novel_km2'], summary)} of the gain lie in novel conditions."
         )
-    if (shift := summary.get("shift")) and shift["km"] >= LEAST_SHIFT_KM:
-        yield f"The centre of the range moves {shift['km']:,.1f} km {shift['direction']}."
-    yield f"That is within the {area_text(change['compared_km2'], summary)} that both times cover."
+    if shift := shift_of(summary):
+        yield f"The centre of the range moves {shift}."
+    compared = area_text(change["compared_km2"], summary)
+    yield f"Change is measured in the {compared} that both times cover."
     if unknown := change["not_compared_km2"]:
         yield (
             f"Change is unknown in {area_text(unknown, summary)}, of which "

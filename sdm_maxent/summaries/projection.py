@@ -69,6 +69,7 @@ class ProjectionSummary(MapFacts, InStudy, Closing):
     threshold: float | None  # None only for a model that came without its training table
     layers: dict[str, LayerFacts]
     notes: list[str]
+    buffer_km: NotRequired[float]  # if the map keeps to the fit's buffer around its records
     novelty_unknown_km2: NotRequired[float]  # mapped, but without the layers that change
     change: NotRequired[Change]  # if there is a present to compare with
     outcomes: NotRequired[list[Outcome]]  # with `change`: unlimited, limited if asked for, none

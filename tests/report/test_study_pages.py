@@ -98,3 +98,13 @@ def test_no_page_shows_the_buffers_own_edge(out, results):
     for shown in others:
         np.testing.assert_array_equal(shown, fit)
     assert not list(out.glob("figures/richness*"))
+
+
+def test_richness_is_explained_once(out):
+    index = (out / "index.html").read_text(encoding="utf-8")
+    assert index.count("find each cell suitable") == index.count("change.tif") == 1
+
+
+def test_a_projections_methods_give_its_region_and_buffer(results):
+    page = (results[LATER][0] / "report.html").read_text(encoding="utf-8")
+    assert "the region &lt;b&gt;East and to 50 km around the records" in page

@@ -10,6 +10,7 @@ from rasterio.transform import Affine
 from sdm_maxent.rasters.grid import Grid
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.report.words.cautions import cautions
+from sdm_maxent.report.words.findings import shift_of
 from sdm_maxent.report.words.methods_text import methods_paragraph, sentences
 from sdm_maxent.report.words.odmap import Footprint, fit_rows
 from sdm_maxent.report.words.references import cited_in
@@ -122,3 +123,15 @@ def test_odmap_fills_what_the_run_knows_and_leaves_the_rest():
     assert entries["Predictor variables"] == "heat (continuous), rain (mm)"
     assert entries["Coordinate reference system"] == "EPSG:4326"
     assert entries["Hypotheses"] == entries["Sampling design"] == ""
+
+
+def test_the_region_and_the_unsampled_share_are_told():
+    summary = summary_of({"buffer": 40}, region="North", unsampled_mapped_km2=520)
+    said = sentences(summary, {})
+    assert said["area"].endswith("the region North and to 40 km around the records.")
+    assert "52% of the map" in said["caution"]
+
+
+@pytest.mark.parametrize(("km", "words"), [(0, ""), (9.71, "9.7 km to the south")])
+def test_a_centre_that_stays_has_no_direction(km, words):
+    assert shift_of({"shift": {"km": km, "direction": "south"}}) == words

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from sdm_maxent import __version__
-from sdm_maxent.report.words.findings import area, number, percent, signed_percent
+from sdm_maxent.report.words.findings import area, number, percent, shift_of, signed_percent
 from sdm_maxent.summaries import Summary
 
 
@@ -44,7 +44,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (area, number, percent, signed_percent, file_name, without_folders)
+    filters = (area, number, percent, shift_of, signed_percent, file_name, without_folders)
     environment.filters |= {each.__name__: each for each in filters}
     script = files("sdm_maxent.report.pages").joinpath("templates/page.js").read_text("utf-8")
     # The page's policy lets this one script run, and no other.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sdm_maxent.summaries import Summary
 
 UNKNOWN = "n/a"
+LEAST_SHIFT_KM = 0.05
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ def area(size: float | None, summary: Summary) -> str:
     if summary.get("area_unit") == "cells":
         return counted(round(size), "cell")
     return km2(size)
+
+
+def shift_of(summary: Summary) -> str:
+    """Such as "9.7 km to the south". Empty if the range's centre stays where it is."""
+    if not (shift := summary.get("shift")) or shift["km"] < LEAST_SHIFT_KM:
+        return ""
+    return f"{number(shift['km'], 0 if shift['km'] >= 10 else 1)} km to the {shift['direction']}"
 
 
 def counted(count: int, thing: str) -> str:

@@ -5,7 +5,7 @@ import pandas as pd
 from sdm_maxent.evaluation.thresholding import RULES
 from sdm_maxent.models.gaps import gap_method
 from sdm_maxent.records.fates import Fate, Step, Suspect
-from sdm_maxent.report.words.findings import area, counted, listed, number
+from sdm_maxent.report.words.findings import area, counted, listed, number, share
 from sdm_maxent.summaries import Summary
 
 Tables = dict[str, pd.DataFrame]
@@ -15,7 +15,7 @@ STEPS = {
     Step.READ: "We set aside {} as unusable",
     Step.FILTERED: "We filtered out {}",
     Step.FLAGGED: "We left out {} as flagged",
-    Step.PLACED: "We lost {} for want of a usable cell",
+    Step.PLACED: "We excluded {} by location",
     Step.THINNED: "Thinning removed {}",
 }
 TUNED_BY = {
@@ -75,7 +75,17 @@ def thin_and_unsampled(summary: Summary) -> str:
     found = [
         f"{area(summary[key], summary)} {what}" for key, what in parts.items() if summary.get(key)
     ]
-    return f"Of the suitable area, {listed(found)}." if found else ""
+    said = [f"Of the suitable area, {listed(found)}."] if found else []
+    if unsampled := summary.get("unsampled_mapped_km2"):
+        part = share(unsampled, summary["mapped_km2"])
+        said.insert(0, f"The background never reached the conditions of {part} of the map.")
+    return " ".join(said)
+
+
+def limited_to(summary: Summary, buffer_km: float | None) -> str:
+    limits = [f"the region {summary['region']}"] if summary.get("region") else []
+    limits += [f"{buffer_km:g} km around the records"] if buffer_km else []
+    return f"The study area was limited to {' and to '.join(limits)}." if limits else ""
 
 
 def _collinearity(summary: Summary) -> str:
@@ -132,16 +142,14 @@ def _reason(fate: Fate, settings: Summary) -> str:
 
 
 def _study_area(summary: Summary) -> str:
-    said = []
-    if km := summary["settings"]["buffer"]:
-        said.append(f"The study area was limited to {km:g} km around the records.")
+    said = [limited_to(summary, summary["settings"]["buffer"])]
     if coast := summary.get("coast"):
         side = "at sea" if coast["side"] == "land" else "on land"
         said.append(
             f"The study area left out {counted(coast['cells_left_out'], 'incomplete cell')} that "
             f"lay {side} by Natural Earth's coastline."
         )
-    return " ".join(said)
+    return " ".join(filter(None, said))
 
 
 def _background(summary: Summary) -> str:

@@ -82,7 +82,12 @@ def transfer_rows(summary: Summary, said: Mapping[str, str], footprint: Footprin
                     "period", ""
                 ),
                 "Transfer data: models and scenarios": scenario,
-                **_known({"Transfer data: processing": said["layers"]}),
+                **_known(
+                    {
+                        "Transfer data: boundary": said["area"],
+                        "Transfer data: processing": said["layers"],
+                    }
+                ),
                 "Transfer data: quantification of novelty": said["novelty"],
             },
             "Model": {

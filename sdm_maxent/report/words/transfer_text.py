@@ -1,7 +1,7 @@
 """What was done in a projection, as a paragraph for a paper."""
 
-from sdm_maxent.report.words.findings import area, listed, share
-from sdm_maxent.report.words.methods_text import EVERY, thin_and_unsampled
+from sdm_maxent.report.words.findings import area, listed, share, shift_of
+from sdm_maxent.report.words.methods_text import EVERY, limited_to, thin_and_unsampled
 from sdm_maxent.summaries import Summary
 
 
@@ -15,6 +15,7 @@ def sentences(summary: Summary) -> dict[str, str]:
         f"{summary['species'] or 'the species'} onto {_target(summary)} in sdm-maxent "
         f"{summary['versions']['sdm_maxent']}.",
         "layers": _layers(summary),
+        "area": limited_to(summary, summary.get("buffer_km")),
         "clamping": f"Values beyond the training range {held}.",
         "members": _members(summary),
         "threshold": _threshold(summary),
@@ -40,6 +41,9 @@ def _layers(summary: Summary) -> str:
         said.append(f"It was first refitted without {listed(without, EVERY)}.")
     if unchanged := settings["unchanged"]:
         said.append(f"We kept {listed(unchanged, EVERY)} as at present.")
+    for note in summary["notes"]:
+        if note.startswith(("Resampled ", "Reprojected ")):
+            said.append(f"These layers were {note[0].lower()}{note[1:]}")
     return " ".join(said)
 
 
@@ -79,10 +83,14 @@ def _change(summary: Summary) -> str:
         f"{area(change['kept_km2'], summary)} kept, which is all that remains with no dispersal; "
         f"the gain was {listed(gains)}."
     )
-    if shift := summary.get("shift"):
-        said += f" The range's centre moved {shift['km']:,.3g} km to the {shift['direction']}."
+    if shift := shift_of(summary):
+        said += f" The range's centre moved {shift}."
     if unknown := change["not_compared_km2"]:
-        said += f" Change was left unknown in {area(unknown, summary)} for want of layers."
+        said += f" Change was left unknown in {area(unknown, summary)} for want of layers"
+        if suitable := change["not_compared_suitable_km2"]:
+            whole = suitable + change["lost_km2"] + change["kept_km2"]
+            said += f", which includes {share(suitable, whole)} of the present's range"
+        said += "."
     return said
 
 

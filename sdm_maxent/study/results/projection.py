@@ -132,6 +132,8 @@ class Projection:
                 raise InputError(
                     f"--present {self.settings.present} shares no cell with the layers that change."
                 )
+        if any(note.startswith("The map keeps to the buffer") for note in notes):
+            facts["buffer_km"] = self.model.about_.settings["buffer"]
         if self.is_set:
             facts |= self._write_members(draft) | totals.get("agreement", {})
         if self.habitat and self.threshold is not None:

@@ -94,7 +94,8 @@ def test_suspects_are_marked_and_can_be_left_out(fit, tmp_path):
     ]
     reasons = ["isolated", "extreme", "shared", "rounded"]
     assert done.summary["records"]["suspects"] == dict.fromkeys(reasons, 1)
-    assert Fate.SUSPECT not in done.fates and "--exclude suspect=" in done.err
+    assert Fate.SUSPECT not in done.fates
+    assert " ".join(f"--exclude suspect={reason}" for reason in reasons) in done.err
     for reason, rows in (("extreme", [60]), ("*", [60, 61, 62])):
         records = fit(path, layers, "--species", "A", "--exclude", f"suspect={reason}").records
         assert np.flatnonzero(records["fate"] == Fate.SUSPECT).tolist() == rows
