@@ -34,6 +34,7 @@ class Ground:
     side: str | None = None  # "land" or "sea", if its records and complete cells keep to one
     kept_to_side: bool = False
     unused: list[str] = field(default_factory=list)  # layers that the fit was given and dropped
+    redundant: list[str] = field(default_factory=list)  # those of them that --max-vif dropped
     class_names: dict[str, dict[str, str]] = field(default_factory=dict)  # by layer and code
     # For each layer, the spans of values that are common in the study area but that a given
     # background never reached.

@@ -62,14 +62,16 @@ class BufferCore:
         )
         return found and found[0]
 
-    def beyond(self, preview: Grid) -> np.ndarray:
-        """The cells to hide, on a grid over the window."""
+    def beyond(self, preview: Grid, step: float) -> np.ndarray:
+        """The cells to hide, on a grid whose cells are `step` times as wide."""
         from scipy.spatial import KDTree
 
+        if self.window is None:
+            return np.ones(preview.shape, bool)
         crs = preview.crs
         cells = positions(*preview.centres(np.arange(preview.width * preview.height)), crs)
         # A reduced cell is made from those around its centre, which must all be inside.
-        blur = self._cell_radius * (self.window.width / preview.width - 1) if self.window else 0
+        blur = self._cell_radius * (step - 1)
         distances, _ = KDTree(positions(self.centres[0], self.centres[1], crs)).query(
             np.nan_to_num(cells), distance_upper_bound=chord(max(self._metres - blur, 0), crs)
         )

@@ -15,6 +15,8 @@ from typing import NotRequired, TypedDict
 
 from sdm_maxent.summaries import Closing, InStudy, LayerFacts, MapFacts
 
+REDUNDANT = "The fit dropped as redundant"  # starts the note that the page repeats as a caution
+
 
 class Change(TypedDict):
     """Areas over the cells that could be compared. Lost and kept make up the present's range."""

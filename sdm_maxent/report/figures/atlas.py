@@ -1,6 +1,6 @@
 """A result's rasters and records, as far as a page may show them and at the size that it needs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -30,10 +30,16 @@ class Atlas:
     """The rasters that share a folder and a grid with `first`. Any size of them costs the same.
 
     `records` are (x, y) in their CRS. Of the `settings`, `exact_records` and `buffer` count.
+    `within_buffer` names the rasters that keep to the buffer, if not all do.
     """
 
     def __init__(
-        self, first: Path, records: Any, settings: Mapping[str, Any], size: int = LONGEST_SIDE
+        self,
+        first: Path,
+        records: Any,
+        settings: Mapping[str, Any],
+        size: int = LONGEST_SIDE,
+        within_buffer: Collection[str] = (),
     ) -> None:
         with rasterio.open(first) as raster:
             whole = Grid(raster.crs, raster.transform, raster.width, raster.height)
@@ -46,7 +52,8 @@ class Atlas:
         self.buffer_km = None if self.is_exact else settings.get("buffer")
         self._core = privacy.BufferCore(self._places, self.buffer_km or 0, whole)
         everything = Window(0, 0, whole.width, whole.height)
-        self._window = self._core.window if self.buffer_km else everything
+        self.within_buffer = within_buffer
+        self._window = self._core.window if self.buffer_km and not within_buffer else everything
         self.cells = whole.crop(self._window or everything)
         self.grid = _at_most(self.cells, size)
 
@@ -86,14 +93,14 @@ class Atlas:
                 bands = raster.read(
                     window=self._window, out_shape=shape, masked=True, out_dtype="float32"
                 ).filled(np.nan)
-                if self.buffer_km:
+                if self.buffer_km and (not self.within_buffer or stem in self.within_buffer):
                     bands[:, self._hidden] = np.nan
                 self._sheets[stem] = Sheet(bands, raster.tags())
         return self._sheets[stem]
 
     @cached_property
     def _hidden(self) -> np.ndarray:
-        return self._core.beyond(self.grid)
+        return self._core.beyond(self.grid, self.cells.width / self.grid.width)
 
 
 def _at_most(grid: Grid, size: int) -> Grid:

@@ -18,7 +18,7 @@ from sdm_maxent.report.words import transfer_text
 from sdm_maxent.report.words.cautions import cautions
 from sdm_maxent.report.words.odmap import transfer_rows
 from sdm_maxent.report.words.references import cited_in
-from sdm_maxent.summaries.projection import ProjectionSummary
+from sdm_maxent.summaries.projection import REDUNDANT, ProjectionSummary
 
 PREVIEW = 700  # cells; this page has more maps than a fit's, and must stay as small
 # By the stems of their rasters.
@@ -33,9 +33,11 @@ VIEWS = {
 }
 
 
-def write_projection_page(folder: Path, summary: ProjectionSummary, model: Maxent) -> None:
-    """The rasters must be in the folder already."""
-    atlas = _atlas(folder / "suitability.tif", summary["settings"], model)
+def write_projection_page(
+    folder: Path, summary: ProjectionSummary, model: Maxent, present_is_map: bool = False
+) -> None:
+    """The rasters must be in the folder already. The present may be the fit's own map."""
+    atlas = _atlas(folder / "suitability.tif", summary["settings"], model, present_is_map)
     said = transfer_text.sentences(summary)
     paragraph = " ".join(filter(None, said.values()))
     write_page(
@@ -46,7 +48,8 @@ def write_projection_page(folder: Path, summary: ProjectionSummary, model: Maxen
         atlas=atlas,
         pictures=publish(folder, _figures(atlas, summary)),
         explorer=explorer(atlas, VIEWS),
-        cautions=cautions(summary),
+        cautions=[note for note in summary["notes"] if note.startswith(REDUNDANT)]
+        + cautions(summary),
         dispersal_name=transfer_text.dispersal_name,
         paragraph=paragraph,
         references=cited_in(paragraph),
@@ -54,18 +57,23 @@ def write_projection_page(folder: Path, summary: ProjectionSummary, model: Maxen
     )
 
 
-def _atlas(path: Path, settings: dict[str, Any], model: Maxent) -> Atlas:
-    """It marks no record, unless the map keeps to the fit's buffer and so must lose its rim."""
+def _atlas(path: Path, settings: dict[str, Any], model: Maxent, present_is_map: bool) -> Atlas:
+    """It marks no record, unless a map keeps to the fit's buffer and so must lose its rim."""
     whole, sample = Atlas(path, (), settings, PREVIEW), model.sample_
-    if not model.about_.ground.buffer or settings["area"] is not None or sample is None:
+    if not (km := model.about_.settings.get("buffer")):
         return whole
-    records = np.empty((2, 0))
-    if whole.geography.is_on_earth:
+    records, buffered = np.empty((2, 0)), settings | {"buffer": km}
+    is_within = bool(model.about_.ground.buffer) and settings["area"] is None
+    if sample is not None and whole.geography.is_on_earth:
         lon, lat = sample.coordinates[:, sample.presence]
         records = np.array(reproject(lon, lat, LONLAT, whole.grid.crs))
         if (whole.grid.cells_at(*records) < 0).all():  # another part of the world
-            return whole
-    return Atlas(path, records, settings | {"buffer": model.about_.settings["buffer"]}, PREVIEW)
+            is_within = False
+    if is_within:
+        return Atlas(path, records, buffered, PREVIEW)
+    if present_is_map:
+        return Atlas(path, records, buffered, PREVIEW, within_buffer=("present", "change"))
+    return whole
 
 
 def _figures(atlas: Atlas, summary: ProjectionSummary) -> Iterator[tuple[str, Figure]]:

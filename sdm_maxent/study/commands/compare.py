@@ -36,7 +36,7 @@ from sdm_maxent.study.data.records import one_species, record_counts
 from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import Results, run_jobs
 from sdm_maxent.study.results.notes import fit_notes
-from sdm_maxent.study.results.provenance import checksums, closing, input_files
+from sdm_maxent.study.results.provenance import checksums, closing, input_files, seen_from
 from sdm_maxent.study.results.species import account_for_the_rest, species_folders
 from sdm_maxent.study.results.tables import write_csv
 from sdm_maxent.study.settings import Settings
@@ -187,7 +187,11 @@ class Comparison:
                 "by_layer": self.by_layer,
             },
             "notes": fit_notes(training, self.models[DEFAULT]),
-            **closing(training.settings_of(self.models[DEFAULT]), "compare", self.inputs),
+            **closing(
+                training.settings_of(self.models[DEFAULT]),
+                "compare",
+                seen_from(self.folder, self.inputs),
+            ),
         }
         summary["verdict"] |= verdict_in_words(summary)
         write_csv(draft / "comparison.csv", _table(summary))

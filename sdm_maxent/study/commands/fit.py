@@ -18,7 +18,13 @@ from sdm_maxent.study.data.training import Source, Training
 from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import Results, run_jobs
 from sdm_maxent.study.results.notes import fit_notes, lookalike_notes, map_notes
-from sdm_maxent.study.results.provenance import Inputs, checksums_meanwhile, closing, input_files
+from sdm_maxent.study.results.provenance import (
+    Inputs,
+    checksums_meanwhile,
+    closing,
+    input_files,
+    seen_from,
+)
 from sdm_maxent.study.results.resuming import fingerprint_of, left_by_a_stopped_run
 from sdm_maxent.study.results.species import account_for_the_rest, species_folders
 from sdm_maxent.study.settings import Settings
@@ -42,7 +48,9 @@ def fit_species(occurrences: Path, sources: Any, out: Path, settings: Settings) 
     records = source.placed()
     results = run_jobs(
         track(to_do, "Fitting", len(to_do)),
-        lambda name: SpeciesFit(source.training(name), folders[name], inputs),
+        lambda name: SpeciesFit(
+            source.training(name), folders[name], lambda: seen_from(folders[name], inputs())
+        ),
         settings.overwrite,
     )
     if done:

@@ -22,7 +22,7 @@ from sdm_maxent.study.data.region import Region
 from sdm_maxent.study.data.sides import coast_note
 from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import run_job
-from sdm_maxent.study.results.provenance import checksums, closing, input_files
+from sdm_maxent.study.results.provenance import checksums, closing, input_files, seen_from
 from sdm_maxent.study.settings import Settings
 from sdm_maxent.summaries import Summary
 from sdm_maxent.summaries.gaps import InspectionSummary
@@ -58,7 +58,7 @@ def inspect(
     used = fates.index[fates == Fate.USED].to_numpy()
 
     census, survey = region.census, survey_gaps(region.layers, region.census.background_values)
-    files = input_files(occurrences, source.layer_files, settings) if out else []
+    files = input_files(occurrences, source.layer_files, settings)
     summary: InspectionSummary = {  # type: ignore[typeddict-item]  # mypy cannot see into **
         "cells": {
             "study_area": census.cells,
@@ -76,7 +76,7 @@ def inspect(
             *coast_note(region.layers.side, census.across_the_coast),
         ],
         "advice": [],
-        **closing(settings, "inspect", checksums(files)),
+        **closing(settings, "inspect", seen_from(out, checksums(files)) if out else {}),
     }
     with region.layers:
         problem = None if used.size else explain_no_records(region.records, region.layers)

@@ -1,11 +1,14 @@
 """The `predict` command: a fitted model on the layers of another place or time."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sdm_maxent.errors import InputError
 from sdm_maxent.maps.painting import Map, Totals
 from sdm_maxent.models.loading import load_model
 from sdm_maxent.models.maxent import Maxent
@@ -19,7 +22,7 @@ from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import run_job
 from sdm_maxent.study.results.parts import run_with_parts
 from sdm_maxent.study.results.projection import Projection, projection_closing
-from sdm_maxent.study.results.provenance import checksums, input_files
+from sdm_maxent.study.results.provenance import checksums, input_files, seen_from
 from sdm_maxent.study.results.tables import write_csv
 from sdm_maxent.study.settings import Settings
 from sdm_maxent.summaries import Summary
@@ -32,17 +35,33 @@ def project(model_file: Path, sources: list[Path], out: Path, settings: Settings
     if not any(map(is_pattern, sources)) and is_swd(sources):
         table = TableProjection(model, [model_file, *sources], out, settings)
         return run_job(table, settings.overwrite)
+    if settings.area is None and model.about_.ground.cells is None:
+        _check_no_area_is_lost(model, model_file)
     (found,) = find_scenarios(sources).values()
     present = settings.present and PresentFiles.at(settings.present)
     job = Projection(model, Scenario(found.members, present), out, settings)
     files = [each.path.name for each in job.maps(out)]
     files += ["change.tif", "present.tif"] if job.maps_change else []
     check_free(out, settings.overwrite, files=["summary.json", *files])
-    job.inputs = checksums(input_files(model_file, job.files, settings))
+    job.inputs = seen_from(out, checksums(input_files(model_file, job.files, settings)))
     results = run_with_parts({out: job}, {out: [*job.parts.values()]}, settings.overwrite)
     if results.failures:
         raise results.failures[out]
     return results.summaries[out]
+
+
+def _check_no_area_is_lost(model: Maxent, model_file: Path) -> None:
+    """An older model file holds no outline, and only the summary beside it tells of an area."""
+    area, km = None, model.about_.settings.get("buffer")
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        area = json.loads(model_file.with_name("summary.json").read_bytes())["settings"]["area"]
+    limits = [f"--area {area}"] if area not in (None, "all", *model.layers_) else []
+    limits += [f"--buffer {km:g}"] if km else []
+    if limits:
+        raise InputError(
+            f"{model_file} was fitted with {' and '.join(limits)}, by an older release that did "
+            "not store that outline. Give --area ('all' for every cell), or fit it again."
+        )
 
 
 class TableProjection:
@@ -54,7 +73,7 @@ class TableProjection:
         require_table_settings(settings, "predict")
         self.model, self.table, self.folder = model, SwdTable(files[-1], model.layers_), folder
         self.owner: str | None = None
-        self.closing = projection_closing(model, settings, checksums(files))
+        self.closing = projection_closing(model, settings, seen_from(folder, checksums(files)))
 
     def maps(self, draft: Path) -> list[Map]:
         return []

@@ -29,6 +29,7 @@ def ground_of(region: Region, records: np.ndarray, sample: Sample, buffered: boo
         side=layers.side or region.side_for(records),
         kept_to_side=bool(layers.side),
         unused=[name for name in region.as_opened.names if name not in layers.names],
+        redundant=[each["layer"] for each in (layers.collinearity or {}).get("dropped", ())],
         class_names={
             name: {str(code): label for code, label in labels.items()}
             for name, labels in layers.class_names.items()

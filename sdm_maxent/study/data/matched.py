@@ -1,6 +1,7 @@
 """The bands that stand for a model's layers in a projection: by name, and their classes too."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -77,7 +78,7 @@ def _unchanged(needed: Sequence[str], settings: Settings, present: Any) -> dict[
     remedy = "Give the folder of the present layers as --present, or add their files to the layers."
     if present is None:
         raise InputError(f"--unchanged takes layers from the present. {remedy}")
-    bands, _ = offered_bands(listed(present), settings)
+    bands, _ = offered_bands(listed(present), replace(settings, layer=()))
     found = match_names(settings.unchanged, bands)
     if absent := [name for name in settings.unchanged if name not in found]:
         raise InputError(

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -43,12 +45,16 @@ class PresentFiles:
         return cls(*_layers_of_fit(path), path)
 
     def open(
-        self, model: Maxent, grid: Grid, as_layers: Callable[[Sequence[Path]], Layers]
+        self,
+        model: Maxent,
+        grid: Grid,
+        as_layers: Callable[[Sequence[Path]], Layers],
+        is_refitted: bool,
     ) -> Present:
         """On the projection's own cells: resampling a map would blur a threshold into change."""
         label = f"The present, {self.map or self.sources[0]},"
         if self.map:
-            _check_model(self.map, model)
+            _check_model(self.map, model, is_refitted)
             with suppress(InputError):
                 if self.sources:
                     return PresentLayers(reframed(as_layers(self.sources), grid, label))
@@ -63,16 +69,20 @@ class PresentFiles:
 
     def settings(self, settings: Settings) -> Settings:
         """Those of the projection, as they apply to these files."""
-        return replace(settings, unchanged=(), **self.reading)
+        reading: dict[str, Any] = {
+            "layer": settings.layer and (*settings.layer, *settings.unchanged)
+        }
+        return replace(settings, present=None, unchanged=(), **reading | self.reading)
 
 
-def _check_model(path: Path, model: Maxent) -> None:
+def _check_model(path: Path, model: Maxent, is_refitted: bool) -> None:
     """A change of model would pass for a change of range."""
     found, own = _tags(path), MeasuredSuitability(path, model).format.tags
     if any(found.get(tag, own[tag]) != own[tag] for tag in ("output", "layers", "entropy")):
+        remedy = "--without changes the model, so give" if is_refitted else "Give its own fit, or"
         raise InputError(
-            f"--present {path} is not this model's cloglog map (--without changes the model). "
-            "Give the folder of the present layers instead, to map them with this model."
+            f"--present {path} is not this model's cloglog map. {remedy} the folder of the "
+            "present layers, to map them with this model."
         )
 
 
@@ -103,13 +113,19 @@ def _layers_of_fit(path: Path) -> tuple[tuple[Path, ...], dict[str, Any]]:
     found = []
     for name, checksum in inputs.items():
         if (file := Path(name)).suffix.lower() in (*RASTER_SUFFIXES, ".gri"):
-            # A relative path starts where the fit was run: most likely here, or above its results.
-            places = (folder / file for folder in (Path(), *path.absolute().parents))
-            if not (same := next((at for at in places if _has(at, checksum)), None)):
+            if not (same := next((at for at in _places(name, path) if _has(at, checksum)), None)):
                 return (), {}
             names = {band.name for band in list_bands(same)[0]} if file.name in others else None
             found += [same] if names is None or names & summary["layers"].keys() else []
     return tuple(found), {name: settings.get(name) for name in READING}
+
+
+def _places(name: str, result: Path) -> list[Path]:
+    """Where an input may be. Its path starts at the result's folder, or at a study's above it."""
+    file = Path(os.path.expanduser(name))
+    below = Path(*dropwhile("..".__eq__, file.parts))  # for a result that was moved alone
+    folders = *result.resolve().parents, Path.cwd()
+    return [Path(os.path.normpath(folder / way)) for way in (file, below) for folder in folders]
 
 
 def _has(path: Path, checksum: str) -> bool:

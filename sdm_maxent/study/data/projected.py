@@ -18,7 +18,7 @@ from sdm_maxent.rasters.extent import cell_offset, covering, footprint
 from sdm_maxent.rasters.grid import LONLAT, Grid
 from sdm_maxent.rasters.layers import Layers, open_layers
 from sdm_maxent.rasters.matching import candidates, rename_option
-from sdm_maxent.rasters.naming import listed, pairs
+from sdm_maxent.rasters.naming import as_argument, listed, pairs
 from sdm_maxent.rasters.reading.bands import Band
 from sdm_maxent.sampling.census import take_census
 from sdm_maxent.sampling.units import check_units, is_as_fitted
@@ -30,6 +30,7 @@ from sdm_maxent.study.data.matched import (
 )
 from sdm_maxent.study.data.sides import side_of_layers
 from sdm_maxent.study.settings import Settings, Stage
+from sdm_maxent.summaries.projection import REDUNDANT
 
 SIMILAR_CELLS = 2.25  # times the area
 EDGE_CELLS = 2  # by which two extents may differ and still be meant as one
@@ -58,7 +59,7 @@ def layers_for(model: Maxent, sources: Any, settings: Settings, present: Any = N
     given = [each if isinstance(each, Hashable) else id(each) for each in listed(sources)]
     key = *given, None, *listed(present), asked, model.layers_, model.categorical_.tobytes()
     own, strays = _once(
-        (*key, str(about.ground.class_names), *about.ground.unused),
+        (*key, str(about.ground.class_names), *about.ground.unused, None, *about.ground.redundant),
         lambda: _own_layers(model, sources, settings, present),
     )
 
@@ -128,9 +129,25 @@ def _own_layers(
         notes.append(
             f"The model does not use {', '.join(names[:20])}{', ...' * (len(names) > 20)}."
         )
+    notes += _on_redundant(model, unused, settings)
     for note in notes:
         layers = layers.with_note(note)
     return layers, _passed_over(model, unused, found, sources, settings, present)
+
+
+def _on_redundant(model: Maxent, unused: list[Band], settings: Settings) -> list[str]:
+    """A warning, if layers are supplied whose stand-ins in the fit may not change as they do."""
+    dropped = [name for name in model.about_.ground.redundant if name not in settings.unchanged]
+    supplied = {*candidates(dropped, unused), *(band.name for band in unused)}
+    if not (names := [name for name in dropped if name in supplied]):
+        return []
+    held = ", ".join(name for name in settings.unchanged if name in model.layers_)
+    risk = f"If {held} (unchanged) took their place" if held else "If the others change unlike them"
+    return [
+        f"{REDUNDANT} some layers that this projection supplies: {', '.join(names)}. Their change "
+        f"is ignored. {risk}, the result may be far off. To use one, fit again with --keep-layer "
+        f"{as_argument(names[0])}."
+    ]
 
 
 def _passed_over(

@@ -86,7 +86,9 @@ class Scenario:
         if not (files := self.present) or self.compares is False:
             return None
         own = files.settings(settings)
-        return files.open(model, grid, lambda sources: self._layers(model, sources, own))
+        return files.open(
+            model, grid, lambda sources: self._layers(model, sources, own), bool(settings.without)
+        )
 
     def _layers(
         self,

@@ -151,7 +151,7 @@ class Projection:
         if not self.settings.map_only:
             from sdm_maxent.report.pages.projection import write_projection_page  # with matplotlib
 
-            write_projection_page(draft, summary, self.model)
+            write_projection_page(draft, summary, self.model, isinstance(self.present, PresentMap))
         return summary
 
     def _changing_layers(self) -> dict[str, float]:

@@ -61,6 +61,20 @@ def checksums_meanwhile(files: list[Path]) -> Inputs:
     return lambda: {name: checksum.result() for name, checksum in coming.items()}
 
 
+def seen_from(folder: Path, inputs: dict[str, str]) -> dict[str, str]:
+    """The checksums by paths that name no user, and hold when the whole project is moved."""
+    folder, home = folder.resolve(), Path.home().resolve()
+
+    def way_to(name: str) -> str:
+        file = Path(name).parent.resolve() / Path(name).name
+        if file.is_relative_to(home) and not folder.is_relative_to(home):
+            return f"~/{file.relative_to(home).as_posix()}"
+        is_same_drive = file.anchor == folder.anchor
+        return Path(os.path.relpath(file, folder) if is_same_drive else file).as_posix()
+
+    return {way_to(name): checksum for name, checksum in inputs.items()}
+
+
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()

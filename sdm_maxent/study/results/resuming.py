@@ -8,7 +8,7 @@ from typing import Any
 
 from sdm_maxent import __version__
 from sdm_maxent.study.results.folders import written_files
-from sdm_maxent.study.results.provenance import Inputs
+from sdm_maxent.study.results.provenance import Inputs, seen_from
 from sdm_maxent.study.settings import Settings, Stage
 
 
@@ -28,6 +28,6 @@ def left_by_a_stopped_run(
         if "summary.json" in written_files(folder):
             with suppress(ValueError, LookupError, TypeError):  # edited, or of an older release
                 summary = json.loads((folder / "summary.json").read_bytes())
-                if summary["fingerprint"] == fingerprint_of(settings, inputs()):
+                if summary["fingerprint"] == fingerprint_of(settings, seen_from(folder, inputs())):
                     found[name] = summary
     return found if len(found) < len(folders) else {}

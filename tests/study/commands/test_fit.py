@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -275,9 +276,13 @@ def test_help_loads_no_numerical_library():
 
 def test_the_summary_has_each_inputs_checksum(fit, demo, tmp_path):
     fit(*FROG)
-    inputs = summary(tmp_path / "out/Cloud_frog")["inputs"]
+    folder = tmp_path / "out/Cloud_frog"
+    inputs = {
+        (folder / Path(name).expanduser()).resolve(): each
+        for name, each in summary(folder)["inputs"].items()
+    }
     for path in (demo / "records.csv", *(demo / "layers").glob("*.tif")):
-        assert inputs[str(path)] == "sha256:" + hashlib.sha256(path.read_bytes()).hexdigest()
+        assert inputs[path.resolve()] == "sha256:" + hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def test_likely_slips_are_pointed_out(fit, demo, layers, tmp_path):

@@ -2,6 +2,7 @@
 
 import shutil
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from scipy.ndimage import distance_transform_edt
 from small_rasters import write
 
 from sdm_maxent.cli import main
+from sdm_maxent.models.ground import Ground
+from sdm_maxent.models.loading import load_model
 
 HOLE = np.s_[10:20, 8:28]
 
@@ -168,3 +171,71 @@ def test_twenty_members_take_the_memory_of_two(home, tmp_path):
         return most
 
     assert peak(20) < peak(2) + 6 * large[0].nbytes  # and not 18 more maps
+
+
+def fit_again(home, layers, out, *options):
+    quick = "--occurrence-crs", CRS, "--features", "lq", "--map-only"
+    command("fit", home / "records.csv", layers, *quick, *options, "--out", out)
+    return out / "vole"
+
+
+def test_the_present_is_found_after_the_project_is_renamed(home, tmp_path):
+    fit_again(home, write_stack(tmp_path / "old/now", NOW), tmp_path / "old/out")
+    fit = (tmp_path / "old").rename(tmp_path / "new") / "out/vole"
+    assert "../../now/soil.tif" in summary(fit)["inputs"]
+    options = "--present", fit, "--unchanged", "soil", "--map-only"
+    command("predict", fit, home / "set/mild", *options, "--out", tmp_path / "then")
+    assert "../new/now/soil.tif" in summary(tmp_path / "then")["inputs"]
+
+
+@pytest.mark.parametrize("present", ["vole", "now"])
+def test_layer_does_not_hide_the_presents_unchanged_layers(home, tmp_path, present):
+    picks = [f"--layer={name}" for name in NOW if name != "soil"]
+    options = "--present", home / present, "--unchanged", "soil", *picks
+    command("predict", home / "vole", home / "set/mild", *options, "--out", tmp_path)
+    assert summary(tmp_path)["change"]["compared_km2"] == pytest.approx(NOW["soil"].size, rel=1e-3)
+
+
+def test_another_fit_as_the_present_does_not_blame_without(home, tmp_path, cli):
+    other = fit_again(home, home / "now", tmp_path, "--regularization", 3)
+    run = cli("predict", home / "vole", home / "now", "--present", other, "--out", tmp_path / "out")
+    assert "Give its own fit" in run.err
+    assert "--without" not in run.err
+
+
+@pytest.mark.parametrize("limit", ["--area", "--buffer"])
+def test_an_older_model_does_not_lose_its_area(home, tmp_path, cli, limit):
+    west = write(tmp_path / "west.tif", holed(NOW["soil"], np.s_[:6]), crs=CRS, transform=KM)
+    fit = fit_again(home, home / "now", tmp_path, limit, west if limit == "--area" else 10)
+    model = load_model(fit / "model.sdm")
+    model.about_ = replace(model.about_, ground=Ground())
+    model.save(fit / "model.sdm")
+    start = "predict", fit, home / "now", "--map-only", "--out", tmp_path / "out"
+    assert f"was fitted with {limit}" in cli(*start).err
+    command(*start, "--area", "all")
+
+
+def test_a_supplied_layer_that_was_dropped_is_warned_of(home, tmp_path, monkeypatch):
+    monkeypatch.undo()
+    layers = write_stack(tmp_path / "now", NOW | {"wet": NOW["rain"] * 2})
+    fit = fit_again(home, layers, tmp_path, "--max-vif", 10, "--keep-layer", "rain")
+    command("predict", fit, layers, "--out", tmp_path / "out")
+    assert any("--keep-layer wet" in note for note in summary(tmp_path / "out")["notes"])
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "--keep-layer wet" in page[page.index("Beware") : page.index("<nav>")]
+
+
+def test_the_fits_map_as_the_present_loses_its_rim(home, tmp_path, monkeypatch):
+    monkeypatch.undo()
+    atlases = []
+    monkeypatch.setattr(
+        "sdm_maxent.report.pages.projection._figures", lambda atlas, _: atlases.append(atlas) or ()
+    )
+    fit = fit_again(home, write_stack(tmp_path / "now", NOW), tmp_path, "--buffer", 10)
+    shutil.rmtree(tmp_path / "now")
+    options = "--area", "all", "--present", fit, "--out", tmp_path / "out"
+    command("predict", fit, write_stack(tmp_path / "then", NOW | climate(1)), *options)
+    (atlas,) = atlases
+    assert np.isfinite(atlas["suitability"].bands).all()
+    for stem in ("present", "change"):  # a circle of 10 km has a core of under 2 km
+        assert 0 < np.isfinite(atlas[stem].bands[0]).mean() < 0.2
