@@ -23,8 +23,9 @@ Result = TypeVar("Result")
 Spread = Callable[[Callable[[Window], Any], Iterable[Window]], Iterator[Any]]
 
 GDAL_CACHE_BYTES = 128 * 2**20  # its default, 5% of the machine's memory, fills with spent blocks
-GLANCE_BYTES = 32 * 2**20  # the same for a look at a few windows, which share no blocks
+GLANCE_BYTES = 32 * 2**20  # the same where blocks are seldom wanted twice
 BLOCK_SIDE = 512  # of most tiled files
+LANE_WIDTH = 4 * BLOCK_SIDE
 FILLS_KEPT = 3  # as many as `compare` has; species with areas of their own may bring hundreds
 
 
@@ -136,11 +137,17 @@ def fill_of(model: Scorer) -> Fill:
 
 
 def windows_of(layers: Layers) -> list[Window]:
-    """A tile with estimates holds its values three times, so a large one is a single block."""
+    """A tile with estimates holds its values three times, so a large one is a single block.
+
+    Blocks are taken down one lane at a time, so that those read for a margin soon have their turn.
+    """
     windows = layers.windows()
     height, width = int(windows[0].height), int(windows[0].width)
     is_large = height * width * len(layers.names) * layers.dtype.itemsize > 2**24
-    return layers.windows(BLOCK_SIDE**2) if is_large and height >= BLOCK_SIDE else windows
+    if height < BLOCK_SIDE:
+        return windows
+    windows = layers.windows(BLOCK_SIDE**2) if is_large else windows
+    return sorted(windows, key=lambda window: window.col_off // LANE_WIDTH)
 
 
 def over_tiles(
@@ -154,8 +161,9 @@ def over_tiles(
     every = windows_of(layers)
     windows = every if windows is None else windows
     margins = Margins(layers, every, windows) if spread is in_order else None  # workers cannot
+    cache = GDAL_CACHE_BYTES if layers.share_blocks else GLANCE_BYTES
     try:
-        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
+        with rasterio.Env(GDAL_CACHEMAX=cache):
             results = spread(partial(_on_window, layers, margins, work), windows)
             yield from track(zip(windows, results, strict=True), label, len(windows))
     finally:

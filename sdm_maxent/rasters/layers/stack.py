@@ -138,6 +138,13 @@ class Layers:
         return any(band.lazy for band in self.bands)
 
     @property
+    def share_blocks(self) -> bool:
+        """Whether a block of a file may serve several layers, or several windows."""
+        is_stacked = len({band.store.files for band in self.bands}) < len(self.bands)
+        is_moved = self.is_narrowed or any(band.grid != self.grid for band in self.bands)
+        return is_stacked or is_moved or any(band.is_striped for band in self.bands)
+
+    @property
     def files(self) -> tuple[Path, ...]:
         """Every file that the values, the grid or the study area depend on."""
         files = [file for band in self._bands_in_use for file in band.store.files]
@@ -178,9 +185,10 @@ class Layers:
         if not self.side:
             return values, 0
         across = self.coast.across(self.side, padded)
-        gaps = np.isnan(values[:, across])
-        across[across] = gaps.any(axis=0) & ~gaps.all(axis=0)
-        values[:, across] = np.nan
+        if across.any():
+            gaps = np.isnan(values)
+            across = across & gaps.any(axis=0) & ~gaps.all(axis=0)
+            np.copyto(values, np.nan, where=across)
         return values, int(across[halo : halo + height, halo : halo + width].sum())
 
     @cached_property

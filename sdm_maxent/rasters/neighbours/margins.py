@@ -10,20 +10,20 @@ from rasterio.windows import Window
 from sdm_maxent.models.neighbours import FARTHEST
 from sdm_maxent.rasters.layers import Layers
 
-WINDOW_BYTES, PART_BYTES = 64 * 2**20, 96 * 2**20  # past these, what is needed is read again
+WINDOW_BYTES, PART_BYTES = 72 * 2**20, 72 * 2**20  # past these, what is needed is read again
 
 
 class Margins:
     """Files are compressed in blocks, so a thin strip costs as much to read as its whole window.
 
-    A window that is read early for a margin therefore waits for its own turn. After that, only the
-    parts are kept that lie in the margins of windows still to come.
+    A window that is read early for a margin therefore waits for its own turn, if that comes soon.
+    Otherwise only the parts are kept that lie in the margins of windows still to come.
     """
 
     def __init__(self, layers: Layers, windows: list[Window], wanted: list[Window]) -> None:
         """`windows` cover the grid, and the pass will take those that are `wanted`."""
         self.layers, self._waiting, self._in_use = layers, set(wanted), False
-        self._windows = windows
+        self._windows, self._turn = windows, {window: at for at, window in enumerate(wanted)}
         self._bounds = np.array([window.toranges() for window in self._windows])
         self._reading = {window: threading.Lock() for window in self._windows}
         self._whole: dict[Window, tuple[np.ndarray, int]] = {}
@@ -44,7 +44,7 @@ class Margins:
         for source in (window, *self._beside(window)):
             with self._reading[source]:
                 if (part := self._parts.get((source, window))) is None:
-                    part = self._whole_of(source)[:, *_place(padded, source)]
+                    part = self._whole_of(source, window)[:, *_place(padded, source)]
             values[:, *_place(source, padded)] = part
         return values
 
@@ -58,11 +58,14 @@ class Margins:
             for key in [key for key in self._parts if key[1] == window]:
                 self._bytes -= self._parts.pop(key).nbytes
 
-    def _whole_of(self, source: Window) -> np.ndarray:
+    def _whole_of(self, source: Window, now: Window) -> np.ndarray:
         if source in self._whole:
             return self._whole[source][0]
         whole, _ = read = self.layers.read_and_count(source)
-        if source in self._waiting and len(self._whole) * whole.nbytes < WINDOW_BYTES:
+        if (
+            source in self._waiting
+            and (self._turn[source] - self._turn[now]) * whole.nbytes < WINDOW_BYTES
+        ):
             self._whole[source] = read
         else:
             self._share(source, whole)

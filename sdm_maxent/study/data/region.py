@@ -141,15 +141,15 @@ class Region:
     def filled(self, fill: Fill) -> Self:
         """With the values' gaps filled from neighbouring cells."""
         if fill not in self._filled:
-            size = len(self.background.cells)
+            size, names = len(self.background.cells), self.layers.names
+            rows = [not isinstance(fill, Neighbours) or fill.reach[name] > 0 for name in names]
+            gaps = np.hstack([np.isnan(self.background.values), np.isnan(self.values)])[rows]
+            wanted = gaps.any(axis=0) & np.append(np.ones(size, bool), self._usable)
+            if not wanted.any():
+                return self
             cells = np.concatenate([self.background.cells, self.records["cell"]])
             values = np.hstack([self.background.values, self.values])
-            gaps = np.isnan(values)
-            if isinstance(fill, Neighbours):
-                gaps = gaps[[fill.reach[name] > 0 for name in self.layers.names]]
-            wanted = gaps.any(axis=0) & np.append(np.ones(size, bool), self._usable)
-            if wanted.any():
-                values[:, wanted] = filled_values_at(self.layers, cells[wanted], fill)
+            values[:, wanted] = filled_values_at(self.layers, cells[wanted], fill)
             background = replace(self.background, values=values[:, :size])
             self._filled[fill] = replace(self, background=background, values=values[:, size:])
         return self._filled[fill]

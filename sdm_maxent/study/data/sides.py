@@ -19,18 +19,21 @@ def side_of_layers(layers: Layers, census: Census) -> str | None:
 
 
 def likely_side(layers: Layers, records: np.ndarray) -> str | None:
-    """The side that most records are on, which can be told before any raster is read."""
-    sides = _sides(layers, records[records >= 0])
-    return side_of(sides, len(records))
+    """The side that the records keep to, which can be told before the census."""
+    side = side_of(_sides(layers, records[records >= 0]), len(records))
+    return side if side and records_allow(layers, records, side) else None
 
 
 def records_allow(layers: Layers, records: np.ndarray, side: str) -> bool:
     """Whether nearly all the records that some layer covers keep to this side."""
     cells = _spread(records[records >= 0])
     across = cells[_sides(layers, cells)[SEA if side == LAND else LAND]]
+    spare = int(max(STRAY_RECORDS * len(cells), len(cells) >= 10))
     with layers.keeping_to(None) as whole:
-        strays = (~np.isnan(whole.values_at(across))).any(axis=0).sum()
-    return strays <= max(STRAY_RECORDS * len(cells), len(cells) >= 10)
+        while 0 <= spare < len(across):  # each look-up may cost a tile, so stop once it is settled
+            some, across = np.split(across, [max(spare + 1, FEWEST_TESTED)])
+            spare -= int((~np.isnan(whole.values_at(some))).any(axis=0).sum())
+    return spare >= 0
 
 
 def coast_note(side: str | None, cells: int) -> list[str]:
