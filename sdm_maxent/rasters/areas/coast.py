@@ -37,11 +37,14 @@ class Coast:
 
     def sides(self, rows: np.ndarray, cols: np.ndarray) -> dict[str, np.ndarray]:
         """For each side, whether each of these cells is clearly on it."""
+        return {side: self.clearly_on(side, rows, cols) for side in (LAND, SEA)}
+
+    def clearly_on(self, side: str, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         land, lines = self._prepared
         x, y = cols + 0.5, rows + 0.5
-        on_land = shapely.contains_xy(land, x, y)
-        clear = ~shapely.dwithin(lines, shapely.points(x, y), self.margin + sqrt(0.5))
-        return {LAND: on_land & clear, SEA: ~on_land & clear}
+        on = shapely.contains_xy(land, x, y) == (side == LAND)
+        on[on] = ~shapely.dwithin(lines, shapely.points(x[on], y[on]), self.margin + sqrt(0.5))
+        return on
 
     def across(self, side: str, window: Window) -> np.ndarray:
         """The cells of a window that are clearly not on this side."""

@@ -110,7 +110,9 @@ class Share(Region):
         parts["as_read"] = region.as_read.iloc[rows]
         share, chosen = cls(**parts), (task.settings for task in tasks)
         if any(each.neighbours and each.missing == DEFAULT and not each.buffer for each in chosen):
-            vars(share)["neighbours"] = region.neighbours  # tested once, and not by every batch
+            # Tested and estimated once, and not by every batch.
+            fill = vars(share)["neighbours"] = region.neighbours
+            share._filled[fill] = cls.of(region.filled(fill), rows)
         return share
 
     def doubtful_gap(self) -> None:

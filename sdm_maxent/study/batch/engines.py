@@ -3,7 +3,7 @@
 import os
 import signal
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from itertools import groupby
@@ -19,6 +19,7 @@ from sdm_maxent.rasters.tiles import Spread
 from sdm_maxent.study.batch.batches import Batch, Fits, Outcome, Projections, Share, Status, Task
 from sdm_maxent.study.batch.grounds import ROWS_A_SAMPLE
 from sdm_maxent.study.batch.plan import Planned, by_source
+from sdm_maxent.study.data.region import Region
 from sdm_maxent.study.data.scenario import Scenario
 from sdm_maxent.threads import in_order, thread_count, using_threads
 
@@ -141,13 +142,22 @@ def _batches(
             continue
         for part in _parts(tasks, rows_of):
             try:
-                region = source.sample(_rows(part, rows_of))
+                sides = _by_side(source.sample(_rows(part, rows_of)), part)
             except InputError as error:
                 yield from (Outcome.of_error(task, error) for task in part)
                 left -= len(part)
                 continue
-            for portion in portions(part):
-                yield Fits(portion, Share.of(region, _rows(portion, region.rows_of), portion))
+            for region, alike in sides.items():
+                for portion in portions(alike):
+                    yield Fits(portion, Share.of(region, _rows(portion, region.rows_of), portion))
+
+
+def _by_side(region: Region, tasks: list[Task]) -> dict[Region, list[Task]]:
+    """Only species that keep to the same side of the coast can share a pass."""
+    sides = defaultdict(list)
+    for task in tasks:
+        sides[region.on_side_of(task.species)].append(task)
+    return sides
 
 
 def _parts(tasks: list[Task], rows_of: dict[str, np.ndarray]) -> list[list[Task]]:

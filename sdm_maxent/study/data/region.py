@@ -83,8 +83,7 @@ class Region:
 
     def for_species(self, species: str, settings: Settings) -> Self:
         """On the species' own side of the coast and, with a buffer, near to its records."""
-        rows = self.rows_of[species]
-        region = self._keeping_to(self.records["cell"].to_numpy()[rows])
+        region = self.on_side_of(species)
         if not settings.buffer:
             return region
         own = region.sifted(species, settings)
@@ -93,6 +92,9 @@ class Region:
             return region
         layers = region.as_opened.narrowed(buffer_area(own.geometry, settings.buffer))
         return self._sample(self.as_read, layers, self.settings)
+
+    def on_side_of(self, species: str) -> Self:
+        return self._keeping_to(self.records["cell"].to_numpy()[self.rows_of[species]])
 
     def side_for(self, cells: np.ndarray) -> str | None:
         """The side of the coast that the complete cells and the records in these cells share."""

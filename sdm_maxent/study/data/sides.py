@@ -27,7 +27,8 @@ def likely_side(layers: Layers, records: np.ndarray) -> str | None:
 def records_allow(layers: Layers, records: np.ndarray, side: str) -> bool:
     """Whether nearly all the records that some layer covers keep to this side."""
     cells = _spread(records[records >= 0])
-    across = cells[_sides(layers, cells)[SEA if side == LAND else LAND]]
+    other, places = SEA if side == LAND else LAND, np.divmod(cells, layers.grid.width)
+    across = cells[layers.coast.clearly_on(other, *places)]
     spare = int(max(STRAY_RECORDS * len(cells), len(cells) >= 10))
     with layers.keeping_to(None) as whole:
         while 0 <= spare < len(across):  # each look-up may cost a tile, so stop once it is settled

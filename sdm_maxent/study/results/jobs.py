@@ -17,6 +17,7 @@ from sdm_maxent.summaries import Summary, to_json
 from sdm_maxent.threads import in_order
 
 JOBS_A_PASS = 16  # enough to make reading cheap; few enough to bound memory and open files
+PASSES_WAITING = 2  # species that keep to the land may take turns with ones that do not
 
 Key = TypeVar("Key")
 
@@ -69,19 +70,25 @@ def run_jobs(
                 if key not in results.summaries:
                     write({key: jobs[key]})
 
-    waiting: dict[Key, Job] = {}
+    order: list[Key] = []
+    passes: list[tuple[Any, dict[Key, Job]]] = []
     for key in keys:
+        order.append(key)
         try:
             job = make(key)
         except tolerated as error:
             results.failures[key] = error
             continue
-        if len(waiting) == together or any(_reads(job) != _reads(j) for j in waiting.values()):
-            write(waiting)
-            waiting = {}
-        waiting[key] = job
-    if waiting:
-        write(waiting)
+        if _reads(job) not in (reads := [each for each, _ in passes]):
+            reads.append(_reads(job))
+            passes.append((_reads(job), {}))
+        _, jobs = passes[at := reads.index(_reads(job))]
+        jobs[key] = job
+        if len(jobs) == together or len(passes) > PASSES_WAITING:
+            write(passes.pop(at if len(jobs) == together else 0)[1])
+    for _, jobs in passes:
+        write(jobs)
+    results.summaries = {key: results.summaries[key] for key in order if key in results.summaries}
     return results
 
 
