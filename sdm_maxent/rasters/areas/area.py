@@ -332,7 +332,7 @@ def in_cells(shapes: np.ndarray, grid: Grid) -> np.ndarray:
     import shapely
 
     # Nudged, so that no centre lies exactly on an edge, where the window would tip the balance.
-    nudge = np.array([np.pi, np.e]) * 1e-7
+    nudge = np.array([np.pi, np.exp(1)]) * 1e-7
     return shapely.transform(
         shapes, lambda xy: np.column_stack(apply(~grid.transform, *xy.T)) + nudge
     )
