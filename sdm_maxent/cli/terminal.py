@@ -41,14 +41,14 @@ def _bars(stack: ExitStack) -> Listener:
 
 
 def _lines() -> Listener:
-    """For logs, and for the QGIS plugin: "Mapping: 40%" as a stage starts, then each second."""
-    seen: set[str] = set()
+    """For logs and QGIS: "Mapping: 40%" as a stage starts and ends, and each second."""
+    seen: set[tuple[str, bool]] = set()
     last = 0.0
 
     def show(label: str, done: int, total: int) -> None:
         nonlocal last
-        if label not in seen or time.monotonic() - last > 1:
-            seen.add(label)
+        if (label, done >= total) not in seen or time.monotonic() - last > 1:
+            seen.add((label, done >= total))
             last = time.monotonic()
             say(f"{label}: {100 * done // max(total, 1)}%")
 

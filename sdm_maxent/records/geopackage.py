@@ -6,6 +6,7 @@ from pathlib import Path
 import geopandas as gpd
 import pandas as pd
 
+from sdm_maxent.progress import track
 from sdm_maxent.vectors import write_geopackage
 
 ROWS_AT_ONCE = 100_000
@@ -26,4 +27,5 @@ def write_records(records: gpd.GeoDataFrame, path: str | os.PathLike[str]) -> No
     )
     parts = [table.iloc[at : at + ROWS_AT_ONCE] for at in range(0, len(table) or 1, ROWS_AT_ONCE)]
     index = {"SPATIAL_INDEX": len(parts) == 1}  # one that grows with each part doubles the time
-    write_geopackage(parts, Path(path), "records", geometry_type="Point", layer_options=index)
+    shown = track(parts, "Writing records", len(parts)) if len(parts) > 1 else parts
+    write_geopackage(shown, Path(path), "records", geometry_type="Point", layer_options=index)

@@ -17,6 +17,7 @@ import numpy as np
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.files import encoding_of
+from sdm_maxent.progress import track
 from sdm_maxent.records.columns import SPECIES, Role, Wanted, is_download, matching
 from sdm_maxent.records.coordinates import is_blank, to_coordinate, to_number
 
@@ -85,10 +86,12 @@ class _Header:
 
 @contextmanager
 def text_lines(stream: IO[bytes]) -> Iterator[Iterator[str]]:
-    encoding = _encoding(stream)
+    encoding, count = _encoding(stream), stream.seek(0, io.SEEK_END) // _BLOCK_BYTES + 1
     stream.seek(0)
     with io.TextIOWrapper(stream, encoding) as text:
-        yield (line.replace("\0", "") for line in text)
+        blocks = iter(lambda: text.readlines(_BLOCK_BYTES), [])
+        blocks = track(blocks, "Reading records", count) if count > 1 else blocks
+        yield (line.replace("\0", "") for block in blocks for line in block)
 
 
 def read_text(stream: IO[bytes], wanted: Wanted) -> Table:
