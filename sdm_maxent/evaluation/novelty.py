@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -55,9 +56,24 @@ class Spread:
         position = (x - low) * (BINS / (high - low))
         bins = np.fmin(np.fmax(position, 0, out=position), BINS, out=position).astype(np.intp)
         similarity = self.table.take(bins, mode="clip")
-        search = np.flatnonzero(np.isnan(similarity) & (x == x))
-        similarity[search] = self._exactly(x[search])
+        search = np.isnan(similarity) & (x == x)
+        if 8 * np.count_nonzero(search) > len(x):  # a layer of rounded values
+            value, at_value = self._first_in_bin
+            found = search & (value.take(bins, mode="clip") == x)
+            similarity = np.where(found, at_value.take(bins, mode="clip"), similarity)
+            search ^= found
+        rest = np.flatnonzero(search)
+        similarity[rest] = self._exactly(x[rest])
         return similarity
+
+    @cached_property
+    def _first_in_bin(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first training value from each bin's start on, and its similarity."""
+        starts = np.linspace(self.distinct[0], self.distinct[-1], BINS + 1)
+        value = self.distinct.take(
+            self.distinct.searchsorted(starts - 0.01 * (starts[1] - starts[0])), mode="clip"
+        )
+        return value, self._exactly(value).astype(np.float32)
 
     def _exactly(self, x: np.ndarray) -> np.ndarray:
         low, high = self.distinct[[0, -1]]
