@@ -159,11 +159,11 @@ def test_mess_by_hand():
     assert list(found["limiting_layer"].fillna("")) == ["", "a", "b", "", "c", "", ""]
 
 
-@pytest.mark.parametrize("skew", [0.2, 4])
-def test_the_mess_table_is_within_a_quarter_of_counting(skew):
+@pytest.mark.parametrize(("skew", "digits"), [(0.2, 15), (4, 15), (0.2, 2)])
+def test_the_mess_table_is_within_a_quarter_of_counting(skew, digits):
     rng = np.random.default_rng(3)
-    seen = rng.lognormal(0, skew, 3000)
-    x = np.r_[rng.lognormal(0, 1.3 * skew, 2000), seen[:500], seen.min(), seen.max()]
+    seen = rng.lognormal(0, skew, 3000).round(digits)
+    x = np.r_[rng.lognormal(0, 1.3 * skew, 2000).round(digits), seen[:500], seen.min(), seen.max()]
     model = sdm.Maxent().fit(np.r_[seen, seen[:5]][:, None], np.arange(3005) >= 3000)
     inside = 200 * np.minimum((seen <= x[:, None]).mean(1), (seen >= x[:, None]).mean(1))
     beyond = 100 * np.minimum(x - seen.min(), seen.max() - x) / np.ptp(seen)
