@@ -9,7 +9,8 @@ def primal(F, O, m, beta, q):
     excess, slack = (O * (F - m)).T @ p, (O * beta).T @ p
     entropy = cp.sum(cp.entr(p)) + np.log(q / q.sum()) @ p
     cp.Problem(cp.Maximize(entropy), [cp.sum(p) == 1, excess <= slack, -excess <= slack]).solve(
-        solver=cp.CLARABEL
+        solver=cp.SCS,
+        eps=1e-7,  # Clarabel does not load under Wine
     )
     return p.value
 

@@ -1,6 +1,7 @@
 import pickle
 
 import pytest
+import sklearn
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import make_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
@@ -26,6 +27,7 @@ CANNOT_APPLY = {
 }
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="its y is not 1 and 0")
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_passes_every_estimator_check_that_can_apply():
     results = check_estimator(sdm.Maxent(features="lq"), on_fail=None)

@@ -12,7 +12,7 @@ PREFIX = Path(os.environ.get("SDM_MAXENT_QGIS", "/usr"))  # or a conda environme
 @pytest.fixture(scope="session")
 def qgis(require, tmp_path_factory):
     """Run the body of a function in one headless QGIS, with the helpers of in_qgis.py at hand."""
-    require((PREFIX / "share/qgis/python").is_dir(), "QGIS")
+    require(os.name == "posix" and (PREFIX / "share/qgis/python").is_dir(), "QGIS")
     home = tmp_path_factory.mktemp("qgis-home")
     environment = {"HOME": home, "XDG_RUNTIME_DIR": home, "QGIS_CUSTOM_CONFIG_PATH": home}
     environment |= {"PATH": os.defpath, "LANG": "C.UTF-8", "QT_QPA_PLATFORM": "offscreen"}

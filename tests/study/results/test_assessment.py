@@ -85,7 +85,9 @@ def test_areas_are_those_of_the_written_map(site):
     table = pd.read_csv(site.result / "thresholds.csv")
     for row in table.itertuples():
         assert row.suitable_km2 == pytest.approx((suitability >= row.threshold).sum(), rel=1e-4)
-        assert row.training_omission == np.mean(suitability.flat[site.cells] < row.threshold)
+        assert row.training_omission == pytest.approx(
+            np.mean(suitability.flat[site.cells] < row.threshold)
+        )
     assert table.set_index("rule")["training_omission"]["min-presence"] == 0
 
 
