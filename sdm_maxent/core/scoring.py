@@ -25,7 +25,7 @@ class Basis:
 
     def usable(self, values: np.ndarray) -> np.ndarray:
         """Where each layer can be scored: neither in a gap nor in a class unseen in training."""
-        usable = ~np.isnan(values)
+        usable = values == values
         classes = self.features.take(self.features.kind == Kind.CLASS)
         for layer in np.unique(classes.layer):
             usable[layer] = np.isin(values[layer], classes.zero[classes.layer == layer])

@@ -1,8 +1,9 @@
 """Maps as functions of a tile, and the one pass over the layers that writes any number of them."""
 
+import shutil
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -41,6 +42,11 @@ class Map(ABC):
         """Counts and areas, to be added up over the tiles."""
         return {}
 
+    @property
+    def content(self) -> Hashable:
+        """Equal for maps that would be the same file, of which one is painted and copied."""
+        return self.path
+
 
 @dataclass(frozen=True)
 class SuitabilityMap(Map):
@@ -78,6 +84,10 @@ class CoverageMap(Map):
         return cls(path, len(model.layers_), fill_of(model))
 
     @property
+    def content(self) -> Hashable:
+        return self.layer_count, self.fill
+
+    @property
     def format(self) -> RasterFormat:
         tags = {"layer_count": str(self.layer_count)}
         bands = "layers observed", "layers estimated"
@@ -102,6 +112,16 @@ def write_maps(
     layers: Layers, maps: Sequence[Map], spread: Spread = in_order
 ) -> dict[Path, Totals]:
     """Write the maps, reading each tile once for all of them, and return each one's totals."""
+    firsts = {each.content: each for each in reversed(maps)}
+    totals = _write_each(layers, [each for each in maps if firsts[each.content] is each], spread)
+    for each in maps:
+        if (first := firsts[each.content]) is not each:
+            shutil.copyfile(first.path, each.path)
+            totals[each.path] = dict(totals[first.path])
+    return totals
+
+
+def _write_each(layers: Layers, maps: Sequence[Map], spread: Spread) -> dict[Path, Totals]:
     totals: dict[Path, Totals] = {each.path: defaultdict(int) for each in maps}
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), ExitStack() as cleanup:
         writers = []

@@ -1,6 +1,6 @@
 """Layers seen otherwise than they were opened, so that any map can be painted from them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -46,7 +46,9 @@ class View(Layers):
     def identity(self) -> tuple[Any, ...]:
         return self.key, self.frame
 
-    def read_and_count(self, window: Window, halo: int = 0) -> tuple[np.ndarray, int]:
+    def read_and_count(
+        self, window: Window, halo: int = 0, rows: Sequence[int] | None = None
+    ) -> tuple[np.ndarray, int]:
         return self.reader(window, halo), 0
 
 

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import cached_property, partial
-from math import floor
 from typing import Any, TypeVar
 
 import numpy as np
 import rasterio
 from rasterio.windows import Window
 
-from sdm_maxent.models.neighbours import FARTHEST, Fill, Neighbours
+from sdm_maxent.models.neighbours import Fill
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.progress import track
 from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.rasters.neighbours.estimates import Scene, any_in_reach
-from sdm_maxent.rasters.neighbours.inverse_distance import fill_from_neighbours
 from sdm_maxent.rasters.neighbours.margins import Margins
+from sdm_maxent.rasters.neighbours.surroundings import Surroundings
 from sdm_maxent.threads import in_order
 
 Result = TypeVar("Result")
@@ -33,7 +31,8 @@ class Tile:
     """The cells of a window that have at least one layer, in row-major order."""
 
     def __init__(self, layers: Layers, window: Window, margins: Margins | None = None) -> None:
-        self.layers, self.window, self._margins = layers, window, margins
+        self.layers, self.window = layers, window
+        self._surroundings = Surroundings(layers, window, margins)
         self.shape = int(window.height), int(window.width)
         block, self.across_the_coast = (margins or layers).read_and_count(window)
         self.block = block.reshape(len(layers.names), -1)
@@ -76,43 +75,13 @@ class Tile:
         if (fill, names) not in self._filled:
             if len(self._filled) >= FILLS_KEPT:
                 del self._filled[next(iter(self._filled))]
-            self._filled[fill, names] = self.filled(fill, names)
+            values = self.values
+            if names != self.layers.names:
+                values = values[[*map(self.layers.names.index, names)]]
+            if fill and self.has_gaps:
+                values = self._surroundings.filled(fill, names, self.positions, values)
+            self._filled[fill, names] = values
         return self._filled[fill, names]
-
-    def filled(
-        self, fill: Fill, names: tuple[str, ...], cells: np.ndarray | slice = slice(None)
-    ) -> np.ndarray:
-        """Some layers' values in some of the cells, with gaps filled from the cells around."""
-        layers, positions = self.layers, self.positions[cells]
-        rows = slice(None) if names == layers.names else [*map(layers.names.index, names)]
-        values = self.values[rows][:, cells]
-        if not fill or not self.has_gaps:
-            return values
-        if isinstance(fill, Neighbours):
-            if not any_in_reach(values, names, fill):
-                return values
-            images = dict(zip(layers.names, self._surroundings, strict=True))
-            scene = Scene({name: images[name] for name in names}, self._far_corner, fill)
-            width = self.shape[1]
-            margin = (positions // width * 2 + width + 2 * FARTHEST + 1) * FARTHEST
-            return scene.filled(positions + margin, values)
-        block = fill_from_neighbours(layers, self.window, fill)
-        return block.reshape(len(block), -1)[rows].take(positions, axis=1)
-
-    @property
-    def _surroundings(self) -> np.ndarray:
-        """The window's values, with FARTHEST cells around them."""
-        if self._margins:
-            return self._margins.around(self.window)
-        return self.layers.read(self.window, FARTHEST)
-
-    @property
-    def _far_corner(self) -> tuple[int, int]:
-        """The row and column at which those start, counted from the origin of the coordinates."""
-        t, window = self.layers.grid.transform, self.window
-        # Grids start at whole or half multiples of the cell size; the quarter keeps clear of both.
-        top, left = floor(t.f / t.e + 0.25), floor(t.c / t.a + 0.25)
-        return top + int(window.row_off) - FARTHEST, left + int(window.col_off) - FARTHEST
 
     def suitability(self, model: Scorer) -> np.ndarray:
         """The model's cloglog as it is written, computed once however many maps need it."""
@@ -151,16 +120,21 @@ def windows_of(layers: Layers) -> list[Window]:
 
 
 def over_tiles(
+    layers: Layers, work: Callable[[Tile], Result], label: str, spread: Spread = in_order
+) -> Generator[tuple[Window, Result], None, None]:
+    """Read each of `windows_of`, work on it, and yield the results in order."""
+    return over_windows(layers, windows_of(layers), partial(_on_tile, work), label, spread)
+
+
+def over_windows(
     layers: Layers,
-    work: Callable[[Tile], Result],
+    windows: list[Window],
+    work: Callable[[Surroundings], Result],
     label: str,
     spread: Spread = in_order,
-    windows: list[Window] | None = None,
 ) -> Generator[tuple[Window, Result], None, None]:
-    """Read each of `windows_of`, or some of them, work on it, and yield the results in order."""
-    every = windows_of(layers)
-    windows = every if windows is None else windows
-    margins = Margins(layers, every, windows) if spread is in_order else None  # workers cannot
+    """The same for some of `windows_of`, and for work that reads only what it needs."""
+    margins = Margins(layers, windows_of(layers), windows) if spread is in_order else None
     cache = GDAL_CACHE_BYTES if layers.share_blocks else GLANCE_BYTES
     try:
         with rasterio.Env(GDAL_CACHEMAX=cache):
@@ -170,10 +144,14 @@ def over_tiles(
         layers.close()
 
 
+def _on_tile(work: Callable[[Tile], Result], place: Surroundings) -> Result:
+    return work(Tile(place.layers, place.window, place.margins))
+
+
 def _on_window(
-    layers: Layers, margins: Margins | None, work: Callable[[Tile], Result], window: Window
+    layers: Layers, margins: Margins | None, work: Callable[[Surroundings], Result], window: Window
 ) -> Result:
-    result = work(Tile(layers, window, margins))
+    result = work(Surroundings(layers, window, margins))
     if margins:
         margins.done_with(window)
     return result

@@ -8,7 +8,8 @@ from rasterio.windows import Window
 from sdm_maxent.models.neighbours import Fill
 from sdm_maxent.rasters.grid import Grid, apply, indices, nearest_turn
 from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.rasters.tiles import Tile, over_tiles, windows_of
+from sdm_maxent.rasters.neighbours.surroundings import Surroundings
+from sdm_maxent.rasters.tiles import Tile, over_tiles, over_windows, windows_of
 
 
 @dataclass(frozen=True)
@@ -73,17 +74,18 @@ def take_census(layers: Layers, background: int, seed: int, probes: np.ndarray) 
     )
 
 
-def filled_values_at(layers: Layers, cells: np.ndarray, fill: Fill) -> np.ndarray:
-    """The values in cells of the study area, with gaps filled from their neighbours."""
-    finder = _Finder(layers.grid, cells)
+def filled_values_at(
+    layers: Layers, cells: np.ndarray, measured: np.ndarray, fill: Fill
+) -> np.ndarray:
+    """The `measured` values of cells in the study area, with gaps filled from their neighbours."""
+    finder, values = _Finder(layers.grid, cells), measured.copy()
 
-    def look_up(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
-        here, positions = finder.within(tile.window)
-        return here, tile.filled(fill, layers.names, tile.positions.searchsorted(positions))
+    def look_up(place: Surroundings) -> tuple[np.ndarray, np.ndarray]:
+        here, positions = finder.within(place.window)
+        return here, place.filled(fill, layers.names, positions, measured[:, here])
 
-    values = np.empty((len(layers.names), len(cells)))
     windows = [window for window in windows_of(layers) if len(finder.within(window)[0])]
-    for _, (here, found) in over_tiles(layers, look_up, "Filling gaps", windows=windows):
+    for _, (here, found) in over_windows(layers, windows, look_up, "Filling gaps"):
         values[:, here] = found
     return values
 

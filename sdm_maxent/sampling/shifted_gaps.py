@@ -76,7 +76,7 @@ class Plots:
             lambda part: image[:, *part.toslices()], names, classes, places, measured
         )
         scene = Scene(dict(zip(names, image, strict=True)), (0, 0), neighbours)
-        estimated = scene.filled(np.ravel_multi_index(places, image.shape[1:]), measured)
+        estimated = scene.filled(np.ravel_multi_index(places, image.shape[1:]), names, measured)
         return Cut(measured, self.at_points(filled), estimated)
 
 

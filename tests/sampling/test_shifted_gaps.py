@@ -6,7 +6,7 @@ from rasterio.windows import Window
 from small_rasters import write
 
 from sdm_maxent.rasters.layers import open_layers
-from sdm_maxent.rasters.neighbours.inverse_distance import fill_from_neighbours
+from sdm_maxent.rasters.tiles import Tile
 from sdm_maxent.sampling import shifted_gaps
 from sdm_maxent.sampling.shifted_gaps import Plots
 
@@ -34,7 +34,8 @@ def test_a_cut_is_the_rolled_mask_and_is_filled_like_a_real_gap(world, tmp_path)
     own, moved = np.isnan(values) & ~np.isnan(values).all(axis=0), plots.moved_gaps(rng)
     assert any((np.roll(own, shift, (1, 2)) == moved[0]).all() for shift in np.ndindex(30, 40))
     expected = np.where(moved[0], np.nan, values)
-    refilled = fill_from_neighbours(opened(tmp_path / "cut", expected), Window(0, 0, 40, 30), 3)
+    tile = Tile(opened(tmp_path / "cut", expected), Window(0, 0, 40, 30))
+    refilled = tile.image(tile.with_estimates(3, tuple("abc")), np.nan, "float32")
     cut = plots.cut(moved, 3)
     np.testing.assert_array_equal(cut.measured, expected.reshape(3, -1)[:, plots.cells])
     np.testing.assert_allclose(cut.filled, refilled.reshape(3, -1)[:, plots.cells], atol=1e-5)

@@ -2,11 +2,13 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
 
 from sdm_maxent.core.design import LayerDesign
+from sdm_maxent.core.patterns import find_patterns
 from sdm_maxent.core.problem import Problem, Recipe
 from sdm_maxent.core.scoring import LogLinear
 from sdm_maxent.core.sorted_layers import SortedLayers
@@ -44,10 +46,27 @@ class Draws:
 
     def complete(self, values: np.ndarray, draw: np.ndarray) -> np.ndarray:
         """Each cell, with its gaps drawn given its other layers by the draw of that number."""
-        drawn, continuous = self.cells[:, draw], self.imputer.continuous
+        drawn, continuous = self.cells.take(draw, axis=1), self.imputer.continuous
         deviations = drawn[continuous]
         drawn[continuous] += self.imputer.gaussian.fill(values[continuous] - deviations)
         return np.where(np.isnan(values), drawn, values)
+
+    def rows(self, values: np.ndarray, patterns: np.ndarray, own: np.ndarray) -> list[np.ndarray]:
+        """Every draw of cells, given their `own` gap patterns. A layer with gaps is (draw, cell).
+
+        The cells of a pattern all step alike from their conditional means to a draw.
+        """
+        continuous, count = self.imputer.continuous, self.cells.shape[1]
+        middle = np.where(patterns.T, np.nan, 0).repeat(count, axis=1)
+        middle[continuous] += self.imputer.gaussian.mean[:, None]
+        steps = self.complete(middle, np.arange(middle.shape[1]) % count)
+        steps[continuous] -= self.imputer.gaussian.mean[:, None]
+        centres = np.nan_to_num(values).astype(float)
+        centres[continuous] = self.imputer.gaussian.fill(values[continuous])
+        rows = [*centres]
+        for layer in np.flatnonzero(patterns.any(axis=0)):
+            rows[layer] = rows[layer] + steps[layer].reshape(-1, count).T.take(own, axis=1)
+        return rows
 
 
 @dataclass(frozen=True)
@@ -73,7 +92,7 @@ class DirectMl:
         def expand(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
             counts = np.where(np.isnan(values).any(axis=0), counts, 1)
             source = np.repeat(np.arange(len(counts)), counts)
-            drawn = draws.complete(values[:, source], np.arange(len(source)) % DRAWS)
+            drawn = draws.complete(values.take(source, axis=1), np.arange(len(source)) % DRAWS)
             basis = problem.basis
             return drawn.clip(basis.low[:, None], basis.high[:, None]), source, counts[source]
 
@@ -85,16 +104,36 @@ class DirectMl:
         return cls(_iterate(problem, pool, problem.q[cell] / copies, presences, record), draws)
 
     def score(self, values: np.ndarray, clamp: bool) -> np.ndarray:
-        scores = self.complete.score(values, clamp)
-        gappy, count = np.flatnonzero(np.isnan(values).any(axis=0)), self.draws.cells.shape[1]
+        """Only the terms on a cell's gaps are scored again for each draw."""
+        scores, gaps = self.complete.score(values, clamp), np.isnan(values)
+        patterns, pattern = find_patterns(gaps)
+        gappy = np.flatnonzero(gaps.any(axis=0))
+        gappy = gappy[pattern[gappy].argsort(kind="stable")]  # so that few terms serve a batch
         for first in range(0, len(gappy), CELLS_AT_ONCE):
             cells = gappy[first : first + CELLS_AT_ONCE]
-            copies = values[:, np.repeat(cells, count)]
-            drawn = self.draws.complete(copies, np.tile(np.arange(count), len(cells)))
-            each = self.complete.score(drawn, clamp).reshape(-1, count)
-            top = each.max(axis=1)
-            scores[cells] = top + np.log(np.exp(each - top[:, None]).mean(axis=1))
+            here, own = np.unique(pattern[cells], return_inverse=True)
+            drawn = self.draws.rows(values.take(cells, axis=1), patterns[here], own)
+            scores[cells] += self._of_gaps(drawn, patterns[here], own, clamp)
         return scores
+
+    def _of_gaps(
+        self, rows: list[np.ndarray], patterns: np.ndarray, own: np.ndarray, clamp: bool
+    ) -> np.ndarray:
+        """The log of the mean factor that the terms on each cell's gaps put on its density."""
+        model, basis, features = self.complete, self.complete.basis, self.complete.basis.features
+        for row, low, high in zip(rows, basis.low, basis.high, strict=True) if clamp else ():
+            row.clip(low, high, out=row)
+        touched = np.ascontiguousarray(~features.known(~patterns.T).T)
+        weights = touched * (model.coefficients / (features.one - features.zero))
+        constants = (touched * model.offsets - weights * features.zero).sum(axis=1)
+        total = np.zeros((self.draws.cells.shape[1], len(own)))
+        for j in np.flatnonzero(weights.any(axis=0)).tolist():
+            term = features.unscaled(j, rows, clamp)
+            term *= weights[own, j]
+            total += term
+        total -= (top := total.max(axis=0))
+        density = reduce(np.add, np.exp(total))  # `sum` would add a lone column in another order
+        return constants[own] + top + np.log(density / len(total))
 
 
 def _iterate(

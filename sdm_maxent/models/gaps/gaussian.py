@@ -50,10 +50,10 @@ class Gaussian:
 
     def _expect(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The filled values, and the sum of the cells' conditional covariances."""
-        filled, unexplained = values.astype(float), np.zeros_like(self.covariance)
+        filled, unexplained = values.astype(float, order="C"), np.zeros_like(self.covariance)
         spread = np.sqrt(self.covariance.diagonal())
         for cells, gaps, slopes, covariance in self._conditionals(np.isnan(values), spread):
-            known = filled[:, cells][~gaps] - self.mean[~gaps, None]
+            known = filled.take(cells, axis=1)[~gaps] - self.mean[~gaps, None]
             filled[np.ix_(gaps, cells)] = self.mean[gaps, None] + slopes[gaps][:, ~gaps] @ known
             unexplained += len(cells) * covariance
         return filled, unexplained

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import rasterio
 from numpy.typing import ArrayLike
 from rasterio.windows import Window
 
@@ -172,19 +173,24 @@ class Layers:
         """
         return self.read_and_count(window, halo)[0]
 
-    def read_and_count(self, window: Window, halo: int = 0) -> tuple[np.ndarray, int]:
-        """`read`, and how many of the window's own cells the coast left out."""
+    def read_and_count(
+        self, window: Window, halo: int = 0, rows: Sequence[int] | None = None
+    ) -> tuple[np.ndarray, int]:
+        """`read`, and how many of the window's own cells the coast left out.
+
+        Given ascending `rows`, it may read only those layers. The coast needs to see them all.
+        """
         left, top, width, height = map(int, window.flatten())
         padded = Window(left - halo, top - halo, width + 2 * halo, height + 2 * halo)
-        values = np.empty((len(self.bands), padded.height, padded.width), self.dtype)
+        across = self.coast.across(self.side, padded) if self.side else np.zeros((1, 1), bool)
+        if rows is None or across.any():
+            rows = range(len(self.bands))
+        values = np.empty((len(rows), padded.height, padded.width), self.dtype)
         part, place = overlap(padded, *self.grid.shape) or (None, ())
         if part != padded:
             values.fill(np.nan)
         if part is not None:
-            self._fill(part, values[:, *place])
-        if not self.side:
-            return values, 0
-        across = self.coast.across(self.side, padded)
+            self._fill(part, rows, values[:, *place])
         if across.any():
             gaps = np.isnan(values)
             across = across & gaps.any(axis=0) & ~gaps.all(axis=0)
@@ -313,13 +319,14 @@ class Layers:
         masks = [mask.inside(window) for mask in (self._mask, *self._outer_masks) if mask]
         return ~np.logical_and.reduce(masks)
 
-    def _fill(self, window: Window, values: np.ndarray) -> None:
+    def _fill(self, window: Window, rows: Sequence[int], values: np.ndarray) -> None:
         outside = self._outside(window := self._on_cells(window))
-        if not outside.all():
-            for alignment, members in self._groups:
-                alignment.read(
-                    [self.bands[i] for i in members], window, [values[i] for i in members]
-                )
+        images = dict(zip(rows, values, strict=True))
+        with rasterio.env.env_ctx_if_needed():  # once here, and not for each file
+            for alignment, members in () if outside.all() else self._groups:
+                if wanted := [i for i in members if i in images]:
+                    bands = [self.bands[i] for i in wanted]
+                    alignment.read(bands, window, [images[i] for i in wanted])
         if outside.any():
             np.copyto(values, np.nan, where=outside)
 

@@ -20,12 +20,6 @@ class Parts(NamedTuple):
     guided: np.ndarray
 
 
-def any_in_reach(values: np.ndarray, names: Sequence[str], neighbours: Neighbours) -> bool:
-    """Whether a cell lacks a layer that has a reach, and so is worth a look around."""
-    rows = zip(names, values, strict=True)
-    return any(np.isnan(row).any() for name, row in rows if neighbours.reach[name])
-
-
 class Scene:
     """Layers in a window, whose cells of interest lie at least FARTHEST from its edges."""
 
@@ -35,10 +29,10 @@ class Scene:
         self.images, self.neighbours = images, neighbours
         self.slopes = Slopes(next(iter(images.values())).shape, corner, neighbours)
 
-    def filled(self, cells: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """All the layers' `values` at these flat positions, with the gaps in reach estimated."""
+    def filled(self, cells: np.ndarray, names: Sequence[str], values: np.ndarray) -> np.ndarray:
+        """These layers' `values` at flat positions, with the gaps in reach estimated."""
         neighbours, reach = self.neighbours, self.neighbours.reach
-        values, gaps, row_of = values.copy(), np.isnan(values), [*self.images].index
+        values, gaps, row_of = values.copy(), np.isnan(values), names.index
         gaps &= ~gaps.all(axis=0)
         wanted = [name for name in self.images if reach[name] and gaps[row_of(name)].any()]
         for known, names in self.alike(wanted):

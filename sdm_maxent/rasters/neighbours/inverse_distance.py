@@ -3,24 +3,27 @@
 import threading
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from rasterio.fill import fillnodata
-from rasterio.windows import Window
-
-from sdm_maxent.rasters.layers import Layers
 
 _one_at_a_time = threading.Lock()  # rasterio swaps the process's warning filters while it fills
 
 
-def fill_from_neighbours(layers: Layers, window: Window, radius: int) -> np.ndarray:
-    """A window's values, with each gap filled from the cells within `radius` cells of it."""
-    halo = radius + 1
-    block = layers.read(window, halo)
-    own = block[:, halo:-halo, halo:-halo]
-    inside = ~np.isnan(own).all(axis=0)
-    for name, image, part in zip(layers.names, block, own, strict=True):
-        if (np.isnan(part) & inside).any():
-            fill_image(image, radius, name in layers.categorical)
-    return own
+def fill_cells(image: np.ndarray, cells: np.ndarray, radius: int, is_class: bool) -> np.ndarray:
+    """The fills at these flat positions, which are over `radius` from the image's edges.
+
+    GDAL's time goes by the gaps that it is shown, so it sees no more than it must.
+    """
+    rows, cols = np.divmod(cells, image.shape[1])
+    halo, side = radius + 1, 2 * radius + 3
+    top, left = rows.min() - halo, cols.min() - halo
+    box = image[top : rows.max() + halo + 1, left : cols.max() + halo + 1]
+    if len(cells) * side**2 < box.size:
+        patches = sliding_window_view(image, (side, side))[rows - halo, cols - halo]
+        fill_image(patches.reshape(-1, side), radius, is_class)
+        return patches[:, halo, halo]
+    fill_image(box := box.copy(), radius, is_class)
+    return box[rows - top, cols - left]
 
 
 def fill_image(image: np.ndarray, radius: int, is_class: bool) -> None:

@@ -28,6 +28,12 @@ class Ring:
     @classmethod
     def around(cls, cells: np.ndarray, known: np.ndarray, radius: int) -> Self:
         """The cells are not `known`, and lie at least `radius` from its edges."""
+        whole_width, wanted = known.shape[1], cells
+        if len(cells):  # the search costs by the area, and gaps are often in a corner of it
+            rows, cols = np.divmod(cells, whole_width)
+            top, left = rows.min() - radius, cols.min() - radius
+            known = known[top : rows.max() + radius + 1, left : cols.max() + radius + 1]
+            cells = (rows - top) * known.shape[1] + cols - left
         width = known.shape[1]
         start = np.logical_not(known).view(np.uint8).ravel() * np.uint8(_NONE)
         down, across = np.zeros((2, 8, len(cells)), np.uint8)
@@ -44,7 +50,7 @@ class Ring:
                 down[quadrant], across[quadrant] = rows + 1, (key >> _ROW_BITS) - rows + 1
         found = (down < _NONE) & (across < _NONE)
         steps = (down * found).view(np.int8) * _DOWN, (across * found).view(np.int8) * _ACROSS
-        return cls(cells, *steps, width)
+        return cls(wanted, *steps, whole_width)
 
     def take(self, which: np.ndarray | slice) -> Self:
         down, across = (  # indexing by an array would lay the rows out by column, which is slow

@@ -21,10 +21,11 @@ from sdm_maxent.study.batch.grounds import ROWS_A_SAMPLE
 from sdm_maxent.study.batch.plan import Planned, by_source
 from sdm_maxent.study.data.region import Region
 from sdm_maxent.study.data.scenario import Scenario
+from sdm_maxent.study.results.jobs import JOBS_A_PASS
 from sdm_maxent.threads import in_order, thread_count, using_threads
 
 # Enough species to make reading cheap, and few enough that a killed run loses little.
-MAPS_A_BATCH, FULL_RESULTS_A_BATCH = 8, 2
+MAPS_A_BATCH, FULL_RESULTS_A_BATCH = JOBS_A_PASS, 2
 MOST_WORKERS_UNASKED = 8  # each takes about half a gigabyte; further cores become threads
 
 

@@ -151,7 +151,9 @@ class Region:
                 return self
             cells = np.concatenate([self.background.cells, self.records["cell"]])
             values = np.hstack([self.background.values, self.values])
-            values[:, wanted] = filled_values_at(self.layers, cells[wanted], fill)
+            values[:, wanted] = filled_values_at(
+                self.layers, cells[wanted], values[:, wanted], fill
+            )
             background = replace(self.background, values=values[:, :size])
             self._filled[fill] = replace(self, background=background, values=values[:, size:])
         return self._filled[fill]

@@ -89,7 +89,7 @@ class Survey:
         inside = ~np.isnan(values).all(axis=0)
         values = values[:, inside]
         if fill := fill_of(model):
-            values = filled_values_at(self.layers, cells[inside], fill)
+            values = filled_values_at(self.layers, cells[inside], values, fill)
         found = survey_scores(
             model.predict_values(values), present[surveyed][inside], threshold(model)
         )

@@ -82,6 +82,18 @@ def test_direct_ml_recovers_known_coefficients_where_the_mean_does_not():
     assert error("direct-ml") < 0.15 < 0.3 < error("mean")
 
 
+@pytest.mark.parametrize("clamp", [True, False])
+def test_direct_ml_scores_a_cell_by_the_mean_density_of_its_draws(clamp):
+    X, y, _ = landscape()
+    model = sdm.Maxent("direct-ml", "lqpht", 0.2, ["cover"]).fit(X, y)
+    method, values = model.method_, model.values_of(X)[:, :300]
+    values[~model.categorical_, ::7] *= 3  # beyond the training range
+    values[np.random.default_rng(0).random(values.shape) < 0.3] = np.nan
+    drawn = (method.draws.complete(values, np.full(300, draw)) for draw in range(direct_ml.DRAWS))
+    expected = np.log(np.mean([np.exp(method.complete.score(x, clamp)) for x in drawn], axis=0))
+    assert method.score(values, clamp) == pytest.approx(expected, abs=1e-9)
+
+
 def test_mean_fill_is_maxent_on_the_filled_table():
     X, y, _ = landscape()
     background = X[y == 0]

@@ -1,5 +1,6 @@
 """Estimates from neighbours, on worlds whose hidden values are known."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -15,8 +16,10 @@ from sdm_maxent.maps.painting import CoverageMap, write_maps
 from sdm_maxent.rasters.grid import tile
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.rasters.neighbours import margins
+from sdm_maxent.rasters.neighbours.inverse_distance import fill_image
 from sdm_maxent.rasters.neighbours.reach import measure_reach
 from sdm_maxent.rasters.neighbours.search import Ring
+from sdm_maxent.rasters.reading.bands import Band
 from sdm_maxent.rasters.tiles import Tile
 from sdm_maxent.sampling.census import filled_values_at, take_census
 from sdm_maxent.threads import using_threads
@@ -141,7 +144,7 @@ def test_no_bit_depends_on_windows_or_on_the_cells_asked_for(cloudy):
         np.testing.assert_array_equal([*in_parts.values()], whole)
     some = np.flatnonzero(CLOUDS & (ROWS > 25))[::97]
     for cells in (some, some[:1], some[5:6]):
-        found = filled_values_at(layers, cells, neighbours)
+        found = filled_values_at(layers, cells, layers.values_at(cells), neighbours)
         np.testing.assert_array_equal(found, whole.reshape(4, -1)[:, cells])
 
 
@@ -151,13 +154,43 @@ def test_threads_that_share_their_margins_give_the_same_bits(cloudy, monkeypatch
     whole = np.array([*estimates(layers, neighbours).values()]).reshape(4, -1)
     monkeypatch.setattr(margins, "WINDOW_BYTES", kept_bytes)
     monkeypatch.setattr(margins, "PART_BYTES", kept_bytes)
-    reads, read = [], Layers.read_and_count
-    monkeypatch.setattr(Layers, "read_and_count", lambda *call: reads.append(1) or read(*call))
-    monkeypatch.setattr(Layers, "windows", lambda self: tile(*SHAPE, 32, 48))
     cells = np.flatnonzero(ROWS + COLS >= 25)
+    measured, reads, read = layers.values_at(cells), Counter(), Band.read
+
+    def counted(band, window, out):
+        reads[band.name, window] += 1
+        return read(band, window, out)
+
+    monkeypatch.setattr(Band, "read", counted)
+    monkeypatch.setattr(Layers, "windows", lambda self: tile(*SHAPE, 32, 48))
     with using_threads(3):
-        np.testing.assert_array_equal(filled_values_at(layers, cells, neighbours), whole[:, cells])
-    assert (len(reads) == len(layers.windows())) == (kept_bytes == 2**30)
+        found = filled_values_at(layers, cells, measured, neighbours)
+    np.testing.assert_array_equal(found, whole[:, cells])
+    assert (max(reads.values()) == 1) == (kept_bytes == 2**30)
+
+
+def test_a_layer_that_no_estimate_needs_is_not_read(cloudy, monkeypatch):
+    _, layers, neighbours = cloudy
+    cells = np.flatnonzero(CLOUDS & (ROWS > 25))
+    measured, names, read = layers.values_at(cells), set(), Band.read
+    monkeypatch.setattr(Band, "read", lambda band, *to: names.add(band.name) or read(band, *to))
+    reach = dict.fromkeys(layers.names, 0) | {"heat": 32}
+    unguided = replace(neighbours, reach=reach, guides={}, trust={})
+    assert not np.isnan(filled_values_at(layers, cells, measured, unguided)[1]).any()
+    assert names == {"heat"}
+
+
+@pytest.mark.parametrize("radius", [3, 70])
+def test_the_spatial_fill_of_a_cell_is_that_of_the_whole_raster(cloudy, radius):
+    _, layers, _ = cloudy
+    whole = layers.read(Window(0, 0, *SHAPE[::-1]), radius + 1)
+    for name, image in zip(layers.names, whole, strict=True):
+        fill_image(image, radius, name in layers.categorical)
+    whole = whole[:, radius + 1 : -radius - 1, radius + 1 : -radius - 1].reshape(4, -1)
+    gaps = np.flatnonzero(CLOUDS & (ROWS > 25))
+    for cells in (gaps, gaps[::97], gaps[[0, -1]]):
+        found = filled_values_at(layers, cells, layers.values_at(cells), radius)
+        np.testing.assert_array_equal(found, whole[:, cells])
 
 
 def test_a_crop_changes_nothing_far_from_its_edge(cloudy):

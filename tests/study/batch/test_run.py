@@ -104,9 +104,9 @@ def test_sampling_and_reading_are_shared(study, monkeypatch):
         samples.append(1)
         return sample(*arguments)
 
-    def counted_read(layers, window, halo=0):
+    def counted_read(layers, window, *how):
         wholes.append((window.height, window.width) == layers.grid.shape)
-        return read_window(layers, window, halo)
+        return read_window(layers, window, *how)
 
     monkeypatch.setattr(Region, "sample", classmethod(counted_sample))
     monkeypatch.setattr(Layers, "read_and_count", counted_read)
