@@ -17,6 +17,7 @@ from sdm_maxent.core.selection import choose_features
 from sdm_maxent.core.solver import Solution, minimise
 from sdm_maxent.core.sorted_layers import SortedLayers
 from sdm_maxent.errors import InputError
+from sdm_maxent.progress import track_if_slow
 
 
 @dataclass(frozen=True)
@@ -120,10 +121,13 @@ class Problem:
         patterns = self.parts[:0] if patterns is None else patterns
         lacking = np.vstack([np.zeros(len(self.names), bool), self.parts, patterns])
         problems = [self, *[for_parts or self] * len(self.parts), *[self] * len(patterns)]
-        found, has = [self.solve()], np.ones(len(self.basis.low), bool)
-        for problem, lacks in zip(problems[1:], lacking[1:], strict=True):
+        found: list[Solution] = []
+        has = np.ones(len(self.basis.low), bool)
+        each_once = zip(problems, lacking, strict=True)
+        for problem, lacks in track_if_slow(each_once, "Solving", len(problems)):
             has[: len(lacks)] = ~lacks
-            found.append(problem.solve(self.features.known(has), found[0].coefficients))
+            start = found[0].coefficients if found else None
+            found.append(problem.solve(self.features.known(has), start))
 
         at_records = np.array(
             [each.coefficients @ it.m for each, it in zip(found, problems, strict=True)]

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -16,7 +17,6 @@ from rasterio.windows import Window
 
 from sdm_maxent.files import replacing
 from sdm_maxent.rasters.grid import Grid
-from sdm_maxent.threads import thread_count
 
 BLOCK = 512
 GDAL_ERRORS = (CPLE_BaseError, RasterioError, SystemError)
@@ -62,6 +62,7 @@ class CogWriter:
         rows, cols = (min(BLOCK, -(-size // 16) * 16) for size in grid.shape)
         cells = -(-grid.height // rows) * rows * -(-grid.width // cols) * cols
         self.draft_bytes = cells * len(form.bands) * np.dtype(form.dtype).itemsize
+        self._packing: Path | None = None
         self.draft = rasterio.open(
             self.draft_path,
             "w",
@@ -88,13 +89,27 @@ class CogWriter:
         except GDAL_ERRORS as error:
             raise self._failure() from error
 
-    def finish(self) -> None:
+    @property
+    def progress(self) -> int:
+        """Roughly how much of `draft_bytes` is done: GDAL tells nothing, but its files grow."""
+        if not self._packing:
+            return 0
+        if self.path.exists():
+            return self.draft_bytes
+        written = 0
+        for file in self.path.parent.glob(f"{self._packing.name}*"):
+            with suppress(FileNotFoundError):
+                written += file.stat().st_size
+        return written * 3 // 5  # the overviews, a third as large, are written twice
+
+    def finish(self, threads: int) -> None:
         try:
             self.draft.close()
             if self.draft_path.stat().st_size < self.draft_bytes:  # closing reports no errors
                 raise self._failure()
-            options = {"COG_TMP_COMPRESSION": "NONE", "GDAL_NUM_THREADS": str(thread_count())}
+            options = {"COG_TMP_COMPRESSION": "NONE", "GDAL_NUM_THREADS": str(threads)}
             with rasterio.Env(**options), replacing(self.path) as packed_path:
+                self._packing = packed_path
                 rasterio.shutil.copy(
                     self.draft_path,
                     packed_path,

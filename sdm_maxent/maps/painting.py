@@ -16,10 +16,10 @@ import rasterio
 from sdm_maxent.maps.geotiff import CogWriter, RasterFormat
 from sdm_maxent.models.neighbours import Fill
 from sdm_maxent.models.protocols import Scorer
-from sdm_maxent.progress import track
+from sdm_maxent.progress import watching
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.rasters.tiles import GDAL_CACHE_BYTES, Spread, Tile, fill_of, over_tiles
-from sdm_maxent.threads import in_order
+from sdm_maxent.threads import in_order, thread_count, using_threads
 
 Totals = dict[str, float]
 
@@ -134,9 +134,22 @@ def _write_each(layers: Layers, maps: Sequence[Map], spread: Spread) -> dict[Pat
                     writer.write(window, image)
                     for name, count in counts.items():
                         totals[writer.path][name] += count
-        for writer in track(writers, "Compressing", len(writers)):
-            writer.finish()
+        _compress(writers)
     return {path: dict(counts) for path, counts in totals.items()}
+
+
+def _compress(writers: list[CogWriter]) -> None:
+    """Much of the work on a file is on one core, so two are done at once."""
+    finish = partial(CogWriter.finish, threads=thread_count())
+    with (
+        watching(
+            "Compressing",
+            lambda: sum(each.progress for each in writers),
+            sum(each.draft_bytes for each in writers),
+        ),
+        using_threads(min(thread_count(), 2)),
+    ):
+        list(in_order(finish, writers))
 
 
 def _paint(maps: Sequence[Map], tile: Tile) -> list[tuple[np.ndarray, Totals]]:

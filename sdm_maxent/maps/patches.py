@@ -1,21 +1,20 @@
 """The suitable cells of a map as polygons, a strip of rows at a time."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import rasterio
-import shapely
-from rasterio.features import shapes
-from rasterio.transform import Affine
 from rasterio.windows import Window
 from scipy import ndimage, sparse
 
+from sdm_maxent.maps.corners import CORNER, corners_between, polygons_of
+from sdm_maxent.maps.geotiff import BLOCK
 from sdm_maxent.progress import track
-from sdm_maxent.rasters.grid import Grid, apply, tile
+from sdm_maxent.rasters.grid import Grid, tile
+from sdm_maxent.threads import in_order
 
 CELLS_A_STRIP = 2**22
 
@@ -32,39 +31,40 @@ def find_patches(
     path: Path, grid: Grid, threshold: float, records: np.ndarray
 ) -> Iterator[Patches]:
     """The patches of a suitability map, each as soon as it is whole. `records` are cells."""
-    edge = np.zeros(grid.width, int)  # the number, from 1, of the open patch in each column
+    edge = np.zeros(grid.width, np.int32)  # the number, from 1, of the open patch in each column
     open_sums: np.ndarray = np.empty((3, 0))
-    open_pieces: list[list[shapely.Polygon]] = []
-    strips = tile(*grid.shape, max(1, CELLS_A_STRIP // grid.width), grid.width)
-    for window in track(strips, "Outlining patches", len(strips)):
-        labels, strip = _in_strip(path, grid, window, threshold, records)
-        carried, count = len(open_pieces), len(open_pieces) + len(strip.polygons)
-        meet = (edge > 0) & (labels[0] > 0)
-        links = np.ones(meet.sum()), (edge[meet] - 1, labels[0, meet] - 1 + carried)
+    open_corners: np.ndarray = np.empty(0, CORNER)
+    rows = max(1, CELLS_A_STRIP // grid.width)
+    strips = tile(*grid.shape, rows // BLOCK * BLOCK or rows, grid.width)
+    labelled = in_order(partial(_in_strip, path, grid, threshold, records), strips)
+    for window, (labels, own_sums) in zip(
+        track(strips, "Outlining patches", len(strips)), labelled, strict=True
+    ):
+        np.add(labels, open_sums.shape[1], out=labels, where=labels > 0)
+        beyond = np.zeros(
+            (int(window.row_off + window.height == grid.height), grid.width), np.int32
+        )
+        labels, sums = np.vstack([edge, labels, beyond]), np.hstack([open_sums, own_sums])
+        meet, count = (labels[0] > 0) & (labels[1] > 0), sums.shape[1]
+        links = np.ones(meet.sum()), tuple(labels[:2, meet] - 1)
         total, patch = sparse.csgraph.connected_components(sparse.coo_array(links, (count, count)))
-        sums = np.array([np.bincount(patch, row) for row in np.hstack([open_sums, strip.sums])])
+        sums = np.array([np.bincount(patch, row) for row in sums])
 
-        last = labels[-1] * (window.row_off + window.height < grid.height)
-        going_on = np.unique(patch[last[last > 0] - 1 + carried])
-        polygons = np.empty(total, object)
-        polygons[patch[carried:]] = strip.polygons
-        in_pieces = np.isin(patch, np.append(patch[:carried], going_on))
-        pieces: dict[int, list[shapely.Polygon]] = defaultdict(list)
-        for at in np.flatnonzero(in_pieces):
-            pieces[patch[at]] += open_pieces[at] if at < carried else [strip.polygons[at - carried]]
-        open_pieces, open_sums = [pieces.pop(each) for each in going_on], sums[:, going_on]
-        edge[:] = 0
-        edge[last > 0] = going_on.searchsorted(patch[last[last > 0] - 1 + carried]) + 1
-        for each, parts in pieces.items():
-            polygons[each] = shapely.union_all(parts)
-        whole = np.setdiff1d(np.arange(total), going_on)
-        yield Patches(_on_the_ground(polygons[whole], grid), sums[:, whole])
+        goes_on = np.isin(np.arange(total), patch[labels[-1, labels[-1] > 0] - 1])
+        number = np.append(0, (goes_on.cumsum() * goes_on)[patch])  # of each label, if it does
+        corners = np.concatenate([open_corners, corners_between(labels, window.row_off)])
+        is_open = number[corners["patch"]] > 0
+        open_corners, corners = corners[is_open], corners[~is_open]
+        open_corners["patch"] = number[open_corners["patch"]]
+        corners["patch"] = patch[corners["patch"] - 1]
+        edge, open_sums = number[labels[-1]].astype(np.int32), sums[:, goes_on]
+        yield Patches(polygons_of(corners, grid.transform), sums[:, ~goes_on])
 
 
 def _in_strip(
-    path: Path, grid: Grid, window: Window, threshold: float, records: np.ndarray
-) -> tuple[np.ndarray, Patches]:
-    """Each cell's patch, from 1, and the patches in columns and rows, where unions are exact."""
+    path: Path, grid: Grid, threshold: float, records: np.ndarray, window: Window
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's patch, from 1, and the patches' sums."""
     with rasterio.open(path) as raster:  # anew, so that GDAL lets go of the last strip's blocks
         suitability = raster.read(1, window=window)
     suitable = suitability >= threshold
@@ -73,16 +73,4 @@ def _in_strip(
     own, here = labels[suitable] - 1, records - window.row_off * grid.width
     held = labels.take(here[(here >= 0) & (here < labels.size)])
     sums = [np.bincount(own, weights, count) for weights in (areas, areas * suitability[suitable])]
-    sums.append(np.bincount(held, minlength=count + 1)[1:])
-
-    found = shapes(labels, suitable, transform=Affine.translation(0, window.row_off))
-    outlines = [each["coordinates"] for each, _ in sorted(found, key=lambda pair: pair[1])]
-    rings = [*chain.from_iterable(outlines)]
-    vertices = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), float).reshape(-1, 2)
-    offsets = [np.cumsum([0, *map(len, parts)]) for parts in (rings, outlines)]
-    polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, vertices, offsets)
-    return labels, Patches(polygons, np.array(sums))
-
-
-def _on_the_ground(polygons: np.ndarray, grid: Grid) -> np.ndarray:
-    return shapely.transform(polygons, lambda xy: np.column_stack(apply(grid.transform, *xy.T)))
+    return labels, np.array([*sums, np.bincount(held, minlength=count + 1)[1:]])

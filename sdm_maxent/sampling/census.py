@@ -24,7 +24,7 @@ class Census:
     high: np.ndarray
     background: np.ndarray  # cells, ascending
     background_values: np.ndarray
-    probed_values: np.ndarray  # all NaN for a cell outside the study area
+    probed_values: np.ndarray  # in the layers' own precision; all NaN outside the study area
 
 
 def take_census(layers: Layers, background: int, seed: int, probes: np.ndarray) -> Census:
@@ -34,11 +34,12 @@ def take_census(layers: Layers, background: int, seed: int, probes: np.ndarray) 
     the draw does not depend on windows, threads or the margins around the study area.
     """
     grid, count = layers.grid, len(layers.names)
+    probes, of_probe = np.unique(probes, return_inverse=True)
     finder = _Finder(grid, probes)
     numbers: np.ndarray = np.empty(0, np.uint64)
     drawn: np.ndarray = np.empty(0, np.int64)
     values: np.ndarray = np.empty((count, 0))
-    probed = np.full((count, len(probes)), np.nan)
+    probed = np.full((count, len(probes)), np.nan, layers.dtype)
     to_beat = np.iinfo(np.uint64).max
 
     def survey(tile: Tile) -> tuple[np.ndarray, ...]:
@@ -69,6 +70,7 @@ def take_census(layers: Layers, background: int, seed: int, probes: np.ndarray) 
             to_beat = numbers.max(initial=0)
     order = drawn.argsort()
     cells, complete, across = totals[:3].tolist()
+    probed = probed.take(of_probe, axis=1)
     return Census(
         cells, complete, across, totals[3:], low, high, drawn[order], values[:, order], probed
     )

@@ -32,7 +32,7 @@ def mark_suspects(
     if len(cells) >= FEWEST_CELLS:
         isolated = _isolated(positions(*layers.grid.centres(cells), layers.grid.crs))
         for layer in np.flatnonzero(~np.isin(layers.names, layers.categorical)):
-            extreme |= _extreme(values[layer, usable[first]])
+            extreme |= _extreme(values[layer, usable[first]].astype(float))
     found = {
         Suspect.ISOLATED: isolated[cell_of],
         Suspect.EXTREME: extreme[cell_of],

@@ -12,7 +12,7 @@ from sdm_maxent.rasters.grid import Grid
 
 
 @pytest.mark.parametrize("rows_a_strip", [1, 7, 100])
-@pytest.mark.parametrize("threshold", [0.3, 0.45, 2])
+@pytest.mark.parametrize("threshold", [0, 0.3, 0.45, 2])
 def test_patches_are_the_connected_cells_whatever_the_strips(
     tmp_path, monkeypatch, rows_a_strip, threshold
 ):

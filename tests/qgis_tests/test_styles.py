@@ -35,7 +35,7 @@ def write_row(path, form, *bands, crs="EPSG:32629"):
     crs = crs and CRS.from_user_input(crs)
     writer = CogWriter(path, Grid(crs, Affine(1, 0, 0, 0, -1, 10), len(bands[0]), 1), form)
     writer.write(Window(0, 0, len(bands[0]), 1), np.array(bands, form.dtype)[:, None])
-    writer.finish()
+    writer.finish(1)
 
 
 def centres(count):

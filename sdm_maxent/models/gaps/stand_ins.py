@@ -36,7 +36,7 @@ class StandIns:
     def of(
         cls, features: Features, m: np.ndarray, background: np.ndarray, p: np.ndarray, gain: float
     ) -> Self:
-        hessian, step = np.zeros((len(m), len(m))), 4 * FLOATS_AT_ONCE // len(m)
+        hessian, step = np.zeros((len(m), len(m))), FLOATS_AT_ONCE // len(m)
         for first in range(0, len(p), step):
             F, O = features.evaluate(background[:, first : first + step])
             weighted = (F - m[:, None]) * O * np.sqrt(p[first : first + step])

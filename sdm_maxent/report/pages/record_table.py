@@ -26,8 +26,11 @@ def record_table(records: gpd.GeoDataFrame, is_exact: bool) -> RecordTable:
     suspect = records.get("suspect", pd.Series("", records.index)).fillna("")
     needs_a_look = (records["fate"] != Fate.USED) | (suspect != "")
     # The kinds of trouble take turns, or a million duplicates would crowd out one fossil.
-    turn = records.groupby([records["fate"], suspect != ""]).cumcount()
-    chosen = np.lexsort([turn.where(needs_a_look, 0), ~needs_a_look])[:MOST_ROWS]
+    kind = pd.Series(
+        2 * pd.factorize(records["fate"])[0] + (suspect != "").to_numpy(), dtype="int8"
+    )
+    turn = kind.groupby(kind).cumcount().to_numpy()
+    chosen = np.lexsort([np.where(needs_a_look, turn, 0), ~needs_a_look])[:MOST_ROWS]
     shown, look = records.iloc[chosen], needs_a_look.iloc[chosen]
     names = shown.get("id", pd.Series("", shown.index)).fillna("").astype(str)
     table = pd.DataFrame(

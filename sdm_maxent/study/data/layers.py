@@ -47,7 +47,7 @@ def chosen_layers(
     background = census.background_values
     if given:
         _, each_cell_once = np.unique(probes[-given:], return_index=True)
-        background = census.probed_values[:, -given:][:, each_cell_once]
+        background = census.probed_values[:, -given:][:, each_cell_once].astype(float)
     found = _collinearity(background, layers.names, layers.categorical, settings.max_vif, keep)
     for note in _collinearity_notes(found):
         layers = layers.with_note(note)

@@ -71,7 +71,7 @@ class Region:
                 values[:, moved] = layers.values_at(records["cell"][moved])
         records["missing_layers"] = missing_layers(np.isnan(values), layers.names)
 
-        background = choose_background(layers, census, given, given_values, settings)
+        background = choose_background(layers, census, given, given_values.astype(float), settings)
         effort = effort_at(layers, records["cell"].to_numpy(), settings)
         records.loc[(effort == 0) & (records["fate"] == Fate.USED), "fate"] = Fate.NO_EFFORT.value
         side = side_of_layers(layers, census)
@@ -125,7 +125,9 @@ class Region:
         return rows_by_species(self.records)
 
     def sifted(self, species: str, settings: Settings) -> gpd.GeoDataFrame:
-        rows = self.rows_of[species]
+        rows: np.ndarray | slice = self.rows_of[species]
+        if len(self.rows_of) == 1:  # they are all its own, and may be too many to copy
+            rows = slice(None)
         return sifted(self.records.iloc[rows], self.values[:, rows], self.layers, settings)
 
     @cached_property
@@ -150,11 +152,11 @@ class Region:
             if not wanted.any():
                 return self
             cells = np.concatenate([self.background.cells, self.records["cell"]])
-            values = np.hstack([self.background.values, self.values])
+            values = np.hstack([self.background.values, self.values], dtype=self.values.dtype)
             values[:, wanted] = filled_values_at(
                 self.layers, cells[wanted], values[:, wanted], fill
             )
-            background = replace(self.background, values=values[:, :size])
+            background = replace(self.background, values=values[:, :size].astype(float))
             self._filled[fill] = replace(self, background=background, values=values[:, size:])
         return self._filled[fill]
 
