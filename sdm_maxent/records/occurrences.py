@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 from pyproj import CRS
@@ -27,11 +26,12 @@ from sdm_maxent.records.dates import read_dates
 from sdm_maxent.records.fates import Fate, Suspect
 from sdm_maxent.records.files import from_frame, read_file
 from sdm_maxent.records.filters import BY_DATE, Filters, Pairs
-from sdm_maxent.records.points import WGS84, Points, as_geometry, read_points
+from sdm_maxent.records.places import XY, placed_at, with_points
+from sdm_maxent.records.points import WGS84, Points, read_points
 from sdm_maxent.records.species import species_column, species_names
 from sdm_maxent.records.tables import Table
 
-OWN_COLUMNS = ("row", "species", "fate", "uncertainty", "id", "date", "suspect", "geometry")
+OWN_COLUMNS = ("row", "species", "fate", "uncertainty", "id", "date", "suspect", *XY, "geometry")
 _PLACEMENT_COLUMNS = ("cell", "snapped_metres")
 
 
@@ -50,7 +50,8 @@ def read_occurrences(
     keep_flagged: bool = False,
     keep: Iterable[str] | bool = (),
     role: Role = Role.RECORDS,
-) -> gpd.GeoDataFrame:
+    geometry: bool = True,
+) -> Any:
     """Read species records from a file or a data frame.
 
     Parameters
@@ -71,10 +72,12 @@ def read_occurrences(
         Further columns to carry along, or True for all.
     role
         For a file beside the records, which takes the options above only where they fit it.
+    geometry
+        False gives a plain DataFrame with `point_x` and `point_y`, which takes far less memory.
 
     Returns
     -------
-    One row for each input row, usable or not: `row` (its line or feature number), `species`,
+    A GeoDataFrame of every input row, usable or not: `row` (its line or feature number), `species`,
     `fate` (see `Fate`), `uncertainty` in metres, `id`, `date`, `suspect`, the kept columns and
     `geometry`. Its `attrs["notes"]` says what was guessed.
     """
@@ -98,11 +101,9 @@ def read_occurrences(
     except InputError as error:
         raise InputError(f"{label}: {error}") from error.__cause__
     is_read_again, notes = is_frame and _earlier_fates(table) is not None, table.notes
-    del table  # a million rows of text, which need not be held together with a million points
-    records = gpd.GeoDataFrame(
-        data, geometry=as_geometry(points.x, points.y, points.crs), copy=False
-    )
-    records.attrs = {
+    del table  # it may be a million rows of text
+    records = placed_at(pd.DataFrame(data, copy=False), points.x, points.y, points.crs)
+    records.attrs |= {
         "source": label,
         "source_crs": points.crs,
         "crs_guessed": points.guessed,
@@ -110,7 +111,7 @@ def read_occurrences(
     }
     if is_read_again:
         _carry_over(source, records)
-    return records
+    return with_points(records) if geometry else records
 
 
 def nameless_species(source: Any) -> str:
@@ -237,7 +238,7 @@ def _earlier_fates(table: Table) -> np.ndarray | None:
     return np.array(fates, dtype=object) if set(map(str, fates)) <= set(Fate) else None
 
 
-def _carry_over(earlier: pd.DataFrame, records: gpd.GeoDataFrame) -> None:
+def _carry_over(earlier: pd.DataFrame, records: pd.DataFrame) -> None:
     """A frame that is read again keeps its line numbers, its further columns and its origin."""
     notes = *earlier.attrs.get("notes", ()), *records.attrs["notes"]
     records.attrs["notes"] = tuple(dict.fromkeys(notes))
@@ -245,7 +246,7 @@ def _carry_over(earlier: pd.DataFrame, records: gpd.GeoDataFrame) -> None:
         records["row"] = earlier["row"].array
     for name, column in earlier.items():
         if name not in (*records.columns, *_PLACEMENT_COLUMNS) and column.dtype != "geometry":
-            records.insert(len(records.columns) - 1, name, column.array)
+            records[name] = column.array
     if getattr(earlier, "crs", None) is not None:
         guessed = earlier.attrs.get("crs_guessed") and earlier.crs == WGS84
         records.attrs["crs_guessed"] = bool(guessed)

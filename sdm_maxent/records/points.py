@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
-import geopandas as gpd
 import numpy as np
-import pandas as pd
 import shapely
 from pyproj import CRS
 from pyproj.exceptions import ProjError
@@ -194,21 +192,6 @@ def _with_crs(points: Points, table: Table, stated: CRS | None) -> Points:
     if points.crs and points.crs.is_geographic:
         return replace(points, bad=points.bad | (np.isfinite(x + y) & ~fit_degrees(x, y)))
     return points
-
-
-def coordinates_of(records: gpd.GeoDataFrame) -> tuple[np.ndarray, np.ndarray]:
-    shapes = records.geometry.to_numpy()
-    return shapely.get_x(shapes), shapely.get_y(shapes)
-
-
-def as_geometry(x: np.ndarray, y: np.ndarray, crs: Any) -> gpd.array.GeometryArray:
-    """Points, and None where a coordinate is missing."""
-    placed = np.isfinite(x) & np.isfinite(y)
-    shapes = np.full(len(x), None, dtype=object)
-    # A point takes 200 bytes, so records of one place share theirs.
-    place_of, places = pd.factorize(x[placed] + 1j * y[placed])
-    shapes[placed] = shapely.points(places.real, places.imag)[place_of]
-    return gpd.array.from_shapely(shapes, crs=crs)
 
 
 def reproject(

@@ -4,7 +4,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 
@@ -12,7 +11,8 @@ from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.records.columns import Wanted
 from sdm_maxent.records.coordinates import convert_each, fit_degrees, is_blank, to_number, to_text
 from sdm_maxent.records.files import TEXTS, read_file
-from sdm_maxent.records.points import WGS84, as_geometry
+from sdm_maxent.records.places import placed_at
+from sdm_maxent.records.points import WGS84
 
 GAP = -9999
 
@@ -40,9 +40,8 @@ class SwdTable:
             x, y = y, x
         crs = crs or (WGS84 if fit_degrees(x, y)[~np.isnan(x + y)].all() else None)
         species = convert_each(to_text, table.columns[0], object)
-        self.points = gpd.GeoDataFrame(
-            {"row": np.array(table.rows), "species": species}, geometry=as_geometry(x, y, crs)
-        )
+        rows = pd.DataFrame({"row": np.array(table.rows), "species": species})
+        self.points = placed_at(rows, x, y, crs)
 
 
 def is_swd(sources: Any) -> bool:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 
@@ -11,7 +10,8 @@ from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.records.coordinates import fit_degrees
 from sdm_maxent.records.fates import Fate, fates_of
 from sdm_maxent.records.flags import FLAGGED
-from sdm_maxent.records.points import SWAP_REMEDY, WGS84, as_geometry, coordinates_of, reproject
+from sdm_maxent.records.places import coordinates_of, crs_of, placed_at
+from sdm_maxent.records.points import SWAP_REMEDY, WGS84, reproject
 from sdm_maxent.sampling.distances import cell_metres
 from sdm_maxent.sampling.snapping import beyond_the_area, snap_suggestion
 
@@ -24,10 +24,10 @@ _PLACED_AT_ONCE = 100_000
 _PROBES = 200  # records enough to tell whether another reading of the coordinates fits
 
 
-def settle_crs(layers: Layers, records: gpd.GeoDataFrame) -> Layers:
+def settle_crs(layers: Layers, records: pd.DataFrame) -> Layers:
     """The layers, once it is clear how their coordinates relate to the records'."""
     grid = layers.grid
-    if grid.crs is not None and records.crs is not None:
+    if grid.crs is not None and crs_of(records) is not None:
         return layers
     x, y = _places(records)
     if not len(x):
@@ -36,16 +36,16 @@ def settle_crs(layers: Layers, records: gpd.GeoDataFrame) -> Layers:
         check_axes(records, layers)
         raise InputError(f"{_source(records)}: {_metres_without_crs(records, layers)}")
 
-    if grid.fits_degrees and records.crs is not None:
+    if grid.fits_degrees and crs_of(records) is not None:
         in_degrees = layers.with_crs("EPSG:4326")
-        if (in_degrees.grid.cells_at(*reproject(x, y, records.crs, WGS84)) >= 0).any():
+        if (in_degrees.grid.cells_at(*reproject(x, y, crs_of(records), WGS84)) >= 0).any():
             return in_degrees.with_note(
                 "The layers have no CRS. They fit degrees and hold the records, so they are taken "
                 "as longitude and latitude (EPSG:4326).",
             )
-    elif records.crs is None or records.attrs.get("crs_guessed"):
+    elif crs_of(records) is None or records.attrs.get("crs_guessed"):
         # Numbers that fit degrees can be metres in a small plot, but not on a continent's grid.
-        is_plausible = records.crs is None or np.abs(grid.bounds).max() <= _LARGEST_PLOT
+        is_plausible = crs_of(records) is None or np.abs(grid.bounds).max() <= _LARGEST_PLOT
         if is_plausible and (grid.cells_at(x, y) >= 0).any():
             return layers.with_note(
                 "Neither the layers nor the records have a CRS. They are taken to share one, with "
@@ -57,7 +57,7 @@ def settle_crs(layers: Layers, records: gpd.GeoDataFrame) -> Layers:
     if grid.fits_degrees and (hint := _other_sign(records, assumed)):
         raise InputError(f"{_source(records)}: No record lies on the layers. {hint}")
     remedy = "Say what the layers' CRS is with --layer-crs"
-    if records.crs is None:
+    if crs_of(records) is None:
         remedy += ", and the records' with --occurrence-crs"
     raise InputError(
         f"The layers have no CRS, and nothing shows how the records relate to them. "
@@ -66,8 +66,8 @@ def settle_crs(layers: Layers, records: gpd.GeoDataFrame) -> Layers:
 
 
 def locate(
-    records: gpd.GeoDataFrame, layers: Layers, max_uncertainty: float | None = None
-) -> gpd.GeoDataFrame:
+    records: pd.DataFrame, layers: Layers, max_uncertainty: float | None = None
+) -> pd.DataFrame:
     """The records in the grid's CRS, with the flat index of their `cell` (-1 off the grid).
 
     `max_uncertainty` is in metres, and None is the default limit. An unknown uncertainty passes.
@@ -78,10 +78,7 @@ def locate(
     if grid.crs is None and records.attrs.get("crs_guessed"):
         # They were not degrees after all, so 95 is not an impossible y.
         fates[(fates == Fate.BAD_COORDINATES) & np.isfinite(x + y)] = Fate.USED.value
-    new_x, new_y = reproject(x, y, records.crs, grid.crs)
-    # A million points take 200 MB, so they are shared where they stay as they are.
-    is_moved, x, y = new_x is not x, new_x, new_y
-    shapes = as_geometry(x, y, None) if is_moved else records.geometry.array
+    x, y = reproject(x, y, crs_of(records), grid.crs)
     cells = np.full(len(records), -1, dtype=np.int64)
     placed = np.isfinite(x + y) & ~np.isin(fates, (Fate.BAD_COORDINATES, Fate.ZERO_ZERO))
     for rows in np.array_split(np.flatnonzero(placed), 1 + len(x) // _PLACED_AT_ONCE):
@@ -101,13 +98,12 @@ def locate(
         Fate.OUTSIDE_AREA.value
     )
 
-    table = pd.DataFrame(records.drop(columns=records.geometry.name)).assign(fate=fates, cell=cells)
-    located = gpd.GeoDataFrame(table, geometry=np.asarray(shapes), crs=grid.crs, copy=False)
-    located.attrs = {**records.attrs, "crs_guessed": False}
+    located = placed_at(records.assign(fate=fates, cell=cells), x, y, grid.crs)
+    located.attrs["crs_guessed"] = False
     return located
 
 
-def check_axes(records: gpd.GeoDataFrame, layers: Layers) -> None:
+def check_axes(records: pd.DataFrame, layers: Layers) -> None:
     """Refuse records that fit the layers far better with x and y exchanged.
 
     Give it all the records and the whole of the layers: one region of a study may well lie where
@@ -117,7 +113,7 @@ def check_axes(records: gpd.GeoDataFrame, layers: Layers) -> None:
         raise InputError(f"{_source(records)}: {message}")
 
 
-def lost_sign_note(records: gpd.GeoDataFrame, layers: Layers) -> str | None:
+def lost_sign_note(records: pd.DataFrame, layers: Layers) -> str | None:
     """A hint, if the located records that miss the layers would fit with another sign."""
     is_stranded = records["fate"].isin([Fate.OFF_GRID, Fate.OUTSIDE_AREA]).to_numpy()
     stranded = records[is_stranded & ~beyond_the_area(records, layers)]
@@ -129,7 +125,7 @@ def lost_sign_note(records: gpd.GeoDataFrame, layers: Layers) -> str | None:
     return None
 
 
-def explain_no_records(records: gpd.GeoDataFrame, layers: Layers) -> str:
+def explain_no_records(records: pd.DataFrame, layers: Layers) -> str:
     """Why none of the records, or hardly any, can be used, and what to do about it."""
     counts = Counter(map(Fate, records["fate"]))
     if not counts:
@@ -140,7 +136,7 @@ def explain_no_records(records: gpd.GeoDataFrame, layers: Layers) -> str:
     )
     stranded = counts[Fate.OFF_GRID] + counts[Fate.OUTSIDE_AREA]
     commonest = max(counts.keys() - {Fate.USED}, key=lambda f: (counts[f], f), default=Fate.USED)
-    if records.crs is None and layers.grid.crs is not None and len(_places(records)[0]):
+    if crs_of(records) is None and layers.grid.crs is not None and len(_places(records)[0]):
         advice = _metres_without_crs(records, layers)
     elif "cell" not in records:
         return explain_no_records(locate(records, layers), layers)
@@ -177,11 +173,11 @@ _REMEDIES = {
 }
 
 
-def _source(records: gpd.GeoDataFrame) -> str:
+def _source(records: pd.DataFrame) -> str:
     return records.attrs.get("source", "The records")
 
 
-def _places(records: gpd.GeoDataFrame) -> tuple[np.ndarray, np.ndarray]:
+def _places(records: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """The distinct places that the records claim, sorted."""
     x, y = coordinates_of(records)
     claimed = np.isfinite(x + y) & (records["fate"] != Fate.ZERO_ZERO).to_numpy()
@@ -189,12 +185,12 @@ def _places(records: gpd.GeoDataFrame) -> tuple[np.ndarray, np.ndarray]:
     return places.real, places.imag
 
 
-def _probes(records: gpd.GeoDataFrame) -> tuple[np.ndarray, np.ndarray, object]:
+def _probes(records: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, object]:
     """An even sample of the places as their file had them, even once located, and their CRS."""
     x, y = _places(records)
     step = max(1, -(-len(x) // _PROBES))
-    crs = (records.attrs.get("source_crs") if "cell" in records else None) or records.crs
-    return *reproject(x[::step], y[::step], records.crs, crs), crs
+    crs = (records.attrs.get("source_crs") if "cell" in records else None) or crs_of(records)
+    return *reproject(x[::step], y[::step], crs_of(records), crs), crs
 
 
 def _cells(x: np.ndarray, y: np.ndarray, crs: object, layers: Layers) -> np.ndarray:
@@ -209,7 +205,7 @@ def _in_area(cells: np.ndarray, layers: Layers) -> int:
     return int((~np.isnan(layers.values_at(cells))).any(axis=0).sum()) if len(cells) else 0
 
 
-def _swapped(records: gpd.GeoDataFrame, layers: Layers) -> str | None:
+def _swapped(records: pd.DataFrame, layers: Layers) -> str | None:
     x, y, crs = _probes(records)
     if not len(x):
         return None
@@ -232,7 +228,7 @@ def _swapped(records: gpd.GeoDataFrame, layers: Layers) -> str | None:
     )
 
 
-def _metres_without_crs(records: gpd.GeoDataFrame, layers: Layers) -> str:
+def _metres_without_crs(records: pd.DataFrame, layers: Layers) -> str:
     x, y = _places(records)
     first = np.argmin(fit_degrees(x, y))
     code = layers.grid.crs.to_string() if layers.grid.crs else ""
@@ -246,7 +242,7 @@ def _metres_without_crs(records: gpd.GeoDataFrame, layers: Layers) -> str:
     )
 
 
-def _misplaced(records: gpd.GeoDataFrame, layers: Layers) -> str:
+def _misplaced(records: pd.DataFrame, layers: Layers) -> str:
     if beyond_the_area(records, layers).sum() > (records["fate"] == Fate.OFF_GRID).sum():
         return "The study area or region does not reach them."
     if suggestion := snap_suggestion(records, layers):
@@ -259,7 +255,7 @@ def _misplaced(records: gpd.GeoDataFrame, layers: Layers) -> str:
     )
 
 
-def _other_sign(records: gpd.GeoDataFrame, layers: Layers) -> str | None:
+def _other_sign(records: pd.DataFrame, layers: Layers) -> str | None:
     x, y, crs = _probes(records)
     if len(x) and fit_degrees(x, y).all():
         signs = {"longitudes": (-x, y), "latitudes": (x, -y), "coordinates": (-x, -y)}
@@ -271,7 +267,7 @@ def _other_sign(records: gpd.GeoDataFrame, layers: Layers) -> str | None:
     return None
 
 
-def _extents(records: gpd.GeoDataFrame, layers: Layers) -> str:
+def _extents(records: pd.DataFrame, layers: Layers) -> str:
     def span(left: float, bottom: float, right: float, top: float) -> str:
         return f"x {left:.7g} to {right:.7g} and y {bottom:.7g} to {top:.7g}"
 

@@ -4,14 +4,14 @@ import math
 from collections import Counter
 from itertools import product
 
-import geopandas as gpd
 import numpy as np
+import pandas as pd
 from rasterio.windows import Window
 
 from sdm_maxent.rasters.grid import Grid, apply
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.records.fates import Fate, fates_of
-from sdm_maxent.records.points import coordinates_of
+from sdm_maxent.records.places import coordinates_of
 from sdm_maxent.sampling.distances import arc, cell_sides, grid_positions, positions
 
 _TILE = 256
@@ -20,7 +20,7 @@ _MODEST_CELLS = 2
 _SUGGESTION_TILES = 64  # a hint that nobody asked for must not read the rasters again
 
 
-def snap(records: gpd.GeoDataFrame, layers: Layers, metres: float) -> gpd.GeoDataFrame:
+def snap(records: pd.DataFrame, layers: Layers, metres: float) -> pd.DataFrame:
     """Give each stranded record the nearest study-area cell whose edge is within `metres`.
 
     Its fate becomes USED and `snapped_metres` says how far it was. Its point stays where it was.
@@ -37,7 +37,7 @@ def snap(records: gpd.GeoDataFrame, layers: Layers, metres: float) -> gpd.GeoDat
     return records.assign(fate=fates, cell=cells, snapped_metres=moved)
 
 
-def snap_suggestion(records: gpd.GeoDataFrame, layers: Layers) -> tuple[int, float] | None:
+def snap_suggestion(records: pd.DataFrame, layers: Layers) -> tuple[int, float] | None:
     """How many records a snap of a cell or two would rescue, at least, and the metres it needs."""
     stranded = _stranded(records)
     stranded = stranded[~beyond_the_area(records.iloc[stranded], layers)]
@@ -51,7 +51,7 @@ def snap_suggestion(records: gpd.GeoDataFrame, layers: Layers) -> tuple[int, flo
     return (len(near), _round_up(near.max())) if len(near) else None
 
 
-def beyond_the_area(records: gpd.GeoDataFrame, layers: Layers) -> np.ndarray:
+def beyond_the_area(records: pd.DataFrame, layers: Layers) -> np.ndarray:
     """The located records that only the user's own area, region or buffer leaves out."""
     outside = (records["fate"] == Fate.OUTSIDE_AREA).to_numpy()
     if not outside.any() or layers.area_layer or (outline := layers.outline) is None:
@@ -66,9 +66,9 @@ def _round_up(metres: float) -> float:
     return float(math.ceil(metres / step) * step)
 
 
-def _stranded(records: gpd.GeoDataFrame) -> np.ndarray:
+def _stranded(records: pd.DataFrame) -> np.ndarray:
     is_stranded = records["fate"].isin([Fate.OFF_GRID, Fate.OUTSIDE_AREA])
-    return np.flatnonzero(is_stranded & records.geometry.notna())
+    return np.flatnonzero(is_stranded & np.isfinite(coordinates_of(records)[0]))
 
 
 def _columns_round_the_globe(grid: Grid) -> float:
@@ -77,7 +77,7 @@ def _columns_round_the_globe(grid: Grid) -> float:
 
 
 def _nearest_cells(
-    records: gpd.GeoDataFrame, layers: Layers, reach: float, max_tiles: int | None = None
+    records: pd.DataFrame, layers: Layers, reach: float, max_tiles: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each record's nearest study-area cell and the metres to its edge; exact within `reach`."""
     grid = layers.grid

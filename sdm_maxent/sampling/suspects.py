@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 
-import geopandas as gpd
 import numpy as np
+import pandas as pd
 from pyproj import CRS
 
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.records.fates import Fate, Suspect, fates_of
-from sdm_maxent.records.points import coordinates_of, reproject
+from sdm_maxent.records.places import coordinates_of
+from sdm_maxent.records.points import reproject
 from sdm_maxent.sampling.distances import cell_metres, positions
 
 FEWEST_CELLS = 10  # with fewer, nothing is usual or unusual for a species
@@ -18,8 +19,8 @@ _DEGREE = 111_000  # metres
 
 
 def mark_suspects(
-    records: gpd.GeoDataFrame, values: np.ndarray, layers: Layers, leave_out: Collection[Suspect]
-) -> gpd.GeoDataFrame:
+    records: pd.DataFrame, values: np.ndarray, layers: Layers, leave_out: Collection[Suspect]
+) -> pd.DataFrame:
     """One species' located records, with each usable one's reasons under `suspect`."""
     fates = fates_of(records)
     usable = np.flatnonzero(fates == Fate.USED)

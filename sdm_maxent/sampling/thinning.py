@@ -1,14 +1,14 @@
 """One record a cell, and none too near another."""
 
-import geopandas as gpd
 import numpy as np
+import pandas as pd
 
 from sdm_maxent.records.fates import Fate, fates_of
-from sdm_maxent.records.points import coordinates_of
+from sdm_maxent.records.places import coordinates_of, crs_of
 from sdm_maxent.sampling.distances import chord, positions
 
 
-def thin(records: gpd.GeoDataFrame, metres: float = 0, seed: int = 0) -> gpd.GeoDataFrame:
+def thin(records: pd.DataFrame, metres: float = 0, seed: int = 0) -> pd.DataFrame:
     """Mark the duplicates among one species' located records, then thin the rest.
 
     The records that stay USED are in different cells and at least `metres` apart, and every
@@ -26,8 +26,8 @@ def thin(records: gpd.GeoDataFrame, metres: float = 0, seed: int = 0) -> gpd.Geo
     if metres > 0 and len(kept) > 1:
         fates[kept] = Fate.THINNED.value
         kept = np.random.default_rng(seed).permutation(kept)
-        places = positions(x[kept], y[kept], records.crs)
-        kept = kept[_spaced(places, chord(metres, records.crs))]
+        places = positions(x[kept], y[kept], crs_of(records))
+        kept = kept[_spaced(places, chord(metres, crs_of(records)))]
     fates[kept] = Fate.USED.value
     return records.assign(fate=fates)
 

@@ -10,6 +10,7 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.maps.painting import SuitabilityMap, write_maps
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.records.places import with_points
 from sdm_maxent.study.data.on_rasters import Rasters
 from sdm_maxent.study.data.projected import layers_for
 from sdm_maxent.study.data.records import one_species
@@ -28,7 +29,7 @@ def fit(records: Any, layers: Any, **settings: Any) -> Maxent:
     """Fit one species. `model.records_` holds every record with its fate."""
     training = training_for(records, layers, _settings(settings, "fit"))
     model = training.fit()
-    model.records_ = training.fates(model)
+    model.records_ = with_points(training.fates(model))
     for fate, count in model.records_["fate"].value_counts().drop("used").items():
         log.warning("Records not used (%s): %s.", fate, count)
     for note in fit_notes(training, model):

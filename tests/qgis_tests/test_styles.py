@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 from matplotlib import colormaps
@@ -19,6 +20,7 @@ from sdm_maxent.maps.geotiff import CogWriter, RasterFormat
 from sdm_maxent.rasters.grid import Grid
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.records.geopackage import write_records
+from sdm_maxent.records.places import placed_at
 from sdm_maxent.report.figures import CLASS_COLOURS, drawing
 from sdm_maxent.report.qgis.projects import MAX_PROJECT_LAYERS, add_qgis_files, write_project
 from sdm_maxent.vectors import write_geopackage
@@ -98,11 +100,8 @@ def test_a_raster_opens_styled_with_clear_nodata(qgis, tmp_path, form, values, e
 
 def test_every_fate_is_drawn_in_its_own_way_and_used_records_lie_on_top(qgis, tmp_path):
     points = centres(len(Fate))
-    records = gpd.GeoDataFrame(
-        {"fate": [*map(str, Fate), "duplicate"]},
-        geometry=shapely.points([*points, points[0]]),
-        crs=32629,
-    )
+    records = pd.DataFrame({"fate": [*map(str, Fate), "duplicate"]})
+    records = placed_at(records, *np.transpose([*points, points[0]]), 32629)
     write_records(records, tmp_path / "records.gpkg")
     add_qgis_files(tmp_path, "Title")
     drawn, labels, shapes = qgis(

@@ -214,7 +214,7 @@ def test_named_and_kept_columns(read):
     text = "who;a;b;Fold;bio1;site;cell;accuracy\nA;1,5;2;3;-1,25;N1;7;2 km\nB;3;4;NA;7;;8;1.500\n"
     names = {"species_column": "who", "x_column": "A", "y_column": "b"}
     some = read(text, keep=["fold"], **names)
-    assert list(some) == [*OWN_COLUMNS[:-1], "fold", "geometry"]
+    assert list(some) == [*OWN_COLUMNS[:-3], "fold", "geometry"]
     np.testing.assert_array_equal(some["fold"], [3, np.nan])
     assert some["uncertainty"].tolist() == [2000, 1500]
     assert (some["species"].tolist(), points(some)) == (["A", "B"], [(1.5, 2), (3, 4)])

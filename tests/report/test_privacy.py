@@ -15,6 +15,7 @@ from small_rasters import centres, write
 import sdm_maxent as sdm
 from sdm_maxent.errors import InputError
 from sdm_maxent.rasters.grid import Grid, reproject
+from sdm_maxent.records.places import placed_at
 from sdm_maxent.report import figures
 from sdm_maxent.report.figures.atlas import Atlas
 from sdm_maxent.report.pages.explorer import explorer
@@ -146,10 +147,10 @@ def test_the_table_stays_small_and_keeps_rare_trouble_in_sight():
     count = 50_000
     fates = np.where(np.arange(count) < 300, "used", "duplicate").astype(object)
     fates[-2:] = "fossil"
-    records = gpd.GeoDataFrame(
-        {"row": np.arange(count), "fate": fates, "id": "x", "suspect": "", "suitability": 0.4321},
-        geometry=gpd.points_from_xy(np.full(count, 20.1234), np.zeros(count)),
+    records = pd.DataFrame(
+        {"row": np.arange(count), "fate": fates, "id": "x", "suspect": "", "suitability": 0.4321}
     )
+    records = placed_at(records, np.full(count, 20.1234), np.zeros(count), None)
     records.loc[250, "suspect"] = "isolated, rounded"
     records.loc[count - 1, "id"] = "site 20.1234 0.5678"
     table = record_table(records, False)

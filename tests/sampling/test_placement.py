@@ -17,6 +17,7 @@ from sdm_maxent.rasters.layers import open_layers
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.records.geopackage import write_records
 from sdm_maxent.records.occurrences import read_occurrences
+from sdm_maxent.records.places import coordinates_of, crs_of, with_points
 from sdm_maxent.sampling.placement import check_axes, explain_no_records, locate, settle_crs
 from sdm_maxent.sampling.snapping import snap, snap_suggestion
 from sdm_maxent.sampling.thinning import thin
@@ -41,7 +42,8 @@ def make_layers(tmp_path):
 
 
 def records_at(x, y, crs=None, **columns):
-    return read_occurrences(pd.DataFrame({"x": x, "y": y, **columns}), occurrence_crs=crs)
+    table = pd.DataFrame({"x": x, "y": y, **columns})
+    return read_occurrences(table, occurrence_crs=crs, geometry=False)
 
 
 def test_records_are_reprojected_to_their_cells(make_layers):
@@ -58,7 +60,7 @@ def test_records_are_reprojected_to_their_cells(make_layers):
         Fate.NO_COORDINATES,
         Fate.ZERO_ZERO,
     ]
-    assert (located.crs, located.geometry[0].x) == (32629, pytest.approx(502_500))
+    assert (crs_of(located), coordinates_of(located)[0][0]) == (32629, pytest.approx(502_500))
     assert records["fate"][1] == Fate.USED
 
 
@@ -97,7 +99,7 @@ def test_no_crs_on_either_side(make_layers, size):
     located = locate(records, layers)
     assert "Neither" in layers.notes[-1]
     assert located["cell"].tolist() == [90, 81, 2]
-    assert (set(located["fate"]), located.crs) == ({Fate.USED}, None)
+    assert (set(located["fate"]), crs_of(located)) == ({Fate.USED}, None)
 
 
 def test_a_missing_crs_is_asked_for(make_layers):
@@ -143,7 +145,7 @@ def test_why_no_record_is_usable(make_layers, x, y, columns, message):
     layers = make_layers(500_000, 4_300_000, 1000, 32629)
     records = records_at([x], [y], **columns)
     assert message in explain_no_records(records, layers)
-    if records.crs:
+    if crs_of(records):
         assert message in explain_no_records(locate(records, layers), layers)
 
 
@@ -226,7 +228,7 @@ def test_the_geopackage_holds_every_row_and_reads_back_as_input(make_layers, tmp
     again = read_occurrences(path)
     assert again["fate"].tolist() == records["fate"].tolist()
     assert again["species"].tolist() == ["Aloë"] * 6
-    assert again.geometry.tolist() == located.geometry.tolist()
+    assert again.geometry.tolist() == with_points(located).geometry.tolist()
 
     write_records(records_at([5e5], [4e6]), path)
     assert read_occurrences(path).crs is None

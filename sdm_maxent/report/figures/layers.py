@@ -87,7 +87,8 @@ def correlation_figure(collinearity: Mapping[str, Any]) -> Figure:
     labels = [plain(names[at], 44) + " (dropped)" * int(is_dropped[at]) for at in shown]
     width = PAGE if len(shown) > 10 or max(map(len, labels)) > 24 else WIDE_COLUMN
     figure, (axes,) = new_figure(width, 0.85 * width)
-    image = axes.imshow(abs(r), cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
+    edges = np.arange(len(shown) + 1) - 0.5
+    image = axes.pcolormesh(edges, edges, abs(r), cmap="Blues", vmin=0, vmax=1)
     axes.set_xticks(
         range(len(shown) - 1), labels[:-1], rotation=45, ha="right", rotation_mode="anchor"
     )

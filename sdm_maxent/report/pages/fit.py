@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -12,6 +11,7 @@ from sdm_maxent.evaluation.trials import FEWEST_FOR_BOYCE
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.places import coordinates_of
 from sdm_maxent.report.figures import layers as layer_figures
 from sdm_maxent.report.figures import scores
 from sdm_maxent.report.figures.atlas import Atlas
@@ -51,11 +51,11 @@ def write_fit_report(
     tables: dict[str, pd.DataFrame],
     held_out: tuple[np.ndarray, ...],
     layers: Layers,
-    records: gpd.GeoDataFrame,
+    records: pd.DataFrame,
 ) -> None:
     """The rasters must be in the folder already. `records` have their last fates."""
     used = records[records["fate"] == Fate.USED]
-    atlas = Atlas(folder / "suitability.tif", used.get_coordinates().T, summary["settings"])
+    atlas = Atlas(folder / "suitability.tif", coordinates_of(used), summary["settings"])
     has_gaps = any(layer["missing_cells"] for layer in summary["layers"].values())
     important = list(tables["importance"]["layer"].head(layer_figures.MOST_CURVES))
 

@@ -1,7 +1,6 @@
 """Figures as files for a journal and as pictures in a page, from as few drawings as will do."""
 
 import base64
-import gc
 import io
 import warnings
 from collections.abc import Iterable
@@ -42,8 +41,6 @@ def publish(folder: Path, figures: Iterable[tuple[str, Figure]]) -> dict[str, Pi
         source = data_url(image.reduce(2), "webp", quality=85, method=1)
         width, height = (round(SCREEN_DPI * inches) for inches in figure.get_size_inches())
         pictures[name] = Picture(source, width, height, f"{FOLDER}/{name}")
-        del figure, image
-        gc.collect()  # a figure's parts refer to each other, and hold a canvas of tens of megabytes
     return pictures
 
 

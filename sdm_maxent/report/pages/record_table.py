@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 from sdm_maxent.records.fates import Fate, Suspect
+from sdm_maxent.records.places import XY
 from sdm_maxent.report import privacy
 
 MOST_ROWS = 500
@@ -21,7 +21,7 @@ class RecordTable:
     needing_a_look: int
 
 
-def record_table(records: gpd.GeoDataFrame, is_exact: bool) -> RecordTable:
+def record_table(records: pd.DataFrame, is_exact: bool) -> RecordTable:
     """A public identifier leads to the record's place, so only a row that needs a look has one."""
     suspect = records.get("suspect", pd.Series("", records.index)).fillna("")
     needs_a_look = (records["fate"] != Fate.USED) | (suspect != "")
@@ -48,8 +48,7 @@ def record_table(records: gpd.GeoDataFrame, is_exact: bool) -> RecordTable:
     if is_exact:
         table["suitability"] = shown["suitability"].map("{:.3f}".format, na_action="ignore")
         table["x"], table["y"] = (
-            along.map("{:.8g}".format, na_action="ignore")
-            for along in (shown.geometry.x, shown.geometry.y)
+            along.map("{:.8g}".format, na_action="ignore") for along in (shown[name] for name in XY)
         )
     table = table.assign(is_used=table["fate"] == Fate.USED, is_plain=table["suspect"] == "")
     table = table.sort_values(["is_plain", "is_used", "fate", "row"]).astype(object)

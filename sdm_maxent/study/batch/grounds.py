@@ -15,7 +15,7 @@ from sdm_maxent.rasters.areas.area import read_regions
 from sdm_maxent.rasters.digests import content_digest
 from sdm_maxent.rasters.layers import Layers, list_bands
 from sdm_maxent.rasters.reading.bands import Band
-from sdm_maxent.records.points import coordinates_of
+from sdm_maxent.records.places import XY, coordinates_of, crs_of
 from sdm_maxent.sampling.placement import check_axes, explain_no_records, settle_crs
 from sdm_maxent.study.batch.batches import Share
 from sdm_maxent.study.batch.stamps import fingerprint
@@ -36,7 +36,7 @@ ROWS_A_SAMPLE = 200_000  # more records are placed in parts, to bound memory
 class Ground:
     """Records and layers in one region, with the settings by which they are sampled."""
 
-    records: gpd.GeoDataFrame
+    records: pd.DataFrame
     layers: Layers
     settings: Settings
     _whole: Region | None = None  # with all the records, if a check has sampled that
@@ -155,13 +155,13 @@ class Grounds:
 
         def row_hashes() -> np.ndarray:
             x, y = coordinates_of(records)
-            table = pd.DataFrame(records.drop(columns=["row", records.geometry.name]))
+            table = records.drop(columns=["row", *XY])
             table = table.set_axis(range(table.shape[1]), axis=1).assign(x=x, y=y)
             return pd.util.hash_pandas_object(table, index=False, categorize=False).to_numpy()
 
         records = self._records(settings)
         hashes = self._once(("hashes", id(records)), row_hashes)[rows]
-        return fingerprint(str(records.crs), hashlib.sha256(hashes).hexdigest())
+        return fingerprint(str(crs_of(records)), hashlib.sha256(hashes).hexdigest())
 
     def whole_fingerprint(self, settings: Settings) -> str:
         """Of all the records."""
@@ -169,7 +169,7 @@ class Grounds:
         rows = np.arange(len(records))
         return self._once(("whole", id(records)), lambda: self.rows_fingerprint(rows, settings))
 
-    def _records(self, settings: Settings) -> gpd.GeoDataFrame:
+    def _records(self, settings: Settings) -> pd.DataFrame:
         key = "records", settings.key(Stage.READING)
         return self._once(key, lambda: read_records(self.study.records, settings))
 

@@ -12,7 +12,7 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.maps.painting import Map, Totals
 from sdm_maxent.models.loading import load_model
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.records.points import coordinates_of
+from sdm_maxent.records.places import coordinates_of
 from sdm_maxent.records.swd import SwdTable, is_swd
 from sdm_maxent.study.data.on_tables import require_table_settings
 from sdm_maxent.study.data.patterns import find_scenarios, is_pattern

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import geopandas as gpd
 import numpy as np
+import pandas as pd
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.models.about import About
@@ -41,7 +41,7 @@ class Rasters:
     def region(self) -> Region:
         return Region.sample(self.records, self.layers, self._sampling)
 
-    def placed(self) -> gpd.GeoDataFrame:
+    def placed(self) -> pd.DataFrame:
         if self.settings.survey is not None:
             from sdm_maxent.study.data.survey import Survey
 

@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 
@@ -13,7 +12,7 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.models import tables
 from sdm_maxent.models.sample import Sample
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.records.points import coordinates_of
+from sdm_maxent.records.places import coordinates_of, crs_of
 from sdm_maxent.records.swd import SwdTable
 from sdm_maxent.study.data.layers import chosen_columns
 from sdm_maxent.study.data.records import chosen_species, missing_layers, rows_by_species
@@ -41,7 +40,7 @@ class Tables:
         if not self.species:
             raise InputError(f"{samples} has no species name in its first column.")
 
-    def placed(self) -> gpd.GeoDataFrame:
+    def placed(self) -> pd.DataFrame:
         return self.records
 
     def training(self, species: str) -> Training:
@@ -70,7 +69,7 @@ class TableTraining(Training):
         names = sorted(columns)
         points = self.records.loc[self.used], cells.points[known]
         places = np.hstack([coordinates_of(each) for each in points])
-        in_degrees = all(each.crs and each.crs.is_geographic for each in points)
+        in_degrees = all(crs and crs.is_geographic for crs in map(crs_of, points))
         ones = np.ones(places.shape[1])
         return Sample(
             tuple(names),
@@ -117,7 +116,7 @@ def _check_scales(sample: Sample, species: str) -> None:
             )
 
 
-def _with_fates(table: SwdTable) -> gpd.GeoDataFrame:
+def _with_fates(table: SwdTable) -> pd.DataFrame:
     """As in Maxent, duplicates share their coordinates."""
     points, gaps = table.points, table.values.isna()
     x, y = coordinates_of(points)

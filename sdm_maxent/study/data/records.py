@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
-import geopandas as gpd
 import numpy as np
+import pandas as pd
 
 from sdm_maxent.core.patterns import find_patterns
 from sdm_maxent.errors import InputError, unknown_name
@@ -22,20 +22,21 @@ from sdm_maxent.summaries import RecordCounts
 FILTERS = ("years", "months", "only", "exclude")
 
 
-def read_records(source: Any, settings: Settings, role: Role = Role.RECORDS) -> gpd.GeoDataFrame:
+def read_records(source: Any, settings: Settings, role: Role = Role.RECORDS) -> pd.DataFrame:
     """The records, or a file beside them. A survey is independent, so it takes no filter."""
     names = ["occurrence_crs", "species_column", "x_column", "y_column", "presence_column"]
     names += ["keep_flagged", *(() if role == Role.SURVEY else FILTERS)]
     folds = [settings.fold_column] if settings.fold_column and role == Role.RECORDS else []
     options = {name: getattr(settings, name) for name in names}
-    records = read_occurrences(source, **options, keep=role == Role.SURVEY or folds, role=role)
+    keep = role == Role.SURVEY or folds
+    records = read_occurrences(source, **options, keep=keep, role=role, geometry=False)
     counts = records["species"][records["fate"] == Fate.USED].value_counts()
     # A batch of a study sees only its own species' rows, so the file's totals go with them.
     records.attrs["totals"] = int((counts > 0).sum()), int(counts.sum())
     return records
 
 
-def require_group(records: gpd.GeoDataFrame, settings: Settings) -> None:
+def require_group(records: pd.DataFrame, settings: Settings) -> None:
     if settings.has_own_group and records.attrs["totals"][0] < 2:
         raise InputError(
             "--target-group records needs other species in the records, to show where people "
@@ -43,7 +44,7 @@ def require_group(records: gpd.GeoDataFrame, settings: Settings) -> None:
         )
 
 
-def chosen_species(records: gpd.GeoDataFrame, settings: Settings) -> list[str]:
+def chosen_species(records: pd.DataFrame, settings: Settings) -> list[str]:
     """The species asked for, or all. An underscore may stand for a space, and the reverse."""
     names = sorted(records["species"].dropna().unique())
     chosen = []
@@ -55,7 +56,7 @@ def chosen_species(records: gpd.GeoDataFrame, settings: Settings) -> list[str]:
     return sorted(set(chosen)) or names
 
 
-def one_species(records: gpd.GeoDataFrame, settings: Settings) -> str:
+def one_species(records: pd.DataFrame, settings: Settings) -> str:
     first, *others = chosen_species(records, settings)
     if others:
         raise InputError(
@@ -65,14 +66,14 @@ def one_species(records: gpd.GeoDataFrame, settings: Settings) -> str:
     return first
 
 
-def located(records: gpd.GeoDataFrame, layers: Layers, settings: Settings) -> gpd.GeoDataFrame:
+def located(records: pd.DataFrame, layers: Layers, settings: Settings) -> pd.DataFrame:
     """All the records with their cells, numbered from 0."""
     return locate(records, layers, settings.max_uncertainty).reset_index(drop=True)
 
 
 def sifted(
-    records: gpd.GeoDataFrame, values: np.ndarray, layers: Layers, settings: Settings
-) -> gpd.GeoDataFrame:
+    records: pd.DataFrame, values: np.ndarray, layers: Layers, settings: Settings
+) -> pd.DataFrame:
     """One species' located records with their last fates. `values` has a column for each."""
     records = mark_suspects(
         records, values, layers, Filters.parse(exclude=settings.exclude).suspects
@@ -83,12 +84,12 @@ def sifted(
     return records
 
 
-def record_notes(records: gpd.GeoDataFrame) -> list[str]:
+def record_notes(records: pd.DataFrame) -> list[str]:
     """What was guessed or noticed about the records."""
     return list(records.attrs.get("notes", ()))
 
 
-def record_counts(records: gpd.GeoDataFrame) -> RecordCounts:
+def record_counts(records: pd.DataFrame) -> RecordCounts:
     used = records["fate"] == Fate.USED
     suspects = Counter(", ".join(filter(None, records.get("suspect", ()))).split(", "))
     return {
@@ -100,7 +101,7 @@ def record_counts(records: gpd.GeoDataFrame) -> RecordCounts:
     }
 
 
-def rows_by_species(records: gpd.GeoDataFrame) -> dict[str, np.ndarray]:
+def rows_by_species(records: pd.DataFrame) -> dict[str, np.ndarray]:
     """Each species' rows. Nameless ones go with the species, if there is only one."""
     rows = records.groupby("species").indices
     return dict.fromkeys(rows, np.arange(len(records))) if len(rows) == 1 else rows

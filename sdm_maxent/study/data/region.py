@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Self
 
-import geopandas as gpd
 import numpy as np
+import pandas as pd
 import rasterio
 
 from sdm_maxent.errors import InputError
@@ -16,6 +16,7 @@ from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.rasters.neighbours.reach import measure_reach
 from sdm_maxent.rasters.tiles import GLANCE_BYTES
 from sdm_maxent.records.fates import Fate
+from sdm_maxent.records.places import with_points
 from sdm_maxent.sampling.census import Census, filled_values_at
 from sdm_maxent.sampling.placement import explain_no_records
 from sdm_maxent.sampling.snapping import snap
@@ -35,17 +36,17 @@ class Region:
     layers: Layers  # without any that are constant or empty
     census: Census
     background: Background
-    records: gpd.GeoDataFrame  # of all species, placed on the grid
+    records: pd.DataFrame  # of all species, placed on the grid
     values: np.ndarray  # one column for each of those records
     effort: np.ndarray  # likewise
     settings: Settings
     side: str | None  # of the coast, if the complete cells keep to one
-    as_read: gpd.GeoDataFrame  # the records and the layers, to sample again from
+    as_read: pd.DataFrame  # the records and the layers, to sample again from
     as_opened: Layers
     tested: Neighbours | None = None  # made with the sample, so that a study's batches share it
 
     @classmethod
-    def sample(cls, records: gpd.GeoDataFrame, layers: Layers, settings: Settings) -> Self:
+    def sample(cls, records: pd.DataFrame, layers: Layers, settings: Settings) -> Self:
         """The side of the coast is guessed before the census, so that one pass usually does."""
         some = located(records.iloc[:: 1 + len(records) // MOST_TESTED], layers, settings)
         cells = some["cell"].to_numpy()
@@ -54,7 +55,7 @@ class Region:
         return cls._sample(records, layers, settings)._keeping_to(cells)
 
     @classmethod
-    def _sample(cls, as_read: gpd.GeoDataFrame, layers: Layers, settings: Settings) -> Self:
+    def _sample(cls, as_read: pd.DataFrame, layers: Layers, settings: Settings) -> Self:
         records, as_opened = located(as_read, layers, settings), layers
         given, notes = given_cells(layers, settings)
         layers = reduce(Layers.with_note, notes, layers)
@@ -90,7 +91,7 @@ class Region:
         own = own[own["fate"].isin([Fate.USED, Fate.DUPLICATE, Fate.THINNED])]
         if own.empty:
             return region
-        layers = region.as_opened.narrowed(buffer_area(own.geometry, settings.buffer))
+        layers = region.as_opened.narrowed(buffer_area(with_points(own).geometry, settings.buffer))
         return self._sample(self.as_read, layers, self.settings)
 
     def on_side_of(self, species: str) -> Self:
@@ -124,7 +125,7 @@ class Region:
     def rows_of(self) -> dict[str, np.ndarray]:
         return rows_by_species(self.records)
 
-    def sifted(self, species: str, settings: Settings) -> gpd.GeoDataFrame:
+    def sifted(self, species: str, settings: Settings) -> pd.DataFrame:
         rows: np.ndarray | slice = self.rows_of[species]
         if len(self.rows_of) == 1:  # they are all its own, and may be too many to copy
             rows = slice(None)

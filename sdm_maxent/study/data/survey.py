@@ -1,6 +1,5 @@
 """An independent survey: sites where species were looked for, and found or not."""
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 
@@ -34,7 +33,7 @@ class Survey:
         self.absent = (sites["fate"] == Fate.ABSENCE).to_numpy()
         # An absence in an uncertain place is no better than a presence there.
         sites.loc[self.absent, "fate"] = Fate.USED.value
-        self.sites: gpd.GeoDataFrame = locate(sites, layers, settings.max_uncertainty)
+        self.sites: pd.DataFrame = locate(sites, layers, settings.max_uncertainty)
         flagged = self.sites["fate"].isin([fate for fate in Fate if fate.step == Step.FLAGGED])
         self.sites.loc[flagged, "cell"] = -1
         # A file that names no species can only be about a lone species.

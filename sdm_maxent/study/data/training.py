@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-import geopandas as gpd
 import numpy as np
+import pandas as pd
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.folds import MAX_FOLDS
@@ -27,14 +27,14 @@ class Source(Protocol):
     species: list[str]  # those to model
     layer_files: tuple[Path, ...]
 
-    def placed(self) -> gpd.GeoDataFrame:
+    def placed(self) -> pd.DataFrame:
         """Every row with its fate so far. This reads the layers, and refuses what no fit suits."""
 
     def training(self, species: str) -> "Training": ...
 
 
 class TooFewRecords(InputError):
-    def __init__(self, message: str, records: gpd.GeoDataFrame | None = None) -> None:
+    def __init__(self, message: str, records: pd.DataFrame | None = None) -> None:
         super().__init__(message)
         self.records = records
 
@@ -43,7 +43,7 @@ class TooFewRecords(InputError):
 class Training(ABC):
     species: str
     settings: Settings
-    records: gpd.GeoDataFrame  # the species' rows of all the records, under the same index
+    records: pd.DataFrame  # the species' rows of all the records, under the same index
     used: np.ndarray  # that index for each presence, in the sample's order
 
     def __post_init__(self) -> None:
@@ -111,7 +111,7 @@ class Training(ABC):
         vars(used).update(features=model.features, regularization=model.regularization)
         return used
 
-    def fates(self, model: Maxent) -> gpd.GeoDataFrame:
+    def fates(self, model: Maxent) -> pd.DataFrame:
         """The species' records once the model is fitted, with its suitability at each used one."""
         suitability = model.predict_values(self.sample(model.missing).presences)
         records = self.records.assign(suitability=np.nan)

@@ -3,7 +3,6 @@
 from itertools import count
 from pathlib import Path
 
-import geopandas as gpd
 import pandas as pd
 
 from sdm_maxent.errors import InputError
@@ -34,7 +33,7 @@ def failures_in_words(results: Results[str]) -> list[str]:
 
 
 def account_for_the_rest(
-    records: gpd.GeoDataFrame, results: Results[str], out: Path, overwrite: bool
+    records: pd.DataFrame, results: Results[str], out: Path, overwrite: bool
 ) -> None:
     """Write or count the rows that no species' folder holds. With no folder at all, give up."""
     if not results.summaries:
@@ -71,7 +70,7 @@ def _too_few_to_list(results: Results[str]) -> dict[str, TooFewRecords]:
     return rare if len(rare) > MOST_LISTED else {}
 
 
-def _write_too_few(path: Path, rare: dict[str, TooFewRecords], records: gpd.GeoDataFrame) -> None:
+def _write_too_few(path: Path, rare: dict[str, TooFewRecords], records: pd.DataFrame) -> None:
     counts = (records["fate"] == Fate.USED).groupby(records["species"]).agg(["size", "sum"])
     rows = [(name, *counts.loc[name], str(why)) for name, why in rare.items()]
     with replacing(path) as draft:
