@@ -63,7 +63,7 @@ def main(species: int = 200) -> None:
             np.testing.assert_array_equal(*maps)
     least = floor(LAYERS, species).wall
     print(
-        f"{study.wall:.1f} s, {study.peak_bytes / 1e6:.0f} MB in all processes together; "
+        f"{study.wall:.1f} s, {study.peak_bytes / 1e6:.0f} MB; "
         f"{study.wall / least:.2f} times the floor ({least:.1f} s)"
     )
 

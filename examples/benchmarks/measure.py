@@ -34,8 +34,14 @@ def compile_bytecode(folder: Path) -> None:
     compileall.compile_dir(folder, quiet=2, workers=0)
 
 
+def peak_of(process: psutil.Process) -> int:
+    """Not `ru_maxrss`, which starts at the size of whatever launched the process."""
+    with open(f"/proc/{process.pid}/status", encoding="utf-8") as status:
+        return int(next(line for line in status if line.startswith("VmHWM")).split()[1]) * 1024
+
+
 def run_process(command: list, cores: int | None = None) -> Usage:
-    """Run a command, on so many cores if given. Memory is summed over its processes. Linux only."""
+    """Run a command, on so many cores if given. Memory is its largest process's. Linux only."""
     compile_bytecode(ROOT / "sdm_maxent")
     allowed = sorted(os.sched_getaffinity(0))[:cores]
     finished, peak = threading.Event(), 0
@@ -44,10 +50,8 @@ def run_process(command: list, cores: int | None = None) -> Usage:
         nonlocal peak
         while not finished.wait(0.1):
             with suppress(psutil.Error, OSError, StopIteration):
-                children = sum(each.memory_info().rss for each in root.children(recursive=True))
-                with open(f"/proc/{root.pid}/status", encoding="utf-8") as status:
-                    highest = next(line for line in status if line.startswith("VmHWM"))
-                peak = max(peak, int(highest.split()[1]) * 1024, root.memory_info().rss + children)
+                for each in (root, *root.children(recursive=True)):
+                    peak = max(peak, peak_of(each))
 
     with tempfile.TemporaryFile("w+", encoding="utf-8") as log:
         started = time.perf_counter()
