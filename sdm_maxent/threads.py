@@ -13,6 +13,9 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# rasterio swaps the process's warning filters while it rasterizes or fills, so threads take turns.
+swapping_filters = threading.Lock()
+
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _lock = threading.Lock()
 _limits: list[Any] = []

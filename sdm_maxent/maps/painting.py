@@ -23,6 +23,8 @@ from sdm_maxent.threads import in_order, thread_count, using_threads
 
 Totals = dict[str, float]
 
+COMPRESSING_CACHE_BYTES = 16 * 2**20  # a larger one is no faster, since drafts are not compressed
+
 
 @dataclass(frozen=True)
 class Map(ABC):
@@ -142,6 +144,7 @@ def _compress(writers: list[CogWriter]) -> None:
     """Much of the work on a file is on one core, so two are done at once."""
     finish = partial(CogWriter.finish, threads=thread_count())
     with (
+        rasterio.Env(GDAL_CACHEMAX=COMPRESSING_CACHE_BYTES),
         watching(
             "Compressing",
             lambda: sum(each.progress for each in writers),

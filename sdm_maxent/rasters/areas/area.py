@@ -1,7 +1,6 @@
 """The study area: which cells of the grid count."""
 
 import os
-import threading
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,12 +28,10 @@ from sdm_maxent.rasters.reading.files import file_bands, usable_crs
 from sdm_maxent.rasters.reading.samples import spread_windows
 from sdm_maxent.rasters.reading.settling import settle
 from sdm_maxent.rasters.reading.sources import RASTER_SUFFIXES
+from sdm_maxent.threads import swapping_filters
 
 if TYPE_CHECKING:
     import geopandas
-
-# rasterio swaps the warning filters while it rasterizes, which threads must not do at once.
-_RASTERIZING = threading.Lock()
 
 # Outside and inside, in masks of two values.
 _MARKS = ((0, 1), (0, 255), (255, 1))
@@ -79,7 +76,7 @@ def burn(
     if not len(near):
         return np.zeros((height, width), bool)
     origin = Affine(size, 0, left * size, 0, size, top * size)
-    with _RASTERIZING:
+    with swapping_filters:
         mask = rasterize(
             near, (height, width), transform=origin, all_touched=all_touched, dtype="uint8"
         )

@@ -1,12 +1,10 @@
 """The `spatial` baseline: gaps filled from the cells around them, as a GIS does it."""
 
-import threading
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from rasterio.fill import fillnodata
 
-_one_at_a_time = threading.Lock()  # rasterio swaps the process's warning filters while it fills
+from sdm_maxent.threads import swapping_filters
 
 
 def fill_cells(image: np.ndarray, cells: np.ndarray, radius: int, is_class: bool) -> np.ndarray:
@@ -31,6 +29,6 @@ def fill_image(image: np.ndarray, radius: int, is_class: bool) -> None:
     gaps = np.isnan(image)
     if not gaps.all():
         method = "NEAREST" if is_class else "INV_DIST"
-        with _one_at_a_time:
+        with swapping_filters:
             filled = fillnodata(image.copy(), ~gaps, radius, interpolation=method)
         image[gaps] = filled[gaps]
