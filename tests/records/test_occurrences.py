@@ -308,3 +308,12 @@ def test_real_degrees_minutes_and_seconds(shared):
     assert records["fate"].tolist() == [Fate.USED] * 6
     assert points(records)[0] == pytest.approx((-8.6064167, 38.1616944), abs=1e-7)
     assert points(records)[4] == pytest.approx((-8.4946944, 38.0719444), abs=1e-7)
+
+
+def test_plain_coordinates_are_those_of_the_points():
+    table = pd.DataFrame({"species": "A b", "lon": [-8.5, 3, -7.125], "lat": [38.25, None, 39.5]})
+    plain, shaped = read_occurrences(table, geometry=False), read_occurrences(table)
+    assert points(shaped) == [TWO[0], None, TWO[1]]
+    np.testing.assert_array_equal(plain[["point_x", "point_y"]], [TWO[0], [np.nan] * 2, TWO[1]])
+    assert plain.attrs["crs"] == shaped.crs == "EPSG:4326"
+    assert [*plain["fate"]] == [*shaped["fate"]]
