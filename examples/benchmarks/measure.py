@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
 import time
@@ -43,6 +44,7 @@ def peak_of(process: psutil.Process) -> int:
 def run_process(command: list, cores: int | None = None) -> Usage:
     """Run a command, on so many cores if given. Memory is its largest process's. Linux only."""
     compile_bytecode(ROOT / "sdm_maxent")
+    compile_bytecode(Path(sysconfig.get_path("purelib")))
     allowed = sorted(os.sched_getaffinity(0))[:cores]
     finished, peak = threading.Event(), 0
 
