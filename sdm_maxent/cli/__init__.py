@@ -1,7 +1,9 @@
 """The command line: options in, messages out. Nothing else in the package prints."""
 
+import ctypes
 import gc
 import os
+import platform
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,11 +15,12 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.summaries import to_json
 from sdm_maxent.threads import using_threads
 
+M_ARENA_MAX = -8  # from malloc.h
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit 0 on success, 2 on bad input, and 1 if a part of the work failed."""
-    # Set before NumPy loads: OpenBLAS would start a spinning thread on each core, all in our way.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _suit_our_threads()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     try:
         options, settings = parse(arguments)
@@ -37,6 +40,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Stopped. Nothing is half written.", file=sys.stderr)
         return 130
+
+
+def _suit_our_threads() -> None:
+    # Set before NumPy loads: OpenBLAS would start a spinning thread on each core, all in our way.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # glibc would keep each thread's freed tiles for that thread alone: a third more memory.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 def _load(name: str) -> ModuleType:
