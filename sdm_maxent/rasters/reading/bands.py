@@ -211,14 +211,14 @@ class Band:
         # The range is quick to find, and rules out most passes over the values.
         low, high = _value_range(values)
         if low <= -HUGE or high >= HUGE:
-            np.copyto(values, np.nan, where=np.abs(values) >= HUGE)
+            _blank(values, np.abs(values) >= HUGE)
             low, high = _value_range(values)
         for gap in self.gap_values:
             if low <= gap <= high:
-                np.copyto(values, np.nan, where=values == gap)
+                _blank(values, values == gap)
         least, most = ANY if self.trusted else self.valid_range
         if low < least or high > most:
-            np.copyto(values, np.nan, where=(values < least) | (values > most))
+            _blank(values, (values < least) | (values > most))
 
     def _check_unsampled(self, window: Window, values: np.ndarray) -> None:
         """A fill in a small part of a large band escapes its sample, but not the reads."""
@@ -255,6 +255,12 @@ def numbered(name: str, labels: list[str | None]) -> list[str]:
     if len(set(labels)) < len(labels):
         labels = [None] * len(labels)
     return [(label or "").strip() or f"{name}_{i}" for i, label in enumerate(labels, 1)]
+
+
+def _blank(values: np.ndarray, gaps: np.ndarray) -> None:
+    """A float with every bit set is NaN. A masked copy is far slower on scattered gaps."""
+    bits = values.view(f"i{values.itemsize}")
+    bits |= -gaps.view(np.int8)
 
 
 def _value_range(values: np.ndarray) -> tuple[float, float]:
