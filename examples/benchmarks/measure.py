@@ -80,11 +80,11 @@ def median_run(command: list, repeats: int = 3, cores: int | None = None) -> Usa
     return runs[repeats // 2]
 
 
-def floor(layers: Path, maps: int = 1, repeats: int = 1) -> Usage:
+def floor(layers: Path, maps: int = 1) -> Usage:
     """One thread reading the layers once and writing so many COGs."""
     with tempfile.TemporaryDirectory() as out:
         script = Path(__file__).with_name("read_and_write.py")
-        return median_run([sys.executable, script, layers, out, maps], repeats, cores=1)
+        return run_process([sys.executable, script, layers, out, maps], cores=1)
 
 
 def hardware() -> str:
