@@ -302,9 +302,8 @@ def test_predict_from_a_netcdf_variable_and_crs_set_only_in_qgis(
         with rasterio.open(tmp_path / path.name, "w", **profile) as copy:
             copy.write(values)
     with rioxarray.open_rasterio(rainfall, masked=True) as raster:
-        rain = (
-            raster.squeeze(drop=True).drop_attrs().rio.write_crs(4326).rio.write_coordinate_system()
-        )
+        raster.attrs.clear()
+        rain = raster.squeeze(drop=True).rio.write_crs(4326).rio.write_coordinate_system()
         climate = rain.to_dataset(name="rainfall").assign(greenness=rain)
         climate.drop_encoding().to_netcdf(tmp_path / "climate.nc", engine="scipy")
     result = plugin(
