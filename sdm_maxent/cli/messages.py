@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sdm_maxent.records.fates import Fate, Suspect
-from sdm_maxent.report.words.findings import area, share
+from sdm_maxent.report.words.findings import area, counted, share
 from sdm_maxent.summaries import RecordCounts, Summary
 from sdm_maxent.summaries.fit import FitSummary
 
@@ -16,7 +16,7 @@ def layer_lines(summary: Summary) -> list[str]:
         if cells := layer.get("missing_cells"):
             gaps = f"missing in {share(cells, summary['cells']['study_area'])} of cells"
             if reach := layer.get("reach_cells"):
-                gaps += f", estimated up to {reach:g} cells into a gap"
+                gaps += f", estimated up to {counted(reach, 'cell')} into a gap"
         lines.append(f"  {name:{width}}  {layer['type']:11}  {gaps}".rstrip())
     return lines
 

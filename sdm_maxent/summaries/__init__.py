@@ -38,7 +38,7 @@ class LayerFacts(TypedDict):
     read_from: NotRequired[str]  # in a projection; of a set, its first member's
     missing_cells: NotRequired[int]
     missing_records: NotRequired[int]
-    reach_cells: NotRequired[float]  # how deep into a gap it is estimated from its neighbours
+    reach_cells: NotRequired[int]  # how deep into a gap it is estimated from its neighbours
     tested_error: NotRequired[float | None]
 
 

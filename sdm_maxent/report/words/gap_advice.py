@@ -3,7 +3,7 @@
 from typing import Any
 
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.report.words.findings import Section, count_and_share, listed, share
+from sdm_maxent.report.words.findings import Section, count_and_share, counted, listed, share
 from sdm_maxent.summaries.gaps import InspectionSummary
 
 COLLINEAR = 0.8  # |r|
@@ -181,9 +181,7 @@ def _reach(summary: InspectionSummary) -> Section:
     rows = [
         [
             name,
-            f"{layer['reach_cells']} cell{'s' * (layer['reach_cells'] > 1)}"
-            if layer["reach_cells"]
-            else "none",
+            counted(layer["reach_cells"], "cell") if layer["reach_cells"] else "none",
             "not tested" if layer["tested_error"] is None else f"{layer['tested_error']:.0%}",
         ]
         for name, layer in _gappy(summary).items()

@@ -13,6 +13,7 @@ from scipy import ndimage
 
 import sdm_maxent as sdm
 from sdm_maxent.maps.painting import CoverageMap, write_maps
+from sdm_maxent.rasters import tiles
 from sdm_maxent.rasters.grid import tile
 from sdm_maxent.rasters.layers import Layers
 from sdm_maxent.rasters.neighbours import margins
@@ -149,11 +150,14 @@ def test_no_bit_depends_on_windows_or_on_the_cells_asked_for(cloudy):
 
 
 @pytest.mark.parametrize("kept_bytes", [0, 50_000, 2**30])
-def test_threads_that_share_their_margins_give_the_same_bits(cloudy, monkeypatch, kept_bytes):
+@pytest.mark.parametrize("lane", [48, 96, 2048])
+def test_threads_that_share_margins_give_the_same_bits(cloudy, monkeypatch, kept_bytes, lane):
     _, layers, neighbours = cloudy
     whole = np.array([*estimates(layers, neighbours).values()]).reshape(4, -1)
     monkeypatch.setattr(margins, "WINDOW_BYTES", kept_bytes)
     monkeypatch.setattr(margins, "PART_BYTES", kept_bytes)
+    monkeypatch.setattr(tiles, "BLOCK_SIDE", 32)
+    monkeypatch.setattr(tiles, "LANE_WIDTH", lane)
     cells = np.flatnonzero(ROWS + COLS >= 25)
     measured, reads, read = layers.values_at(cells), Counter(), Band.read
 
