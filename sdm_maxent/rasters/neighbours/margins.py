@@ -10,7 +10,7 @@ from rasterio.windows import Window
 from sdm_maxent.models.neighbours import FARTHEST
 from sdm_maxent.rasters.layers import Layers
 
-WINDOW_BYTES, PART_BYTES = 72 * 2**20, 72 * 2**20  # past these, what is needed is read again
+WINDOW_BYTES, PART_BYTES = 160 * 2**20, 72 * 2**20  # past these, what is needed is read again
 
 Images = dict[int, np.ndarray]  # of some layers, by their numbers
 
