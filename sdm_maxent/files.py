@@ -1,5 +1,6 @@
 """What any program does with files, each in one place."""
 
+import hashlib
 import math
 import os
 import time
@@ -42,6 +43,11 @@ def move(source: Path, destination: Path) -> None:
             "as QGIS or Excel, or is protected. Close it there and run again, or choose another "
             "--out. Nothing was replaced."
         ) from error
+
+
+def checksum_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def encoding_of(text: bytes) -> str | None:

@@ -39,9 +39,12 @@ class CautionMap(Map):
         return codes
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
-        suitable = tile.suitability(self.model) >= self.threshold
-        return {
-            "thin_evidence_km2": area_of(tile, suitable & (values == THIN)),
-            "unsampled_km2": area_of(tile, suitable & (values == UNSAMPLED)),
-            "unsampled_mapped_km2": area_of(tile, values == UNSAMPLED),
-        }
+        return caution_areas(tile, values, tile.suitability(self.model) >= self.threshold)
+
+
+def caution_areas(tile: Tile, codes: np.ndarray, suitable: np.ndarray) -> Totals:
+    return {
+        "thin_evidence_km2": area_of(tile, suitable & (codes == THIN)),
+        "unsampled_km2": area_of(tile, suitable & (codes == UNSAMPLED)),
+        "unsampled_mapped_km2": area_of(tile, codes == UNSAMPLED),
+    }

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sdm_maxent.maps.caution import THIN, UNSAMPLED
+from sdm_maxent.maps.caution import caution_areas
 from sdm_maxent.maps.change import PAIR
 from sdm_maxent.maps.comparison import UNKNOWN
-from sdm_maxent.maps.derived import NO_CLASS, area_of
+from sdm_maxent.maps.derived import NO_CLASS, area_of, novel_areas
 from sdm_maxent.maps.geotiff import RasterFormat
 from sdm_maxent.maps.painting import Map, Totals
 from sdm_maxent.maps.views import once, read_map
@@ -83,12 +83,7 @@ class Consensus:
             (value,) = read_map(member / "suitability.tif", tile.window)
             np.maximum(codes, own, out=codes, where=~np.isnan(value))
         codes[np.isnan(mean)] = NO_CLASS
-        suitable = mean >= (self.threshold or np.inf)
-        return codes, {
-            "thin_evidence_km2": area_of(tile, suitable & (codes == THIN)),
-            "unsampled_km2": area_of(tile, suitable & (codes == UNSAMPLED)),
-            "unsampled_mapped_km2": area_of(tile, codes == UNSAMPLED),
-        }
+        return codes, caution_areas(tile, codes, mean >= (self.threshold or np.inf))
 
     def _most_novel(self, tile: Tile, mapped: np.ndarray) -> tuple[np.ndarray, Totals]:
         """The mean is a guess wherever one of its members is."""
@@ -96,9 +91,7 @@ class Consensus:
         for member in self.members:
             own = read_map(member / "novelty.tif", tile.window)
             np.copyto(least, own, where=np.isnan(least[0]) | (own[0] < least[0]))
-        novel, names = least[0] < 0, self.formats["novelty"].classes
-        areas = np.bincount(least[1, novel].astype(int), tile.areas[novel])
-        totals = {names[code]: float(areas[code]) for code in areas.nonzero()[0].tolist()}
+        totals = novel_areas(tile, least, self.formats["novelty"].classes)
         return least, totals | {UNKNOWN: area_of(tile, mapped & np.isnan(least[0]))}
 
     def _mean_pair(self, tile: Tile) -> np.ndarray:

@@ -97,9 +97,14 @@ class NoveltyMap(Map):
         )
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
-        novel = np.flatnonzero(values[0] < 0)
-        areas = np.bincount(values[1, novel].astype(int) - 1, tile.areas[novel])
-        return {self.reference.names[layer]: float(areas[layer]) for layer in areas.nonzero()[0]}
+        return novel_areas(tile, values, self.format.classes)
+
+
+def novel_areas(tile: Tile, mess: np.ndarray, names: dict[int, str]) -> Totals:
+    """The km2 that each layer makes novel, from a novelty map's bands and its classes."""
+    novel = np.flatnonzero(mess[0] < 0)
+    areas = np.bincount(mess[1, novel].astype(int), tile.areas[novel])
+    return {names[code]: float(areas[code]) for code in areas.nonzero()[0].tolist()}
 
 
 def area_of(tile: Tile, cells: np.ndarray) -> float:

@@ -18,7 +18,7 @@ from sdm_maxent.rasters.grid import Grid
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
 BLUE, ORANGE, GREEN, PINK, SKY, RED = PALETTE[:6]
-INK, MUTED, GREY, PALE = "#1f2933", "#5b6773", "#8d99a6", "#dde2e7"
+INK, GREY, PALE = "#1f2933", "#8d99a6", "#dde2e7"
 SUITABILITY, DIVERGING = "viridis", "RdBu"
 FONT_SIZE = 8
 COLUMN, WIDE_COLUMN, PAGE = (mm / 25.4 for mm in (85, 120, 170))  # a journal's widths, in inches

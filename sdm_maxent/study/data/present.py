@@ -1,6 +1,5 @@
 """Opening the present that a projection is compared with."""
 
-import hashlib
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ import rasterio
 from rasterio.errors import RasterioError
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.files import checksum_of
 from sdm_maxent.maps.comparison import Present, PresentLayers, PresentMap
 from sdm_maxent.maps.derived import MeasuredSuitability
 from sdm_maxent.maps.views import reframed
@@ -129,10 +129,7 @@ def _places(name: str, result: Path) -> list[Path]:
 
 
 def _has(path: Path, checksum: str) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return checksum == "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+    return path.is_file() and checksum_of(path) == checksum
 
 
 def _tags(path: Path) -> dict[str, str]:

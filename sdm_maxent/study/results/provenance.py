@@ -1,6 +1,5 @@
 """How a result was made: its input files, settings and versions."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ import numpy as np
 import rasterio
 
 from sdm_maxent import __version__
+from sdm_maxent.files import checksum_of
 from sdm_maxent.study.settings import FILES, Settings
 from sdm_maxent.summaries import Closing
 from sdm_maxent.threads import in_order
@@ -50,13 +50,13 @@ def input_files(source: Any, layer_files: Iterable[Path], settings: Settings) ->
 
 
 def checksums(files: list[Path]) -> dict[str, str]:
-    return dict(zip(map(str, files), in_order(_sha256, files), strict=True))
+    return dict(zip(map(str, files), in_order(checksum_of, files), strict=True))
 
 
 def checksums_meanwhile(files: list[Path]) -> Inputs:
     """Checksums that are worked out while the model is fitted and mapped."""
     pool = ThreadPoolExecutor(1)
-    coming = {str(path): pool.submit(_sha256, path) for path in files}
+    coming = {str(path): pool.submit(checksum_of, path) for path in files}
     pool.shutdown(wait=False)
     return lambda: {name: checksum.result() for name, checksum in coming.items()}
 
@@ -73,8 +73,3 @@ def seen_from(folder: Path, inputs: dict[str, str]) -> dict[str, str]:
         return Path(os.path.relpath(file, folder) if is_same_drive else file).as_posix()
 
     return {way_to(name): checksum for name, checksum in inputs.items()}
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
