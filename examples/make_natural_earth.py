@@ -11,8 +11,8 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
-from sdm_maxent.rasters.areas.natural_earth import FILE, STEP
-from sdm_maxent.rasters.areas.polygons import polygon_parts
+from sdm_maxent.layers.coast import FILE, STEP
+from sdm_maxent.layers.polygons import polygon_parts
 
 LAND_TOLERANCE, BORDER_TOLERANCE = 0.002, 0.01  # degrees
 

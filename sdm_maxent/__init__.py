@@ -11,19 +11,19 @@ __version__ = "0.2.0"
 _HOMES = {
     "InputError": "errors",
     "Maxent": "models.maxent",
-    "build_problem": "study.api",
+    "build_problem": "api",
     "compare_methods": "study.commands.compare",
-    "fit": "study.api",
+    "fit": "api",
     "inspect_gaps": "study.commands.inspect",
     "load_model": "models.loading",
-    "open_layers": "rasters.layers",
-    "predict_map": "study.api",
+    "open_layers": "layers.opening",
+    "predict_map": "api",
     "read_occurrences": "records.occurrences",
     "read_swd": "records.swd",
     "run": "study.batch.run",
     "solve": "core.solver",
     "write_lambdas": "models.lambdas",
-    "write_map": "study.api",
+    "write_map": "api",
 }
 __all__ = list(_HOMES)
 

@@ -8,10 +8,25 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
+from sdm_maxent.notes import as_flags
+
 ROOT = Path(__file__).parent.parent
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def flags():
+    """Messages name the command line's flags, unless a test asks for `keywords`."""
+    as_flags.set(True)
+
+
+@pytest.fixture
+def keywords():
+    token = as_flags.set(False)
+    yield
+    as_flags.reset(token)
 
 
 @pytest.fixture(scope="session")

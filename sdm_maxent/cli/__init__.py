@@ -12,6 +12,7 @@ from types import ModuleType
 
 from sdm_maxent.cli.options import parse
 from sdm_maxent.errors import InputError
+from sdm_maxent.notes import as_flags
 from sdm_maxent.summaries import to_json
 from sdm_maxent.threads import using_threads
 
@@ -22,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exit 0 on success, 2 on bad input, and 1 if a part of the work failed."""
     _suit_our_threads()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    wording = as_flags.set(True)
     try:
         options, settings = parse(arguments)
         # Each command is a module, whose `run` returns the summary and the exit status.
@@ -40,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Stopped. Nothing is half written.", file=sys.stderr)
         return 130
+    finally:
+        as_flags.reset(wording)
 
 
 def _suit_our_threads() -> None:

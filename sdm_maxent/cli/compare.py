@@ -6,11 +6,11 @@ from typing import Any
 from sdm_maxent.cli.messages import fate_lines
 from sdm_maxent.cli.sections import paragraph, section_lines
 from sdm_maxent.cli.terminal import say, showing_progress
-from sdm_maxent.report.words.method_advice import scoreboard
+from sdm_maxent.report.text.gaps import scoreboard
+from sdm_maxent.sampling.training import Rasters
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.commands.compare import compare
-from sdm_maxent.study.data.on_rasters import Rasters
-from sdm_maxent.study.settings import Settings
-from sdm_maxent.summaries.gaps import ComparisonSummary
+from sdm_maxent.summaries import ComparisonSummary
 
 
 def run(options: Namespace, settings: Settings) -> tuple[Any, int]:

@@ -5,9 +5,9 @@ from typing import Any
 
 from sdm_maxent.cli import messages
 from sdm_maxent.cli.terminal import say, showing_progress
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.commands.fit import fit_species
 from sdm_maxent.study.results.species import failures_in_words
-from sdm_maxent.study.settings import Settings
 
 
 def run(options: Namespace, settings: Settings) -> tuple[Any, int]:

@@ -4,8 +4,8 @@ from argparse import Namespace
 from typing import Any
 
 from sdm_maxent.cli.terminal import say
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.batch.starter import write_starter
-from sdm_maxent.study.settings import Settings
 
 
 def run(options: Namespace, settings: Settings) -> tuple[Any, int]:

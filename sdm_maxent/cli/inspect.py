@@ -5,9 +5,9 @@ from typing import Any
 
 from sdm_maxent.cli.sections import paragraph, section_lines
 from sdm_maxent.cli.terminal import say, showing_progress
-from sdm_maxent.report.words.gap_advice import ROWS_LISTED, findings, headline
+from sdm_maxent.report.text.gaps import ROWS_LISTED, findings, headline
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.commands.inspect import inspect
-from sdm_maxent.study.settings import Settings
 
 
 def run(options: Namespace, settings: Settings) -> tuple[Any, int]:

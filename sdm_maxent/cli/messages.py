@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from sdm_maxent.records.fates import Fate, Suspect
-from sdm_maxent.report.words.findings import area, counted, share
-from sdm_maxent.summaries import RecordCounts, Summary
-from sdm_maxent.summaries.fit import FitSummary
+from sdm_maxent.report.text.findings import area, counted, share
+from sdm_maxent.summaries import FitSummary, RecordCounts, Summary
 
 
 def layer_lines(summary: Summary) -> list[str]:

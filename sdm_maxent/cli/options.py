@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 
 from sdm_maxent import __version__
 from sdm_maxent.errors import InputError
-from sdm_maxent.study.settings import Settings, option
+from sdm_maxent.notes import flag
+from sdm_maxent.settings import Settings
 
 RECORDS_HELP = "the records: CSV, xlsx, GeoPackage, shapefile, a GBIF download..."
 LAYERS_HELP = "raster files, or folders of them; for fit and predict, or one Maxent SWD table"
@@ -37,7 +38,7 @@ def _parser() -> ArgumentParser:
         for setting in Settings.of(name):
             title = setting.metadata["group"]
             groups[title] = groups.get(title) or sub.add_argument_group(title)
-            groups[title].add_argument(option(setting.name), **_argument(setting))
+            groups[title].add_argument(flag(setting.name), **_argument(setting))
         return sub
 
     def on_layers(name: str, purpose: str, first: str, about: str, needs_out: bool = True) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 from sdm_maxent.cli import messages
 from sdm_maxent.cli.messages import area_text, mapped_line, suitable_line
 from sdm_maxent.cli.terminal import say, showing_progress
-from sdm_maxent.report.words.findings import share, shift_of
+from sdm_maxent.report.text.findings import share, shift_of
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.commands.predict import project
-from sdm_maxent.study.settings import Settings
-from sdm_maxent.summaries.projection import ProjectionSummary
+from sdm_maxent.summaries import ProjectionSummary
 
 
 def run(options: Namespace, settings: Settings) -> tuple[Any, int]:

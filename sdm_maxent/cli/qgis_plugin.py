@@ -4,8 +4,8 @@ from argparse import Namespace
 from typing import Any
 
 from sdm_maxent.cli.terminal import say
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.commands.plugin import write_plugin
-from sdm_maxent.study.settings import Settings
 
 
 def run(options: Namespace, settings: Settings) -> tuple[Any, int]:

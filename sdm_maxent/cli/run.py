@@ -4,11 +4,11 @@ from argparse import Namespace
 from typing import Any
 
 from sdm_maxent.cli.terminal import say, showing_progress
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.batch.batches import Status
 from sdm_maxent.study.batch.overview import records_of
 from sdm_maxent.study.batch.plan import INDEX, TABLE
 from sdm_maxent.study.batch.run import run_study
-from sdm_maxent.study.settings import Settings
 
 MOST_FAILURES_SHOWN = 20
 

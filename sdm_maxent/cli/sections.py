@@ -2,7 +2,7 @@
 
 import textwrap
 
-from sdm_maxent.report.words.findings import Section
+from sdm_maxent.report.text.findings import Section
 
 WIDTH = 100
 WIDEST_COLUMN = 62

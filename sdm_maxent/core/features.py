@@ -1,4 +1,4 @@
-"""Maxent's features, as a table of their definitions.
+"""Maxent's features, and the regularization of each.
 
 Throughout the package, `values` holds one row a layer and one column a cell, with NaN in gaps.
 """
@@ -9,6 +9,8 @@ from enum import IntEnum
 from typing import Any, Self
 
 import numpy as np
+
+from sdm_maxent.errors import InputError
 
 
 class Kind(IntEnum):
@@ -106,3 +108,59 @@ class Features:
                 self.kind, self.layer, self.other, self.zero, self.one, strict=True
             )
         ]
+
+
+# Records, and the factor r at each.
+AUTOMATIC_FROM = {"l": 0, "q": 10, "h": 15, "p": 80, "t": np.inf}  # records, as in Maxent
+LINEAR = (10, 30, 100), (1.0, 0.2, 0.05)
+WITH_QUADRATIC = (0, 10, 17, 30, 100), (1.3, 0.8, 0.5, 0.25, 0.05)
+WITH_PRODUCT = (0, 10, 17, 30, 100), (2.6, 1.6, 0.9, 0.55, 0.05)
+CLASS = (0, 10, 17), (0.65, 0.5, 0.25)
+THRESHOLD = (0, 100), (2.0, 1.0)
+HINGE = 0.5
+FLOOR = 0.001
+
+
+def records_needed(classes: str) -> dict[str, float]:
+    """How many records earn each feature class, for "auto" or for Maxent's letters."""
+    letters = str(classes).lower()
+    if letters == "auto":
+        return AUTOMATIC_FROM
+    if not letters or set(letters) - set(AUTOMATIC_FROM):
+        raise InputError(
+            f"features must be 'auto' or letters out of 'lqpht' (linear, quadratic, product, "
+            f"hinge, threshold), not {classes!r}."
+        )
+    return {letter: 0 if letter in letters else np.inf for letter in AUTOMATIC_FROM}
+
+
+def default_beta(
+    features: Features,
+    n: np.ndarray,
+    m: np.ndarray,
+    deviation: np.ndarray,
+    classes: str,
+    multiplier: float,
+) -> np.ndarray:
+    """Each feature's beta, from the count, mean and deviation of the presences that have it.
+
+    As in Maxent, the table goes by the `classes` that so many records earn, used or not.
+    """
+    kind, needed, r = features.kind, records_needed(classes), np.interp(n, *LINEAR)
+    for which, table in (
+        (n.round() >= needed["q"], WITH_QUADRATIC),
+        (n.round() >= needed["p"], WITH_PRODUCT),
+        (kind == Kind.CLASS, CLASS),
+        (kind == Kind.THRESHOLD, THRESHOLD),
+    ):
+        r[which] = np.interp(n[which], *table)
+    hinge = kind == Kind.HINGE
+    r[hinge] = HINGE
+    deviation = np.maximum(np.minimum(deviation, 0.5), hinge / np.sqrt(n))
+    beta = multiplier * np.maximum(r * deviation / np.sqrt(n), FLOOR)
+    return np.where((kind == Kind.CLASS) & (m > 1 - 1e-9), 0.5 / n, beta)
+
+
+def gap_beta(n: np.ndarray, m: np.ndarray, multiplier: float) -> np.ndarray:
+    """Wide enough that a gap is raised or lowered only when the records clearly say so."""
+    return multiplier * np.maximum(1.5 * np.sqrt(np.abs(m * (1 - m)) / n), 3 / n)

@@ -9,13 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sdm_maxent.core.averaging import PRIOR_OF_A_PART, TOLERATED_LOSS, Solutions, random_parts
-from sdm_maxent.core.design import LayerDesign
-from sdm_maxent.core.features import Features, Kind
-from sdm_maxent.core.penalties import default_beta, gap_beta
+from sdm_maxent.core.design import LayerDesign, SortedLayers
+from sdm_maxent.core.features import Features, Kind, default_beta, gap_beta
 from sdm_maxent.core.scoring import Basis, LogLinear
 from sdm_maxent.core.selection import choose_features
 from sdm_maxent.core.solver import Solution, minimise
-from sdm_maxent.core.sorted_layers import SortedLayers
 from sdm_maxent.errors import InputError
 from sdm_maxent.progress import track_if_slow
 

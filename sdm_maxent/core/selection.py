@@ -2,25 +2,10 @@
 
 import numpy as np
 
-from sdm_maxent.core.features import Features, Kind
-from sdm_maxent.core.sorted_layers import SortedLayers
-from sdm_maxent.errors import InputError
+from sdm_maxent.core.design import SortedLayers
+from sdm_maxent.core.features import AUTOMATIC_FROM, Features, Kind, records_needed
 
-AUTOMATIC_FROM = {"l": 0, "q": 10, "h": 15, "p": 80, "t": np.inf}  # records, as in Maxent
 KNOTS = 50
-
-
-def records_needed(classes: str) -> dict[str, float]:
-    """How many records earn each feature class, for "auto" or for Maxent's letters."""
-    letters = str(classes).lower()
-    if letters == "auto":
-        return AUTOMATIC_FROM
-    if not letters or set(letters) - set(AUTOMATIC_FROM):
-        raise InputError(
-            f"features must be 'auto' or letters out of 'lqpht' (linear, quadratic, product, "
-            f"hinge, threshold), not {classes!r}."
-        )
-    return {letter: 0 if letter in letters else np.inf for letter in AUTOMATIC_FROM}
 
 
 def automatic_classes(records: int) -> set[str]:

@@ -7,14 +7,28 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "drivers": ("jackknife", "permutation_importance", "response_curves"),
+    "importance": ("jackknife", "permutation_importance", "response_curves"),
     "folds": ("folds_for", "make_folds"),
-    "information": ("fit_statistics",),
     "novelty": ("mess",),
-    "scores": ("aicc", "auc", "boyce", "gain", "omission"),
-    "thresholding": ("threshold", "thresholds"),
-    "tuning": ("tune", "tuning_table"),
-    "validation": ("bootstrap", "cross_validate", "null_models", "p_value", "score_survey"),
+    "scores": (
+        "aicc",
+        "auc",
+        "boyce",
+        "gain",
+        "omission",
+        "fit_statistics",
+        "threshold",
+        "thresholds",
+    ),
+    "validation": (
+        "tune",
+        "tuning_table",
+        "bootstrap",
+        "cross_validate",
+        "null_models",
+        "p_value",
+        "score_survey",
+    ),
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sdm_maxent.evaluation.gaps.statistics import correlations
+from sdm_maxent.evaluation.gap_statistics import correlations
 from sdm_maxent.models.gaps.gaussian import Gaussian
 
 # A layer that is a sum of others has no finite VIF. All from here on count as equal.

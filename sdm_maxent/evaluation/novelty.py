@@ -1,6 +1,6 @@
-"""MESS (Elith, Kearney and Phillips 2010): how like the training data a cell's layers are."""
+"""Novel conditions: MESS (Elith, Kearney and Phillips 2010), and those that nobody sampled."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -8,12 +8,49 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.evaluation.unvisited import Spans, is_unvisited
+from sdm_maxent.limits import HUGE
 from sdm_maxent.models.protocols import Scorer
-from sdm_maxent.models.seen import Seen
+from sdm_maxent.models.training_ranges import Seen
 
 if TYPE_CHECKING:
     import pandas as pd
+
+SMALLEST_SHARE = 0.02  # of the study area
+FEWEST_EXPECTED = 10  # visits that a span would have had by chance
+
+Spans = Mapping[str, Sequence[Sequence[float]]]
+
+
+def unvisited_spans(
+    names: Sequence[str], visited: np.ndarray, everywhere: np.ndarray
+) -> dict[str, list[list[float]]]:
+    """For each layer, the least and greatest value of each long run of cells with no visit."""
+    spans = {}
+    for name, visits, cells in zip(names, visited, everywhere, strict=True):
+        visits, cells = np.sort(visits[~np.isnan(visits)]), np.sort(cells[~np.isnan(cells)])
+        if not len(visits):
+            continue
+        least = max(SMALLEST_SHARE, FEWEST_EXPECTED / len(visits)) * len(cells)
+        starts = np.append(0, cells.searchsorted(visits, "right"))
+        ends = np.append(cells.searchsorted(visits), len(cells))
+        cells = np.concatenate([[-HUGE], cells[1:-1], [HUGE]])  # the outer runs have no end
+        long = ends - starts > min(least, len(cells) / 4)
+        if long.any():
+            spans[name] = np.column_stack([cells[starts[long]], cells[ends[long] - 1]]).tolist()
+    return spans
+
+
+def is_unvisited(spans: Sequence[Sequence[float]], values: np.ndarray) -> np.ndarray:
+    return np.logical_or.reduce([(values >= low) & (values <= high) for low, high in spans])
+
+
+def any_unvisited(spans: Spans, names: Sequence[str], values: np.ndarray) -> np.ndarray:
+    found = np.zeros(values.shape[1], bool)
+    for name, row in zip(names, values, strict=True):
+        if name in spans:
+            found |= is_unvisited(spans[name], row)
+    return found
+
 
 UNSEEN = -100.0  # for a value within the training range that training still never met
 BINS = 2**13

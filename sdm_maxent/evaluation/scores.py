@@ -1,14 +1,22 @@
-"""Scores of predictions at presences against predictions at background points.
+"""Scores of predictions, a model's thresholds, and its scores on the training data.
 
 `weights` are the background's: cell area times sampling effort, which is how records would fall if
 the species had no preference. NaN predictions are left out, and a score that cannot be computed is
 NaN.
 """
 
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from sdm_maxent.core.outputs import cumulative_shares
+from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.models.protocols import Refittable, Scorer, training_sample
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 BOYCE_WINDOWS, BOYCE_WIDTH = 101, 0.1  # the width as a share of the predictions' range
 
@@ -114,3 +122,98 @@ def known_mean(values: np.ndarray) -> float:
     """`np.nanmean`, without its warning when nothing is known."""
     known = values[~np.isnan(values)]
     return float(known.mean()) if len(known) else np.nan
+
+
+RULES = {  # with the names that Maxent gives them
+    "max-sss": "Maximum training sensitivity plus specificity",
+    "equal-ss": "Equal training sensitivity and specificity",
+    "min-presence": "Minimum training presence",
+    "10-percentile": "10 percentile training presence",
+    "cumulative-1": "Fixed cumulative value 1",
+    "cumulative-5": "Fixed cumulative value 5",
+    "cumulative-10": "Fixed cumulative value 10",
+    "balance": "Balance training omission, predicted area and threshold value",
+    "entropy": "Equate entropy of thresholded and original distributions",
+}
+
+
+def threshold(model: Scorer, rule: str | float | None = None) -> float:
+    """The cloglog threshold by a rule, by default the one that the model was fitted with."""
+    rule = model.about_.threshold_rule if rule is None else rule
+    if not isinstance(rule, str):
+        return float(rule)
+    if rule not in RULES:
+        raise unknown_name("threshold rule", rule, RULES)
+    if rule not in model.thresholds_:
+        raise InputError(
+            f"The rule {rule} needs the training table, and a .lambdas file has none. Give the "
+            "threshold as a number."
+        )
+    return model.thresholds_[rule]
+
+
+def thresholds(model: Refittable) -> "pd.DataFrame":
+    """Each rule's threshold, with the shares of records left out and of background taken in."""
+    import pandas as pd
+
+    sample = training_sample(model).informed
+    cloglog, area = model.predict_values(training_sample(model).values), sample.pooled(sample.area)
+    presence, background = cloglog[sample.presence], cloglog[sample.pool]
+    return pd.DataFrame(
+        {
+            "rule": rule,
+            "name": RULES[rule],
+            "threshold": value,
+            "training_omission": omission(presence, value),
+            "background_share": area @ (background >= value) / (area @ ~np.isnan(background)),
+        }
+        for rule, value in model.thresholds_.items()
+    )
+
+
+def fit_statistics(model: Refittable) -> pd.Series:
+    """AUC, gain and AICc at the records that the model was fitted on."""
+    presence, background, weights = _log_scores(model)
+    fitted = {
+        "training_auc": auc(presence, background, weights),
+        "training_gain": gain(presence, background, weights),
+    }
+    return pd.Series(fitted | information(model))
+
+
+def information(model: Refittable) -> dict[str, float]:
+    """The model's AICc and parameters; and those of one plain fit, as other tools would count.
+
+    The likelihood is normalised over the background, so compare only models that share one.
+    """
+    plain: dict[str, Any] = {"averaging": False}
+    if model.get_params()["missing"] == "aware":
+        plain |= {"missing": "aware-single"}
+    single = model.refit(training_sample(model), **plain)
+    return {
+        "aicc": aicc_of(model),
+        "parameters": _parameters(model),
+        "single_model_aicc": aicc_of(single),
+        "single_model_parameters": round(_parameters(single)),
+    }
+
+
+def aicc_of(model: Refittable) -> float:
+    presence, background, weights = _log_scores(model)
+    known, sample = ~np.isnan(presence), training_sample(model)
+    own = (sample.area * sample.effort)[sample.presence] / weights[~np.isnan(background)].sum()
+    likelihood = (gains(presence, background, weights) + np.log(own))[known].sum()
+    return aicc(float(likelihood), _parameters(model), int(known.sum()))
+
+
+def _parameters(model: Refittable) -> float:
+    complete = model.method_.complete
+    return complete.parameters or float(np.count_nonzero(complete.coefficients))
+
+
+def _log_scores(model: Refittable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """At the records and at the points that p is over, with the weights of those."""
+    sample = training_sample(model)
+    informed, log_score = sample.informed, model.log_score(sample.values)
+    weights = informed.pooled(sample.area * sample.effort)
+    return log_score[sample.presence], log_score[informed.pool], weights

@@ -1,16 +1,18 @@
-"""The maps that follow from suitability: suitable area, and where to distrust it."""
+"""The maps that follow from suitability: suitable area, where to distrust it, and differences."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sdm_maxent.evaluation.novelty import Reference
+from sdm_maxent.evaluation.method_comparison import ShiftedFill
+from sdm_maxent.evaluation.novelty import Reference, any_unvisited
+from sdm_maxent.layers.stack import Layers
+from sdm_maxent.layers.tiles import Tile
 from sdm_maxent.maps.geotiff import RasterFormat
-from sdm_maxent.maps.painting import Map, SuitabilityMap, Totals
+from sdm_maxent.maps.writing import Map, SuitabilityMap, Totals
 from sdm_maxent.models.protocols import Scorer
-from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.rasters.tiles import Tile
 from sdm_maxent.summaries import MapFacts
 
 NO_CLASS = 255
@@ -133,3 +135,102 @@ def map_facts(totals: dict[str, Totals], layers: Layers | None) -> MapFacts:
         facts["novel_km2"] = sum(novel.values())
         facts["novel_km2_by_layer"] = dict(sorted(novel.items(), key=lambda entry: -entry[1]))
     return facts
+
+
+THIN, UNSAMPLED = 1, 2
+CLASSES = {0: "none", THIN: "thin evidence", UNSAMPLED: "unsampled conditions"}
+
+
+@dataclass(frozen=True)
+class CautionMap(Map):
+    """Evidence is thin where the layers that a cell lacks carry over half of the importance."""
+
+    model: Scorer
+    threshold: float
+    importance: dict[str, float]
+
+    @property
+    def format(self) -> RasterFormat:
+        return RasterFormat("caution", ("caution",), "uint8", NO_CLASS, CLASSES)
+
+    def values(self, tile: Tile) -> np.ndarray:
+        model, values = self.model, tile.values_for(self.model)
+        lacking = np.zeros(values.shape[1], np.float32)
+        for name, row in zip(model.layers_, values, strict=True):
+            if (gaps := np.isnan(row)).any():
+                lacking[gaps] += self.importance.get(name, 0)
+        codes = (lacking > sum(self.importance.values()) / 2).astype(np.uint8) * np.uint8(THIN)
+        codes[any_unvisited(model.about_.ground.unvisited, model.layers_, values)] = UNSAMPLED
+        codes[np.isnan(tile.suitability(model))] = NO_CLASS
+        return codes
+
+    def totals(self, tile: Tile, values: np.ndarray) -> Totals:
+        return caution_areas(tile, values, tile.suitability(self.model) >= self.threshold)
+
+
+def caution_areas(tile: Tile, codes: np.ndarray, suitable: np.ndarray) -> Totals:
+    return {
+        "thin_evidence_km2": area_of(tile, suitable & (codes == THIN)),
+        "unsampled_km2": area_of(tile, suitable & (codes == UNSAMPLED)),
+        "unsampled_mapped_km2": area_of(tile, codes == UNSAMPLED),
+    }
+
+
+NOTABLE = 0.1  # a difference of suitability
+GROUPS = "complete", "gappy", "habitat", "gappy_habitat"
+
+
+@dataclass(frozen=True)
+class _DifferenceMap(Map):
+    base: Scorer
+    threshold: float  # habitat is what either map puts at or above this
+    meaning: str
+
+    @property
+    def format(self) -> RasterFormat:
+        return RasterFormat("difference", (self.meaning,), tags={"output": "cloglog"})
+
+    @abstractmethod
+    def suitability(self, tile: Tile) -> np.ndarray: ...
+
+    def values(self, tile: Tile) -> np.ndarray:
+        return self.suitability(tile) - tile.suitability(self.base)
+
+    def totals(self, tile: Tile, values: np.ndarray) -> Totals:
+        gappy, size = tile.coverage < len(tile.layers.names), np.abs(values)
+        totals: Totals = {}
+        habitat = tile.suitability(self.base) + np.maximum(values, 0) >= self.threshold
+        for group, members in zip(GROUPS, (~gappy, gappy, habitat, gappy & habitat), strict=True):
+            known = size[members & (size == size)]
+            totals[f"{group}_cells"] = len(known)
+            totals[f"{group}_sum"] = float(known.sum(dtype=float))
+            totals[f"{group}_notable"] = int(np.count_nonzero(known > NOTABLE))
+        return totals
+
+
+@dataclass(frozen=True)
+class MethodDifference(_DifferenceMap):
+    model: Scorer
+
+    def suitability(self, tile: Tile) -> np.ndarray:
+        return tile.suitability(self.model)
+
+
+@dataclass(frozen=True)
+class ShiftDifference(_DifferenceMap):
+    shifted: ShiftedFill
+
+    def suitability(self, tile: Tile) -> np.ndarray:
+        return self.shifted.predict_values(tile.values_for(self.base)).astype(np.float32)
+
+
+def difference_sizes(totals: Totals) -> dict[str, dict[str, float]]:
+    """For each group of cells: the mean size of a difference, and the notable share."""
+    return {
+        group: {
+            "mean": totals[f"{group}_sum"] / cells,
+            "share_notable": totals[f"{group}_notable"] / cells,
+        }
+        for group in GROUPS
+        if (cells := totals[f"{group}_cells"])
+    }

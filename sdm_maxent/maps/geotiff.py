@@ -16,7 +16,7 @@ from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from sdm_maxent.files import replacing
-from sdm_maxent.rasters.grid import Grid
+from sdm_maxent.layers.grid import Grid
 
 BLOCK = 512
 GDAL_ERRORS = (CPLE_BaseError, RasterioError, SystemError)

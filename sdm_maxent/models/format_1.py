@@ -8,11 +8,10 @@ import numpy as np
 from sdm_maxent.core.averaging import Solutions
 from sdm_maxent.core.outputs import OutputScale
 from sdm_maxent.core.scoring import Basis
-from sdm_maxent.models.about import About
 from sdm_maxent.models.archive import Archive
 from sdm_maxent.models.gaps import gap_method
-from sdm_maxent.models.gaps.aware import Aware
-from sdm_maxent.models.gaps.stand_ins import StandIns
+from sdm_maxent.models.gaps.aware import Aware, StandIns
+from sdm_maxent.models.metadata import About
 from sdm_maxent.models.sample import Sample
 
 # As they were then, whatever new fits use.

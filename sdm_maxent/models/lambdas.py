@@ -12,9 +12,9 @@ from sdm_maxent.core.outputs import OutputScale
 from sdm_maxent.core.scoring import Basis, LogLinear
 from sdm_maxent.errors import InputError
 from sdm_maxent.limits import MAX_LAYERS, MAX_MODEL_TEXT_BYTES
-from sdm_maxent.models.about import About
-from sdm_maxent.models.gaps.listwise import Listwise
+from sdm_maxent.models.gaps.baselines import Listwise
 from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.models.metadata import About
 
 _CONSTANTS = ("linearPredictorNormalizer", "densityNormalizer", "numBackgroundPoints", "entropy")
 _NAME = r"[^*^=<'`,\n]+"  # Maxent tells the kinds of feature apart by these signs

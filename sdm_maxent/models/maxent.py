@@ -10,17 +10,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from sdm_maxent.core.outputs import OutputScale
+from sdm_maxent.core.outputs import OutputScale, apply_rules
 from sdm_maxent.core.problem import Recipe
-from sdm_maxent.core.thresholds import apply_rules
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.limits import MAX_CLASSES, MAX_LAYERS
 from sdm_maxent.models import model_file, tables
-from sdm_maxent.models.about import About
 from sdm_maxent.models.gaps import gap_method
+from sdm_maxent.models.metadata import About
 from sdm_maxent.models.protocols import GapMethod, training_sample
 from sdm_maxent.models.sample import Sample
-from sdm_maxent.models.seen import Seen, seen_in
+from sdm_maxent.models.training_ranges import Seen, seen_in
 from sdm_maxent.threads import one_blas_thread
 
 

@@ -8,16 +8,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sdm_maxent.core.outputs import OutputScale
-from sdm_maxent.core.thresholds import blurred
+from sdm_maxent.core.outputs import OutputScale, blurred
 from sdm_maxent.errors import InputError
 from sdm_maxent.files import replacing
 from sdm_maxent.models import format_1
-from sdm_maxent.models.about import About
 from sdm_maxent.models.archive import open_archive, write_archive
 from sdm_maxent.models.gaps import gap_method
+from sdm_maxent.models.metadata import About
 from sdm_maxent.models.sample import TRAINING_SUFFIX, Sample
-from sdm_maxent.models.seen import Seen
+from sdm_maxent.models.training_ranges import Seen
 
 FORMAT, VERSION = "sdm-maxent model", 2
 TRAINING_FORMAT = "sdm-maxent training table"

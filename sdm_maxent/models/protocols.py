@@ -8,9 +8,9 @@ from sdm_maxent.core.outputs import OutputScale
 from sdm_maxent.core.problem import Recipe
 from sdm_maxent.core.scoring import LogLinear
 from sdm_maxent.errors import InputError
-from sdm_maxent.models.about import About
+from sdm_maxent.models.metadata import About
 from sdm_maxent.models.sample import TRAINING_SUFFIX, Sample
-from sdm_maxent.models.seen import Seen
+from sdm_maxent.models.training_ranges import Seen
 
 
 class GapMethod(Protocol):

@@ -1,9 +1,21 @@
-"""What can become of an input record."""
+"""The table of records: each one's fate and place, and the table as a GeoPackage.
 
+A point takes 200 bytes, so points are made only for a file or for the user.
+"""
+
+import os
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, Self
 
+import geopandas as gpd
 import numpy as np
+import pandas as pd
+import shapely
+from pyproj import CRS
+
+from sdm_maxent.progress import track
+from sdm_maxent.vectors import write_geopackage
 
 
 class Step(StrEnum):
@@ -97,3 +109,53 @@ def fates_of(records: Any) -> np.ndarray:
     """The records' fates, as an array that is safe to change."""
     # Not `to_numpy(copy=True)`: once unpickled, a text column of pandas 3 gives its own memory.
     return records["fate"].to_numpy(dtype=object).copy()
+
+
+XY = "point_x", "point_y"
+
+
+def placed_at(records: pd.DataFrame, x: np.ndarray, y: np.ndarray, crs: Any) -> pd.DataFrame:
+    """A row has both coordinates or neither."""
+    is_placed = np.isfinite(x) & np.isfinite(y)
+    axes = (np.where(is_placed, axis, np.nan) for axis in (x, y))
+    records = records.assign(**dict(zip(XY, axes, strict=True)))
+    records.attrs["crs"] = None if crs is None else CRS.from_user_input(crs)
+    return records
+
+
+def coordinates_of(records: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    return records[XY[0]].to_numpy(), records[XY[1]].to_numpy()
+
+
+def crs_of(records: pd.DataFrame) -> CRS | None:
+    return records.attrs["crs"]
+
+
+def with_points(records: pd.DataFrame) -> gpd.GeoDataFrame:
+    """With a geometry in place of the two columns; None where a row has no place."""
+    x, y = coordinates_of(records)
+    shapes = np.where(np.isnan(x), None, shapely.points(x, y))
+    table = gpd.GeoDataFrame(records.drop(columns=[*XY]), geometry=shapes, crs=crs_of(records))
+    table.attrs = {name: value for name, value in records.attrs.items() if name != "crs"}
+    return table
+
+
+ROWS_AT_ONCE = 100_000
+
+
+def write_records(records: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write every record to the layer "records" of a GeoPackage, replacing the file whole."""
+    taken = {"fid", "geom", "geometry"}
+    names = []
+    for name in map(str, records.columns):
+        while name.lower() in taken and name not in XY:  # SQLite ignores case
+            name += "_"
+        taken.add(name.lower())
+        names.append(name)
+    table = records.set_axis(names, axis=1)
+    parts = [table.iloc[at : at + ROWS_AT_ONCE] for at in range(0, len(table) or 1, ROWS_AT_ONCE)]
+    index = {"SPATIAL_INDEX": len(parts) == 1}  # one that grows with each part doubles the time
+    shown = track(parts, "Writing records", len(parts)) if len(parts) > 1 else parts
+    write_geopackage(
+        map(with_points, shown), Path(path), "records", geometry_type="Point", layer_options=index
+    )

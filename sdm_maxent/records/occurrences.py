@@ -13,7 +13,6 @@ from pyproj.exceptions import CRSError
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.records import columns, flags
-from sdm_maxent.records.absences import marked_absent
 from sdm_maxent.records.columns import Role, Wanted
 from sdm_maxent.records.coordinates import (
     convert_each,
@@ -23,12 +22,11 @@ from sdm_maxent.records.coordinates import (
     to_text,
 )
 from sdm_maxent.records.dates import read_dates
-from sdm_maxent.records.fates import Fate, Suspect
-from sdm_maxent.records.files import from_frame, read_file
+from sdm_maxent.records.fates import XY, Fate, Suspect, placed_at, with_points
 from sdm_maxent.records.filters import BY_DATE, Filters, Pairs
-from sdm_maxent.records.places import XY, placed_at, with_points
+from sdm_maxent.records.formats import from_frame, read_file
 from sdm_maxent.records.points import WGS84, Points, read_points
-from sdm_maxent.records.species import species_column, species_names
+from sdm_maxent.records.species import marked_absent, species_column, species_names
 from sdm_maxent.records.tables import Table
 
 OWN_COLUMNS = ("row", "species", "fate", "uncertainty", "id", "date", "suspect", *XY, "geometry")

@@ -10,8 +10,8 @@ import pandas as pd
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.records.columns import Wanted
 from sdm_maxent.records.coordinates import convert_each, fit_degrees, is_blank, to_number, to_text
-from sdm_maxent.records.files import TEXTS, read_file
-from sdm_maxent.records.places import placed_at
+from sdm_maxent.records.fates import placed_at
+from sdm_maxent.records.formats import TEXTS, read_file
 from sdm_maxent.records.points import WGS84
 
 GAP = -9999

@@ -13,8 +13,8 @@ import pandas as pd
 from pyproj import Geod
 from rasterio.windows import Window
 
-from sdm_maxent.rasters.grid import LONLAT, Grid, nearest_turn, overlap, reproject
-from sdm_maxent.sampling.distances import chord, positions
+from sdm_maxent.layers.distances import chord, positions
+from sdm_maxent.layers.grid import LONLAT, Grid, nearest_turn, overlap, reproject
 
 SQUARE = 0.1  # degrees
 METRES_A_DEGREE = 111_700  # at most

@@ -6,9 +6,8 @@ from virtual import landscape
 
 import sdm_maxent as sdm
 from sdm_maxent.core.features import Kind
-from sdm_maxent.core.patterns import find_patterns
 from sdm_maxent.core.problem import Recipe
-from sdm_maxent.core.scoring import LogLinear
+from sdm_maxent.core.scoring import LogLinear, find_patterns
 
 
 def sample_of(X, y):

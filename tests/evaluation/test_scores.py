@@ -9,12 +9,12 @@ from virtual import landscape
 
 import sdm_maxent as sdm
 from sdm_maxent import evaluation as ev
-from sdm_maxent.core.thresholds import apply_rules
-from sdm_maxent.evaluation import folds, thresholding
+from sdm_maxent import settings
+from sdm_maxent.core.outputs import apply_rules
+from sdm_maxent.evaluation import folds
+from sdm_maxent.evaluation import scores as thresholding
 from sdm_maxent.evaluation.scores import boyce_levels
-from sdm_maxent.evaluation.validation import survey_scores
-from sdm_maxent.evaluation.verdict import verdict
-from sdm_maxent.study import settings
+from sdm_maxent.evaluation.validation import survey_scores, verdict
 
 NAN = np.nan
 

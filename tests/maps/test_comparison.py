@@ -7,8 +7,8 @@ from rasterio.windows import Window
 from scipy.ndimage import gaussian_filter
 
 import sdm_maxent as sdm
-from sdm_maxent.maps.comparison import Outlook, PresentLayers, change_shares
-from sdm_maxent.rasters.tiles import Tile
+from sdm_maxent.layers.tiles import Tile
+from sdm_maxent.maps.change import Outlook, PresentLayers, change_shares
 
 WHOLE = Window(0, 0, SHAPE[1], SHAPE[0])
 

@@ -3,7 +3,7 @@ import rasterio
 from small_rasters import ramp, write
 
 import sdm_maxent as sdm
-from sdm_maxent.maps.painting import CoverageMap, write_maps
+from sdm_maxent.maps.writing import CoverageMap, write_maps
 
 
 def test_only_coverage_maps_that_are_alike_share_a_painting(tmp_path):

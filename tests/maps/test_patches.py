@@ -7,8 +7,8 @@ import shapely
 from scipy import ndimage
 from small_rasters import DEGREES, write
 
+from sdm_maxent.layers.grid import Grid
 from sdm_maxent.maps import patches
-from sdm_maxent.rasters.grid import Grid
 
 
 @pytest.mark.parametrize("rows_a_strip", [1, 7, 100])

@@ -13,8 +13,8 @@ from virtual import landscape
 
 import sdm_maxent as sdm
 from sdm_maxent import evaluation as ev
-from sdm_maxent.models.about import About, FoldPlan, Landmarks
 from sdm_maxent.models.archive import open_archive, write_archive
+from sdm_maxent.models.metadata import About, FoldPlan, Landmarks
 
 METHODS = ["aware", "aware-single", "listwise", "mean", "em", "direct-ml"]
 RELEASED = Path(__file__).with_name("released")

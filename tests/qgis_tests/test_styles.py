@@ -16,11 +16,9 @@ from rasterio import Affine
 from rasterio.crs import CRS
 from rasterio.windows import Window
 
+from sdm_maxent.layers.grid import Grid
 from sdm_maxent.maps.geotiff import CogWriter, RasterFormat
-from sdm_maxent.rasters.grid import Grid
-from sdm_maxent.records.fates import Fate
-from sdm_maxent.records.geopackage import write_records
-from sdm_maxent.records.places import placed_at
+from sdm_maxent.records.fates import Fate, placed_at, write_records
 from sdm_maxent.report.figures import CLASS_COLOURS, drawing
 from sdm_maxent.report.qgis.projects import MAX_PROJECT_LAYERS, add_qgis_files, write_project
 from sdm_maxent.vectors import write_geopackage

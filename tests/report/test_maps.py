@@ -8,10 +8,11 @@ from rasterio.crs import CRS
 from rasterio.transform import from_bounds
 from small_rasters import write
 
-from sdm_maxent.rasters.grid import Grid, reproject
-from sdm_maxent.report.figures import legends, map_figure
-from sdm_maxent.report.figures.atlas import Atlas
+from sdm_maxent.layers.grid import Grid, reproject
+from sdm_maxent.report.figures import map_figure
+from sdm_maxent.report.figures import maps as legends
 from sdm_maxent.report.figures.geography import Geography
+from sdm_maxent.report.figures.maps import Atlas
 from sdm_maxent.report.pages.explorer import explorer
 
 

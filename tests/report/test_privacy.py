@@ -14,12 +14,12 @@ from small_rasters import centres, write
 
 import sdm_maxent as sdm
 from sdm_maxent.errors import InputError
-from sdm_maxent.rasters.grid import Grid, reproject
-from sdm_maxent.records.places import placed_at
+from sdm_maxent.layers.grid import Grid, reproject
+from sdm_maxent.records.fates import placed_at
 from sdm_maxent.report import figures
-from sdm_maxent.report.figures.atlas import Atlas
+from sdm_maxent.report.figures.maps import Atlas
 from sdm_maxent.report.pages.explorer import explorer
-from sdm_maxent.report.pages.record_table import MOST_ROWS, record_table
+from sdm_maxent.report.pages.fit import MOST_ROWS, record_table
 
 FINE = Affine(0.01, 0, 20, 0, -0.01, 1)
 GRIDS = {

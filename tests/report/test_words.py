@@ -7,14 +7,13 @@ import pytest
 from rasterio.crs import CRS
 from rasterio.transform import Affine
 
-from sdm_maxent.rasters.grid import Grid
+from sdm_maxent.layers.grid import Grid
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.report.words.cautions import cautions
-from sdm_maxent.report.words.findings import shift_of
-from sdm_maxent.report.words.methods_text import methods_paragraph, sentences
-from sdm_maxent.report.words.odmap import Footprint, fit_rows
-from sdm_maxent.report.words.references import cited_in
-from sdm_maxent.study.settings import Settings
+from sdm_maxent.report.text.findings import shift_of
+from sdm_maxent.report.text.methods import cited_in, methods_paragraph, sentences
+from sdm_maxent.report.text.odmap import Footprint, fit_rows
+from sdm_maxent.report.text.transfer import cautions
+from sdm_maxent.settings import Settings
 
 
 def summary_of(settings=(), **changes):

@@ -13,14 +13,18 @@ from pyproj import Geod, Transformer
 from rasterio.transform import Affine
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.rasters.layers import open_layers
-from sdm_maxent.records.fates import Fate
-from sdm_maxent.records.geopackage import write_records
+from sdm_maxent.layers.opening import open_layers
+from sdm_maxent.records.fates import Fate, coordinates_of, crs_of, with_points, write_records
 from sdm_maxent.records.occurrences import read_occurrences
-from sdm_maxent.records.places import coordinates_of, crs_of, with_points
-from sdm_maxent.sampling.placement import check_axes, explain_no_records, locate, settle_crs
-from sdm_maxent.sampling.snapping import snap, snap_suggestion
-from sdm_maxent.sampling.thinning import thin
+from sdm_maxent.sampling.placement import (
+    check_axes,
+    explain_no_records,
+    locate,
+    settle_crs,
+    snap,
+    snap_suggestion,
+)
+from sdm_maxent.sampling.records import thin
 
 GEOD = Geod(ellps="WGS84")
 

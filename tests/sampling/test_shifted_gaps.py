@@ -5,10 +5,10 @@ import pytest
 from rasterio.windows import Window
 from small_rasters import write
 
-from sdm_maxent.rasters.layers import open_layers
-from sdm_maxent.rasters.tiles import Tile
-from sdm_maxent.sampling import shifted_gaps
-from sdm_maxent.sampling.shifted_gaps import Plots
+from sdm_maxent.layers.opening import open_layers
+from sdm_maxent.layers.tiles import Tile
+from sdm_maxent.sampling import gaps as shifted_gaps
+from sdm_maxent.sampling.gaps import Plots
 
 ROWS, COLS = np.indices((30, 40))
 

@@ -10,7 +10,7 @@ from scipy.stats import kstest
 from small_rasters import centres, write
 
 import sdm_maxent as sdm
-from sdm_maxent.sampling.census import take_census
+from sdm_maxent.sampling.background import take_census
 
 NONE = np.empty(0, int)
 

@@ -11,12 +11,12 @@ if TYPE_CHECKING:
 DEFAULT = "aware"
 METHODS = {
     "aware": f"{__name__}.aware:Aware",
-    "aware-single": f"{__name__}.aware_single:AwareSingle",
-    "listwise": f"{__name__}.listwise:Listwise",
-    "mean": f"{__name__}.mean:MeanFill",
-    "em": f"{__name__}.em:EmFill",
+    "aware-single": f"{__name__}.aware:AwareSingle",
+    "listwise": f"{__name__}.baselines:Listwise",
+    "mean": f"{__name__}.baselines:MeanFill",
+    "em": f"{__name__}.baselines:EmFill",
     "direct-ml": f"{__name__}.direct_ml:DirectMl",
-    "spatial": f"{__name__}.spatial:SpatialFill",
+    "spatial": f"{__name__}.baselines:SpatialFill",
 }
 
 

@@ -7,12 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from sdm_maxent.core.design import LayerDesign
-from sdm_maxent.core.patterns import find_patterns
+from sdm_maxent.core.design import LayerDesign, SortedLayers
 from sdm_maxent.core.problem import Problem, Recipe
-from sdm_maxent.core.scoring import LogLinear
-from sdm_maxent.core.sorted_layers import SortedLayers
-from sdm_maxent.models.gaps.em import Imputer
+from sdm_maxent.core.scoring import LogLinear, find_patterns
+from sdm_maxent.models.gaps.baselines import Imputer
 from sdm_maxent.models.sample import Sample
 
 DRAWS = 32

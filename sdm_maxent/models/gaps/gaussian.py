@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from sdm_maxent.core.patterns import find_patterns, group_cells
+from sdm_maxent.core.scoring import find_patterns, group_cells
 
 RIDGE = 1e-3  # of each layer's variance; it keeps collinear layers invertible
 BATCH = 256  # patterns inverted at once

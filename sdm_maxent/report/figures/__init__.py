@@ -6,7 +6,7 @@ from sdm_maxent.report.figures.layers import (
     jackknife_figure,
     response_figure,
 )
-from sdm_maxent.report.figures.legends import CLASS_COLOURS as CLASS_COLOURS
+from sdm_maxent.report.figures.maps import CLASS_COLOURS as CLASS_COLOURS
 from sdm_maxent.report.figures.maps import map_figure
 from sdm_maxent.report.figures.scores import null_figure, tuning_figure, validation_figure
 

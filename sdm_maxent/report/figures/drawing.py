@@ -1,19 +1,26 @@
 """What all figures share. They are made without pyplot, so they leave its state alone."""
 
-from collections.abc import Sequence
+import base64
+import io
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.image import AxesImage
+from PIL import Image
 
-from sdm_maxent.rasters.grid import Grid
+from sdm_maxent.layers.grid import Grid
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
@@ -116,3 +123,44 @@ def _aspect(grid: Grid) -> float:
 @cache
 def _fonts() -> list[str]:
     return ["DejaVu Sans", *sorted(set(SPARE_FONTS) & set(get_font_names()))]
+
+
+FOLDER = "figures"
+SCREEN_DPI = 120  # how large a page shows a figure
+
+
+@dataclass(frozen=True)
+class Picture:
+    source: str
+    width: int
+    height: int
+    files: str  # their path from the page, without the suffix
+
+
+def publish(folder: Path, figures: Iterable[tuple[str, Figure]]) -> dict[str, Picture]:
+    """Write each named figure as a PNG and a PDF, and return the pictures for the folder's page."""
+    pictures = {}
+    for name, figure in figures:
+        (folder / FOLDER).mkdir(exist_ok=True)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # glyphs that no installed font has
+            image = _drawn(figure)
+            figure.set_layout_engine(None)  # that drawing laid it out
+            figure.savefig(folder / FOLDER / f"{name}.pdf", metadata={"CreationDate": None})
+        image.save(folder / FOLDER / f"{name}.png", dpi=(DPI, DPI), compress_level=2)
+        source = data_url(image.reduce(2), "webp", quality=85, method=1)
+        width, height = (round(SCREEN_DPI * inches) for inches in figure.get_size_inches())
+        pictures[name] = Picture(source, width, height, f"{FOLDER}/{name}")
+    return pictures
+
+
+def data_url(image: Image.Image, form: str, **options: Any) -> str:
+    file = io.BytesIO()
+    image.save(file, form, **options)
+    return f"data:image/{form};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _drawn(figure: Figure) -> Image.Image:
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")

@@ -8,8 +8,8 @@ import shapely
 from matplotlib.axes import Axes
 from pyproj import Geod
 
-from sdm_maxent.rasters.areas import natural_earth
-from sdm_maxent.rasters.grid import LONLAT, Grid, lerp, nearest_turn, reproject
+from sdm_maxent.layers import coast as natural_earth
+from sdm_maxent.layers.grid import LONLAT, Grid, lerp, nearest_turn, reproject
 from sdm_maxent.report.figures.drawing import FONT_SIZE, GREY, INK
 
 SMALLEST_WITH_OUTLINES = 0.3  # degrees; on a smaller map, Natural Earth's are visibly misplaced

@@ -13,8 +13,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from sdm_maxent.errors import unknown_name
-from sdm_maxent.evaluation import drivers
-from sdm_maxent.evaluation.thresholding import training_sample
+from sdm_maxent.evaluation import importance as drivers
+from sdm_maxent.evaluation.scores import training_sample
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.report.figures.drawing import (
     BLUE,
@@ -32,7 +32,7 @@ from sdm_maxent.report.figures.drawing import (
     plain,
     set_title,
 )
-from sdm_maxent.report.words.findings import percent
+from sdm_maxent.report.text.findings import percent
 
 MOST_BARS, MOST_CURVES, MOST_CLASSES = 25, 12, 15
 MOST_CORRELATED, MOST_NUMBERED = 40, 20  # layers

@@ -1,7 +1,12 @@
-"""Maps for print. They are laid out by arithmetic, at a fraction of a layout engine's cost."""
+"""A result's rasters and records as maps for print, with their legends.
 
-from collections.abc import Mapping, Sequence
+Within a legend no two colours are equally light, so that grey print keeps them apart too.
+"""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,21 +15,278 @@ import matplotlib.path
 import numpy as np
 import pyogrio
 import rasterio
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, Normalize, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, PathPatch
 from matplotlib.ticker import MaxNLocator
+from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.rasters.grid import Grid
+from sdm_maxent.layers.grid import Grid, nearest_turn
+from sdm_maxent.maps.derived import NOTABLE, THIN, UNSAMPLED
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.report import privacy
-from sdm_maxent.report.figures import drawing, legends
-from sdm_maxent.report.figures.atlas import Atlas
-from sdm_maxent.report.figures.drawing import COLUMN, PAGE, WIDE_COLUMN
-from sdm_maxent.report.figures.legends import Colouring, Hatching
+from sdm_maxent.report.figures import drawing
+from sdm_maxent.report.figures.drawing import BLUE, COLUMN, PAGE, PALE, RED, WIDE_COLUMN
+from sdm_maxent.report.figures.geography import Geography
+from sdm_maxent.report.text.odmap import Footprint
 from sdm_maxent.vectors import gdal_path
+
+LONGEST_SIDE = 900  # cells
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One raster's bands, NaN where it has no data or may not be shown."""
+
+    bands: np.ndarray
+    tags: dict[str, str]
+
+
+class Atlas:
+    """The rasters that share a folder and a grid with `first`. Any size of them costs the same.
+
+    `records` are (x, y) in their CRS. Of the `settings`, `exact_records` and `buffer` count.
+    `within_buffer` names the rasters that keep to the buffer, if not all do.
+    """
+
+    def __init__(
+        self,
+        first: Path,
+        records: Any,
+        settings: Mapping[str, Any],
+        size: int = LONGEST_SIDE,
+        within_buffer: Collection[str] = (),
+    ) -> None:
+        with rasterio.open(first) as raster:
+            whole = Grid(raster.crs, raster.transform, raster.width, raster.height)
+        self.folder, self.is_exact = first.parent, bool(settings.get("exact_records"))
+        self._sheets: dict[str, Sheet] = {}
+        self._places = np.asarray(records, float).reshape(2, -1)
+        if not self.is_exact:
+            is_on_earth = Geography(whole).is_on_earth
+            self._places = privacy.squares(self._places, whole) if is_on_earth else np.empty((2, 0))
+        self.buffer_km = None if self.is_exact else settings.get("buffer")
+        self._core = privacy.BufferCore(self._places, self.buffer_km or 0, whole)
+        everything = Window(0, 0, whole.width, whole.height)
+        self.within_buffer = within_buffer
+        self._window = self._core.window if self.buffer_km and not within_buffer else everything
+        self.cells = whole.crop(self._window or everything)
+        self.grid = _at_most(self.cells, size)
+
+    @property
+    def is_withheld(self) -> bool:
+        """Whether any map would give the records away."""
+        return self._window is None
+
+    @cached_property
+    def geography(self) -> Geography:
+        return Geography(self.grid)
+
+    @property
+    def footprint(self) -> Footprint:
+        is_told = self.geography.is_on_earth and not self.is_withheld
+        return Footprint(self.cells, self.geography.lonlat_bounds if is_told else None)
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Where to mark records, as (x, y)."""
+        x, y = self._places
+        if self.grid.is_geographic:
+            x = nearest_turn(x, (self.grid.bounds.left + self.grid.bounds.right) / 2)
+        shown = self.grid.cells_at(x, y) >= 0
+        if shown.any() and not self.is_exact:
+            west, south, east, north = self.geography.lonlat_bounds
+            shown &= min(east - west, north - south) >= privacy.FEWEST_SQUARES * privacy.SQUARE
+        return np.array([x[shown], y[shown]])
+
+    def __contains__(self, stem: str) -> bool:
+        return not self.is_withheld and (self.folder / f"{stem}.tif").exists()
+
+    def __getitem__(self, stem: str) -> Sheet:
+        if stem not in self._sheets:
+            with rasterio.open(self.folder / f"{stem}.tif") as raster:
+                shape = (raster.count, *self.grid.shape)
+                bands = raster.read(
+                    window=self._window, out_shape=shape, masked=True, out_dtype="float32"
+                ).filled(np.nan)
+                if self.buffer_km and (not self.within_buffer or stem in self.within_buffer):
+                    bands[:, self._hidden] = np.nan
+                self._sheets[stem] = Sheet(bands, raster.tags())
+        return self._sheets[stem]
+
+    @cached_property
+    def _hidden(self) -> np.ndarray:
+        return self._core.beyond(self.grid, self.cells.width / self.grid.width)
+
+
+def _at_most(grid: Grid, size: int) -> Grid:
+    step = max(1, max(grid.shape) / size)
+    height, width = (max(1, round(cells / step)) for cells in grid.shape)
+    scale = rasterio.Affine.scale(grid.width / width, grid.height / height)
+    return Grid(grid.crs, grid.transform * scale, width, height)
+
+
+CLASS_COLOURS = {"binary": (PALE, BLUE), "change": (PALE, RED, "#08306b", drawing.SKY)}
+GAPS = {
+    "every layer measured": PALE,
+    "gaps estimated from nearby cells": "#8ec1e3",
+    "1 layer missing": "#d9730d",
+    "2 layers missing": "#963a08",
+    "3 or more missing": "#451500",
+}
+NOVELTY = {  # by MESS
+    "very novel": "#67001f",
+    "slightly novel": "#d6604d",
+    "rare, but seen": "#a9cfe5",
+    "familiar": "#eaf0f5",
+}
+MESS_STEPS = (-10, 0, 5)
+STEPS = 100  # of a ramp
+
+
+@dataclass(frozen=True)
+class Colouring:
+    """A raster as numbered colours. A ramp has a `title` and `limits`; classes have only words."""
+
+    codes: np.ndarray  # from 0; one past the last where there is nothing to show
+    colours: np.ndarray  # a row of RGBA bytes for each code but that one
+    labels: Sequence[str]
+    title: str = ""
+    limits: tuple[float, float] | None = None
+
+    @property
+    def ground(self) -> str:
+        """The colour of what is not mapped. In a ramp of differences, white is 0."""
+        return "#c9ced4" if self.limits and self.limits[0] < 0 else "white"
+
+    @property
+    def palette(self) -> np.ndarray:
+        return np.vstack([self.colours, np.array([255, 255, 255, 0], np.uint8)])
+
+    @property
+    def ramp(self) -> ScalarMappable:
+        assert self.limits
+        half = (self.limits[1] - self.limits[0]) / (len(self.colours) - 1) / 2
+        scale = Normalize(self.limits[0] - half, self.limits[1] + half)
+        return ScalarMappable(scale, ListedColormap(self.colours / 255))
+
+    def classes_seen(self) -> dict[str, np.ndarray]:
+        """The colour of each class that is on the map."""
+        seen = np.flatnonzero(np.bincount(self.codes.ravel())[: len(self.colours)]).tolist()
+        return {} if self.limits else {self.labels[code]: self.colours[code] for code in seen}
+
+
+@dataclass(frozen=True)
+class Hatching:
+    cells: np.ndarray
+    label: str
+    pattern: str
+    colour: str
+    ground: str = "white"  # behind it in the legend
+
+
+def colouring(sheet: Sheet) -> Colouring:
+    values, kind = sheet.bands[0], sheet.tags.get("kind")
+    match kind:
+        case "suitability":
+            return ramp(values, "Suitability", drawing.SUITABILITY, 0, 1)
+        case "agreement":
+            return ramp(100 * values, "Members that call it suitable (%)", "cividis", 0, 100)
+        case "uncertainty":
+            top = np.ceil(20 * np.nanmax(values, initial=0.05)) / 20
+            return ramp(values, "Standard deviation of suitability", "magma_r", 0, top)
+        case "difference" if "maximum" in sheet.tags:  # of richness
+            most = int(np.nanmax(np.abs(values), initial=1))
+            steps = min(2 * most, STEPS)
+            return ramp(values, "Change in species", drawing.DIVERGING, -most, most, steps)
+        case "difference":
+            return ramp(values, "Difference in suitability", drawing.DIVERGING, -0.5, 0.5)
+        case "richness":
+            return richness(values, int(np.nanmax(values, initial=1)))
+        case "binary" | "change":
+            return _classes(
+                values, [*json.loads(sheet.tags["classes"]).values()], CLASS_COLOURS[kind]
+            )
+        case "coverage":
+            unmeasured, missing = _gaps(sheet)
+            codes = np.where(missing > 0, 1 + missing.clip(max=3), np.sign(unmeasured))
+            return _classes(codes, [*GAPS], [*GAPS.values()])
+        case "novelty":
+            codes = np.where(np.isnan(values), np.nan, np.digitize(values, MESS_STEPS))
+            return _classes(codes, [*NOVELTY], [*NOVELTY.values()])
+        case "caution":
+            labels = [*json.loads(sheet.tags["classes"]).values()]
+            return _classes(values, labels, (PALE, drawing.ORANGE, "#521a00"))
+    raise InputError("That is not a raster that `fit` or `predict` wrote.")
+
+
+def hatchings(atlas: Atlas, stem: str) -> list[Hatching]:
+    """The cells of a map that call for caution, as far as the rasters beside it tell."""
+    sheet, found = atlas[stem], []
+    if stem == "suitability":
+        if "coverage" in atlas:
+            unmeasured, _ = _gaps(atlas["coverage"])
+            found.append(
+                Hatching(unmeasured > 0, "a layer has a gap", "....", "#c3c9cf", "#31688e")
+            )
+        if "novelty" in atlas:
+            found.append(Hatching(atlas["novelty"].bands[0] < 0, "novel conditions", "//////", RED))
+        if "caution" in atlas and "binary" in atlas:
+            (codes,) = atlas["caution"].bands
+            is_thin = (codes == THIN) & (atlas["binary"].bands[0] == 1)
+            found.append(Hatching(is_thin, "suitable, on thin evidence", "\\" * 6, "black"))
+            found.append(
+                Hatching(codes == UNSAMPLED, "conditions never sampled", "-----", drawing.PINK)
+            )
+    elif sheet.tags["kind"] == "change" and len(sheet.bands) > 1:
+        caveat = sheet.bands[1]
+        found.append(Hatching(caveat == 1, "lost or gained, novel", "//////", "black"))
+        found.append(Hatching(caveat == 2, "gained, out of reach", "....", "black"))
+        found.append(Hatching(caveat == 3, "unknown", "xxxxx", drawing.GREY))
+    elif sheet.tags["kind"] == "difference":  # in grey, both ends of its ramp are dark
+        found.append(
+            Hatching(
+                sheet.bands[0] < -NOTABLE,
+                "fewer" if "maximum" in sheet.tags else f"lower by over {NOTABLE}",
+                "//////",
+                "#67001f",
+            )
+        )
+    return [each for each in found if each.cells.any()]
+
+
+def richness(counts: np.ndarray, most: int) -> Colouring:
+    return ramp(counts, "Species", drawing.SUITABILITY, 0, most, min(most, STEPS))
+
+
+def ramp(
+    values: np.ndarray, title: str, colours: str, low: float, high: float, steps: int = STEPS
+) -> Colouring:
+    codes = np.rint((values.clip(low, high) - low) / (high - low) * steps)
+    labels = [f"{value:.3g}" for value in np.linspace(low, high, steps + 1)]
+    shades = colormaps[colours](np.linspace(0, 1, steps + 1), bytes=True)
+    return Colouring(_bytes(codes, steps + 1), shades, labels, title, (low, high))
+
+
+def _classes(codes: np.ndarray, labels: Sequence[str], colours: Sequence[str]) -> Colouring:
+    shades = np.rint(255 * to_rgba_array(list(colours))).astype(np.uint8)
+    return Colouring(_bytes(codes, len(colours)), shades, labels)
+
+
+def _bytes(codes: np.ndarray, nothing: int) -> np.ndarray:
+    return np.nan_to_num(codes, nan=nothing).astype(np.uint8)
+
+
+def _gaps(coverage: Sheet) -> tuple[np.ndarray, np.ndarray]:
+    """How many layers each cell has no measurement of, and how many no estimate either."""
+    unmeasured = int(coverage.tags["layer_count"]) - coverage.bands[0]
+    return unmeasured, unmeasured - np.nansum(coverage.bands[1:], axis=0)
+
 
 # In inches.
 LEFT, EDGE, BETWEEN = 0.6, 0.2, 0.1
@@ -91,7 +353,7 @@ def side_by_side(atlas: Atlas, titles: Mapping[str, str], *others: Panel) -> Fig
 
 
 def panel(atlas: Atlas, stem: str, title: str = "", has_records: bool = False) -> Panel:
-    return Panel(legends.colouring(atlas[stem]), title, legends.hatchings(atlas, stem), has_records)
+    return Panel(colouring(atlas[stem]), title, hatchings(atlas, stem), has_records)
 
 
 def draw_maps(atlas: Atlas, panels: Sequence[Panel], width: float) -> Figure:
@@ -128,7 +390,7 @@ def draw_maps(atlas: Atlas, panels: Sequence[Panel], width: float) -> Figure:
     if ramp:
         length = min(2.6, width - 1.2)
         bar = figure.add_axes(tuple(((width - length) / 2, foot + 0.35, length, 0.09) / inches))
-        ticks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=len(ramp.colours) <= legends.STEPS)
+        ticks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=len(ramp.colours) <= STEPS)
         drawing.add_colour_bar(ramp.ramp, ramp.title, cax=bar, location="bottom", ticks=ticks)
     if keys:
         drawing.add_legend(

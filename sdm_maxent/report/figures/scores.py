@@ -1,5 +1,6 @@
-"""Figures of how well a model predicts."""
+"""Figures of how well a model predicts, and of how ranges change over a study's periods."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ from matplotlib.ticker import MaxNLocator
 
 from sdm_maxent.evaluation import scores
 from sdm_maxent.evaluation.folds import folds_for
-from sdm_maxent.evaluation.trials import pooled_predictions
-from sdm_maxent.evaluation.validation import hold_out
+from sdm_maxent.evaluation.validation import hold_out, pooled_predictions
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.report.figures.drawing import (
     BLUE,
+    COLUMN,
     GREY,
     PAGE,
     PALETTE,
@@ -101,4 +102,36 @@ def standings_figure(methods: Summary, tests: dict[str, str], label: str, better
         axes.locator_params("x", nbins=4)
         axes.set(ylim=(len(methods) - 0.5, -0.5), xlabel=label)
         set_title(axes, title)
+    return figure
+
+
+def trend_figure(lines: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Figure:
+    """From the net share of change, by species, pathway and period."""
+    pathways = sorted({pathway for own in lines.values() for pathway in own})
+    periods = sorted({period for own in lines.values() for line in own.values() for period in line})
+    columns = min(3, len(lines))
+    rows = -(-len(lines) // columns)
+    width = PAGE if columns > 1 else COLUMN
+    figure, panels = new_figure(width, 0.5 + 1.7 * rows, rows, columns, sharey=True)
+    keys = {}
+    for axes, (species, own) in zip(panels, lines.items(), strict=False):
+        axes.axhline(0, color=GREY, linestyle=":", linewidth=0.8)
+        for pathway, line in own.items():
+            x, y = zip(
+                (0, 0),
+                *sorted((periods.index(at) + 1, 100 * net) for at, net in line.items()),
+                strict=True,
+            )
+            number = pathways.index(pathway)
+            colour, marker = PALETTE[number % 8], "os^Dv"[number % 5]
+            (keys[pathway],) = axes.plot(
+                x, y, color=colour, marker=marker, ms=4, label=plain(pathway, 24) or "projected"
+            )
+        axes.set_xticks(range(len(periods) + 1), ["present", *periods], rotation=30, ha="right")
+        set_title(axes, plain(species, 32))
+    for axes in panels[len(lines) :]:
+        axes.remove()
+    for axes in panels[::columns]:
+        axes.set_ylabel("Change of range (%)")
+    add_legend(figure, [*keys.values()], loc="outside lower center", ncols=columns + 1)
     return figure

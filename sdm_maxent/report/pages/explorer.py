@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.colors import to_hex
 from PIL import Image
 
-from sdm_maxent.rasters.grid import Grid
-from sdm_maxent.report.figures import drawing, legends
-from sdm_maxent.report.figures.atlas import Atlas
-from sdm_maxent.report.pages.pictures import data_url
+from sdm_maxent.layers.grid import Grid
+from sdm_maxent.report.figures import drawing
+from sdm_maxent.report.figures import maps as legends
+from sdm_maxent.report.figures.drawing import data_url
+from sdm_maxent.report.figures.maps import Atlas
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,81 @@
-"""report.html of a fit, and its figures."""
+"""report.html of a fit, with its figures and its table of records."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from sdm_maxent.evaluation.trials import FEWEST_FOR_BOYCE
+from sdm_maxent.evaluation.validation import FEWEST_FOR_BOYCE
+from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.records.fates import Fate
-from sdm_maxent.records.places import coordinates_of
+from sdm_maxent.records.fates import XY, Fate, Suspect, coordinates_of
+from sdm_maxent.report import privacy
 from sdm_maxent.report.figures import layers as layer_figures
 from sdm_maxent.report.figures import scores
-from sdm_maxent.report.figures.atlas import Atlas
-from sdm_maxent.report.figures.maps import single_map
+from sdm_maxent.report.figures.drawing import publish
+from sdm_maxent.report.figures.maps import Atlas, single_map
 from sdm_maxent.report.pages.explorer import explorer
-from sdm_maxent.report.pages.pictures import publish
-from sdm_maxent.report.pages.record_table import record_table
 from sdm_maxent.report.pages.rendering import page_title, write_page
-from sdm_maxent.report.words import methods_text
-from sdm_maxent.report.words.cautions import cautions
-from sdm_maxent.report.words.odmap import fit_rows
-from sdm_maxent.report.words.references import cited_in
-from sdm_maxent.summaries.fit import FitSummary
+from sdm_maxent.report.text import methods as methods_text
+from sdm_maxent.report.text.methods import cited_in
+from sdm_maxent.report.text.odmap import fit_rows
+from sdm_maxent.report.text.transfer import cautions
+from sdm_maxent.summaries import FitSummary
+
+MOST_ROWS = 500
+LONGEST_TEXT = 120  # characters
+
+
+@dataclass(frozen=True)
+class RecordTable:
+    rows: list[dict[str, Any]]
+    count: int  # of all the records
+    needing_a_look: int
+
+
+def record_table(records: pd.DataFrame, is_exact: bool) -> RecordTable:
+    """A public identifier leads to the record's place, so only a row that needs a look has one."""
+    suspect = records.get("suspect", pd.Series("", records.index)).fillna("")
+    needs_a_look = (records["fate"] != Fate.USED) | (suspect != "")
+    # The kinds of trouble take turns, or a million duplicates would crowd out one fossil.
+    kind = pd.Series(
+        2 * pd.factorize(records["fate"])[0] + (suspect != "").to_numpy(), dtype="int8"
+    )
+    turn = kind.groupby(kind).cumcount().to_numpy()
+    chosen = np.lexsort([np.where(needs_a_look, turn, 0), ~needs_a_look])[:MOST_ROWS]
+    shown, look = records.iloc[chosen], needs_a_look.iloc[chosen]
+    names = shown.get("id", pd.Series("", shown.index)).fillna("").astype(str)
+    table = pd.DataFrame(
+        {
+            "row": shown["row"],
+            "id": (names if is_exact else privacy.without_coordinates(names).where(look, "")).str[
+                :LONGEST_TEXT
+            ],
+            "fate": shown["fate"],
+            "suspect": suspect.iloc[chosen].map(_in_words),
+            "suitability": privacy.suitability_bands(shown["suitability"]),
+            "needs_a_look": look,
+        }
+    )
+    if is_exact:
+        table["suitability"] = shown["suitability"].map("{:.3f}".format, na_action="ignore")
+        table["x"], table["y"] = (
+            along.map("{:.8g}".format, na_action="ignore") for along in (shown[name] for name in XY)
+        )
+    table = table.assign(is_used=table["fate"] == Fate.USED, is_plain=table["suspect"] == "")
+    table = table.sort_values(["is_plain", "is_used", "fate", "row"]).astype(object)
+    return RecordTable(
+        table.where(table.notna(), "").to_dict("records"), len(records), int(needs_a_look.sum())
+    )
+
+
+def _in_words(reasons: str) -> str:
+    return "; ".join(each.explanation for each in Suspect if each in reasons)
+
 
 Figures = Iterator[tuple[str, Figure]]
 

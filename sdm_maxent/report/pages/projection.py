@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from sdm_maxent.layers.grid import LONLAT, reproject
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.rasters.grid import LONLAT, reproject
-from sdm_maxent.report.figures.atlas import Atlas
-from sdm_maxent.report.figures.maps import side_by_side, single_map
+from sdm_maxent.report.figures.drawing import publish
+from sdm_maxent.report.figures.maps import Atlas, side_by_side, single_map
 from sdm_maxent.report.pages.explorer import explorer
-from sdm_maxent.report.pages.pictures import publish
 from sdm_maxent.report.pages.rendering import page_title, write_page
-from sdm_maxent.report.words import transfer_text
-from sdm_maxent.report.words.cautions import cautions
-from sdm_maxent.report.words.odmap import transfer_rows
-from sdm_maxent.report.words.references import cited_in
-from sdm_maxent.summaries.projection import REDUNDANT, ProjectionSummary
+from sdm_maxent.report.text import transfer as transfer_text
+from sdm_maxent.report.text.methods import cited_in
+from sdm_maxent.report.text.odmap import transfer_rows
+from sdm_maxent.report.text.transfer import cautions
+from sdm_maxent.summaries import REDUNDANT, ProjectionSummary
 
 PREVIEW = 700  # cells; this page has more maps than a fit's, and must stay as small
 # By the stems of their rasters.

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from sdm_maxent import __version__
-from sdm_maxent.report.words.findings import area, number, percent, shift_of, signed_percent
+from sdm_maxent.report.text.findings import area, number, percent, shift_of, signed_percent
 from sdm_maxent.summaries import Summary
 
 

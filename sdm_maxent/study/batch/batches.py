@@ -10,21 +10,20 @@ from typing import Any, Self
 import numpy as np
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.layers.tiles import Spread
 from sdm_maxent.models.gaps import DEFAULT
 from sdm_maxent.models.loading import load_model
-from sdm_maxent.rasters.tiles import Spread
+from sdm_maxent.sampling.region import Region
+from sdm_maxent.sampling.training import RasterTraining, TooFewRecords
+from sdm_maxent.scenarios.layers import opening_once
+from sdm_maxent.scenarios.scenario import Scenario
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.batch.stamps import Stamp, Stamped
 from sdm_maxent.study.commands.fit import SpeciesFit
-from sdm_maxent.study.data.on_rasters import RasterTraining
-from sdm_maxent.study.data.projected import opening_once
-from sdm_maxent.study.data.region import Region
-from sdm_maxent.study.data.scenario import Scenario
-from sdm_maxent.study.data.training import TooFewRecords
 from sdm_maxent.study.results.jobs import Job, run_jobs
 from sdm_maxent.study.results.parts import run_with_parts
 from sdm_maxent.study.results.projection import Projection
 from sdm_maxent.study.results.provenance import checksums
-from sdm_maxent.study.settings import Settings
 from sdm_maxent.threads import in_order
 
 

@@ -14,8 +14,8 @@ from rasterio.windows import Window
 
 import sdm_maxent
 from sdm_maxent.errors import InputError
+from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Spread
 from sdm_maxent.progress import listener
-from sdm_maxent.rasters.tiles import GDAL_CACHE_BYTES, Spread
 from sdm_maxent.study.batch.batches import Batch, Outcome
 from sdm_maxent.threads import using_threads
 

@@ -15,12 +15,12 @@ import numpy as np
 import psutil
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.rasters.tiles import Spread
+from sdm_maxent.layers.tiles import Spread
+from sdm_maxent.sampling.region import Region
+from sdm_maxent.scenarios.scenario import Scenario
 from sdm_maxent.study.batch.batches import Batch, Fits, Outcome, Projections, Share, Status, Task
 from sdm_maxent.study.batch.grounds import ROWS_A_SAMPLE
 from sdm_maxent.study.batch.plan import Planned, by_source
-from sdm_maxent.study.data.region import Region
-from sdm_maxent.study.data.scenario import Scenario
 from sdm_maxent.study.results.jobs import JOBS_A_PASS
 from sdm_maxent.threads import in_order, thread_count, using_threads
 

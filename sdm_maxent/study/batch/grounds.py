@@ -11,22 +11,23 @@ import numpy as np
 import pandas as pd
 
 from sdm_maxent.errors import InputError, unknown_name
-from sdm_maxent.rasters.areas.area import read_regions
-from sdm_maxent.rasters.digests import content_digest
-from sdm_maxent.rasters.layers import Layers, list_bands
-from sdm_maxent.rasters.reading.bands import Band
-from sdm_maxent.records.places import XY, coordinates_of, crs_of
+from sdm_maxent.layers.area import read_regions
+from sdm_maxent.layers.bands import Band
+from sdm_maxent.layers.formats import content_digest
+from sdm_maxent.layers.opening import list_bands
+from sdm_maxent.layers.stack import Layers
+from sdm_maxent.records.fates import XY, coordinates_of, crs_of
+from sdm_maxent.sampling.background import effort_at, given_cells
 from sdm_maxent.sampling.placement import check_axes, explain_no_records, settle_crs
+from sdm_maxent.sampling.predictors import read_layers
+from sdm_maxent.sampling.records import read_records, require_group, rows_by_species
+from sdm_maxent.sampling.region import Region
+from sdm_maxent.settings import FILES, Settings, Stage
 from sdm_maxent.study.batch.batches import Share
 from sdm_maxent.study.batch.stamps import fingerprint
 from sdm_maxent.study.batch.study import OF_THE_RUN, Study, concerning
 from sdm_maxent.study.batch.typed_paths import TypedPaths
-from sdm_maxent.study.data.background import effort_at, given_cells
-from sdm_maxent.study.data.layers import read_layers
-from sdm_maxent.study.data.records import read_records, require_group, rows_by_species
-from sdm_maxent.study.data.region import Region
 from sdm_maxent.study.results.provenance import checksums, input_files
-from sdm_maxent.study.settings import FILES, Settings, Stage
 
 WHOLE = ""  # the one region of a study that names none
 ROWS_A_SAMPLE = 200_000  # more records are placed in parts, to bound memory
@@ -103,7 +104,7 @@ class Grounds:
         """Those of the species that their survey tells of."""
 
         def found() -> set[str]:
-            from sdm_maxent.study.data.survey import Survey
+            from sdm_maxent.sampling.survey import Survey
 
             survey = Survey(settings, self._opened(self.study.layers, self.study.settings), species)
             survey.require_any(species)

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdm_maxent.records.fates import Fate
-from sdm_maxent.records.geopackage import write_records
+from sdm_maxent.records.fates import Fate, write_records
 from sdm_maxent.report.qgis.projects import PROJECT, write_project, write_styles
 from sdm_maxent.study.batch.batches import Outcome, Status, Task
 from sdm_maxent.study.batch.plan import INDEX, OTHER_RECORDS, TABLE, Plan, View

@@ -7,9 +7,13 @@ from itertools import chain
 from pathlib import Path
 
 from sdm_maxent.errors import InputError, unknown_name
-from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.rasters.naming import pairs
+from sdm_maxent.layers.names import pairs
+from sdm_maxent.layers.stack import Layers
 from sdm_maxent.report.qgis.projects import PROJECT
+from sdm_maxent.sampling.records import chosen_species
+from sdm_maxent.scenarios.pairing import match_notes, matched_bands, offered_bands
+from sdm_maxent.scenarios.scenario import READING, PresentFiles, Scenario, present_as_named
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.batch.batches import Task
 from sdm_maxent.study.batch.grounds import WHOLE, Ground, Grounds
 from sdm_maxent.study.batch.stamps import Stamp, fingerprint
@@ -21,12 +25,7 @@ from sdm_maxent.study.batch.study import (
     Variation,
     concerning,
 )
-from sdm_maxent.study.data.matched import match_notes, matched_bands, offered_bands
-from sdm_maxent.study.data.present import READING, PresentFiles
-from sdm_maxent.study.data.records import chosen_species
-from sdm_maxent.study.data.scenario import Scenario, present_as_named
 from sdm_maxent.study.results.folders import safe_names
-from sdm_maxent.study.settings import Settings
 
 TABLE, INDEX, OTHER_RECORDS = "results.csv", "index.html", "other-records.gpkg"
 OWN_FILES = (TABLE, INDEX, OTHER_RECORDS, PROJECT)

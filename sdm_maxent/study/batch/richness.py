@@ -5,15 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from sdm_maxent.maps.painting import Map, Totals
-from sdm_maxent.maps.richness import RichnessChangeMap, RichnessMap
-from sdm_maxent.maps.views import Canvas
-from sdm_maxent.rasters.alignment import Alignment
-from sdm_maxent.rasters.extent import cell_offset, commonest_grid, joint_extent
-from sdm_maxent.rasters.grid import Grid
-from sdm_maxent.rasters.reading.bands import Band
-from sdm_maxent.rasters.reading.files import file_bands
-from sdm_maxent.rasters.tiles import Spread
+from sdm_maxent.layers.alignment import Alignment
+from sdm_maxent.layers.bands import Band
+from sdm_maxent.layers.extent import cell_offset, commonest_grid, joint_extent
+from sdm_maxent.layers.formats import file_bands
+from sdm_maxent.layers.grid import Grid
+from sdm_maxent.layers.tiles import Spread
+from sdm_maxent.maps.consensus import RichnessChangeMap, RichnessMap
+from sdm_maxent.maps.writing import Canvas, Map, Totals
 from sdm_maxent.study.batch.batches import Task
 from sdm_maxent.study.batch.plan import View
 from sdm_maxent.study.batch.stamps import Stamped, fingerprint

@@ -15,7 +15,7 @@ from typing import Any
 
 from sdm_maxent import __version__
 from sdm_maxent.errors import InputError
-from sdm_maxent.maps.painting import Map, Totals
+from sdm_maxent.maps.writing import Map, Totals
 from sdm_maxent.study.batch.typed_paths import TypedPaths
 from sdm_maxent.study.results.folders import MANIFEST, check_free, written_files
 from sdm_maxent.study.results.jobs import Job

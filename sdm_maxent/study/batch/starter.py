@@ -9,7 +9,7 @@ from typing import Any
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.files import replacing
-from sdm_maxent.study.settings import Settings
+from sdm_maxent.settings import Settings
 
 _HEAD = """\
 # A study for sdm-maxent. Check it with: sdm-maxent run STUDY.toml --dry-run

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.scenarios.patterns import Found, find_scenarios, is_pattern
+from sdm_maxent.settings import FILES, OWN_GROUP, Settings, Stage
 from sdm_maxent.study.batch.study_file import read_study_file
-from sdm_maxent.study.data.patterns import Found, find_scenarios, is_pattern
-from sdm_maxent.study.settings import FILES, OWN_GROUP, Settings, Stage
 
 CURRENT = "current"  # stands for the layers that the models are fitted on
 RICHNESS = "richness"  # the folder beside the scenarios' folders

@@ -10,38 +10,45 @@ import pandas as pd
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.folds import make_folds
-from sdm_maxent.evaluation.gaps.comparison import MEASURED_ONLY, Standing, Verdict, held_out_auc
-from sdm_maxent.evaluation.gaps.recovery import TURNS, Recovery, recover
-from sdm_maxent.evaluation.gaps.sensitivity import (
+from sdm_maxent.evaluation.method_comparison import (
     DIRECTIONS,
+    MEASURED_ONLY,
+    TURNS,
+    Recovery,
     ShiftedFill,
+    Standing,
+    Verdict,
+    held_out_auc,
     layer_sensitivity,
     movable_layers,
+    recover,
 )
-from sdm_maxent.evaluation.thresholding import threshold
-from sdm_maxent.maps.derived import MeasuredSuitability
-from sdm_maxent.maps.differences import MethodDifference, ShiftDifference, difference_sizes
-from sdm_maxent.maps.painting import CoverageMap, Map, Totals
+from sdm_maxent.evaluation.scores import threshold
+from sdm_maxent.maps.derived import (
+    MeasuredSuitability,
+    MethodDifference,
+    ShiftDifference,
+    difference_sizes,
+)
+from sdm_maxent.maps.writing import CoverageMap, Map, Totals
 from sdm_maxent.models.gaps import DEFAULT, METHODS
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.progress import track
-from sdm_maxent.records.fates import Fate
-from sdm_maxent.records.geopackage import write_records
-from sdm_maxent.report.pages.compare import write_compare_page
-from sdm_maxent.report.words.method_advice import verdict_in_words
-from sdm_maxent.sampling.shifted_gaps import Plots
-from sdm_maxent.study.data.background import LEAST_EFFORT, effort_at
-from sdm_maxent.study.data.on_rasters import Rasters, RasterTraining
-from sdm_maxent.study.data.records import one_species, record_counts
+from sdm_maxent.records.fates import Fate, write_records
+from sdm_maxent.report.pages.gaps import write_compare_page
+from sdm_maxent.report.text.gaps import verdict_in_words
+from sdm_maxent.sampling.background import LEAST_EFFORT, effort_at
+from sdm_maxent.sampling.gaps import Plots
+from sdm_maxent.sampling.records import one_species, record_counts
+from sdm_maxent.sampling.training import Rasters, RasterTraining
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import Results, run_jobs
 from sdm_maxent.study.results.notes import fit_notes
 from sdm_maxent.study.results.provenance import checksums, closing, input_files, seen_from
 from sdm_maxent.study.results.species import account_for_the_rest, species_folders
 from sdm_maxent.study.results.tables import write_csv
-from sdm_maxent.study.settings import Settings
-from sdm_maxent.summaries import Summary
-from sdm_maxent.summaries.gaps import ComparisonSummary
+from sdm_maxent.summaries import ComparisonSummary, Summary
 from sdm_maxent.threads import one_blas_thread, using_threads
 
 

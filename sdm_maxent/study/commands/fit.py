@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import Any
 
-from sdm_maxent.evaluation.thresholding import threshold
+from sdm_maxent.evaluation.scores import threshold
 from sdm_maxent.maps.derived import MeasuredSuitability, map_facts
-from sdm_maxent.maps.painting import CoverageMap, Map, Totals
+from sdm_maxent.maps.writing import CoverageMap, Map, Totals
 from sdm_maxent.models.lambdas import write_lambdas
 from sdm_maxent.progress import track
-from sdm_maxent.records.files import TEXTS
-from sdm_maxent.records.geopackage import write_records
+from sdm_maxent.records.fates import write_records
+from sdm_maxent.records.formats import TEXTS
 from sdm_maxent.records.swd import is_swd
-from sdm_maxent.study.data.on_rasters import Rasters, RasterTraining
-from sdm_maxent.study.data.on_tables import Tables
-from sdm_maxent.study.data.records import record_counts
-from sdm_maxent.study.data.training import Source, Training
+from sdm_maxent.sampling.records import record_counts
+from sdm_maxent.sampling.swd import Tables
+from sdm_maxent.sampling.training import Rasters, RasterTraining, Source, Training
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import Results, run_jobs
 from sdm_maxent.study.results.notes import fit_notes, lookalike_notes, map_notes
@@ -27,9 +27,7 @@ from sdm_maxent.study.results.provenance import (
 )
 from sdm_maxent.study.results.resuming import fingerprint_of, left_by_a_stopped_run
 from sdm_maxent.study.results.species import account_for_the_rest, species_folders
-from sdm_maxent.study.settings import Settings
-from sdm_maxent.summaries import InStudy
-from sdm_maxent.summaries.fit import FitSummary
+from sdm_maxent.summaries import FitSummary, InStudy
 
 
 def fit_species(occurrences: Path, sources: Any, out: Path, settings: Settings) -> Results[str]:

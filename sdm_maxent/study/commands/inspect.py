@@ -8,24 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from sdm_maxent.evaluation.gaps.statistics import correlations, gap_contrasts, little_test
-from sdm_maxent.maps.painting import CoverageMap, Map, Totals
-from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.evaluation.gap_statistics import correlations, gap_contrasts, little_test
+from sdm_maxent.layers.stack import Layers
+from sdm_maxent.maps.writing import CoverageMap, Map, Totals
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.report.words.gap_advice import COLLINEAR, advise
-from sdm_maxent.sampling.gap_survey import GapSurvey, survey_gaps
+from sdm_maxent.report.text.gaps import COLLINEAR, advise
+from sdm_maxent.sampling.gaps import GapSurvey, survey_gaps
+from sdm_maxent.sampling.land_sea import coast_note
 from sdm_maxent.sampling.placement import explain_no_records
-from sdm_maxent.study.data.layers import vif_suggestion
-from sdm_maxent.study.data.on_rasters import Rasters
-from sdm_maxent.study.data.records import record_notes
-from sdm_maxent.study.data.region import Region
-from sdm_maxent.study.data.sides import coast_note
+from sdm_maxent.sampling.predictors import vif_suggestion
+from sdm_maxent.sampling.records import record_notes
+from sdm_maxent.sampling.region import Region
+from sdm_maxent.sampling.training import Rasters
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import run_job
 from sdm_maxent.study.results.provenance import checksums, closing, input_files, seen_from
-from sdm_maxent.study.settings import Settings
-from sdm_maxent.summaries import Summary
-from sdm_maxent.summaries.gaps import InspectionSummary
+from sdm_maxent.summaries import InspectionSummary, Summary
 from sdm_maxent.threads import one_blas_thread, using_threads
 
 OWNER = "sdm-maxent inspect"  # so that --overwrite replaces no other command's result
@@ -105,7 +104,7 @@ class _Inspection:
         return [CoverageMap(draft / "coverage.tif", len(region.layers.names), fill)]
 
     def finish(self, draft: Path, totals: dict[str, Totals]) -> Summary:
-        from sdm_maxent.report.pages.inspect import write_inspect_page
+        from sdm_maxent.report.pages.gaps import write_inspect_page
 
         cells = np.unique(self.region.records["cell"][self.used])
         write_inspect_page(draft, self.summary, self.region.layers.grid.centres(cells))

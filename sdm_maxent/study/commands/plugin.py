@@ -10,7 +10,8 @@ from typing import Any
 from sdm_maxent import __version__
 from sdm_maxent.errors import InputError
 from sdm_maxent.files import replacing
-from sdm_maxent.study.settings import Settings, option
+from sdm_maxent.notes import flag
+from sdm_maxent.settings import Settings
 
 PLUGIN = "sdm_maxent_qgis"
 COMMANDS = ("inspect", "fit", "predict", "compare", "run")
@@ -106,7 +107,7 @@ def _parameter(setting: Field[Any]) -> dict[str, Any]:
     limits = {"minValue": about.get("least", about.get("above")), "maxValue": about.get("most")}
     return {
         "name": setting.name,
-        "option": option(setting.name),
+        "option": flag(setting.name),
         "label": label,
         "kind": kind,
         "default": None if kind == "names" else setting.default,

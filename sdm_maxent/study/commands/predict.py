@@ -9,22 +9,21 @@ import numpy as np
 import pandas as pd
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.maps.painting import Map, Totals
+from sdm_maxent.maps.writing import Map, Totals
 from sdm_maxent.models.loading import load_model
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.records.places import coordinates_of
+from sdm_maxent.records.fates import coordinates_of
 from sdm_maxent.records.swd import SwdTable, is_swd
-from sdm_maxent.study.data.on_tables import require_table_settings
-from sdm_maxent.study.data.patterns import find_scenarios, is_pattern
-from sdm_maxent.study.data.present import PresentFiles
-from sdm_maxent.study.data.scenario import Scenario
+from sdm_maxent.sampling.swd import require_table_settings
+from sdm_maxent.scenarios.patterns import find_scenarios, is_pattern
+from sdm_maxent.scenarios.scenario import PresentFiles, Scenario
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.results.folders import check_free
 from sdm_maxent.study.results.jobs import run_job
 from sdm_maxent.study.results.parts import run_with_parts
 from sdm_maxent.study.results.projection import Projection, projection_closing
 from sdm_maxent.study.results.provenance import checksums, input_files, seen_from
 from sdm_maxent.study.results.tables import write_csv
-from sdm_maxent.study.settings import Settings
 from sdm_maxent.summaries import Summary
 
 

@@ -5,26 +5,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sdm_maxent.evaluation import drivers, validation
+from sdm_maxent.evaluation import importance as drivers
+from sdm_maxent.evaluation import validation
 from sdm_maxent.evaluation.folds import folds_for
-from sdm_maxent.evaluation.information import fit_statistics
 from sdm_maxent.evaluation.novelty import Reference
-from sdm_maxent.evaluation.thresholding import thresholds
-from sdm_maxent.evaluation.trials import pooled_predictions
-from sdm_maxent.evaluation.tuning import tuning_table
-from sdm_maxent.evaluation.verdict import verdict
+from sdm_maxent.evaluation.scores import fit_statistics, thresholds
+from sdm_maxent.evaluation.validation import pooled_predictions, tuning_table, verdict
 from sdm_maxent.maps.derived import BinaryMap, NoveltyMap, UncertaintyMap
-from sdm_maxent.maps.painting import Map, Totals
+from sdm_maxent.maps.writing import Map, Totals
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.report.pages.fit import write_fit_report
-from sdm_maxent.study.data.on_rasters import RasterTraining
-from sdm_maxent.study.data.records import chosen_species
-from sdm_maxent.study.data.region import Region
-from sdm_maxent.study.data.survey import Survey
-from sdm_maxent.study.data.training import Training
+from sdm_maxent.sampling.records import chosen_species
+from sdm_maxent.sampling.region import Region
+from sdm_maxent.sampling.survey import Survey
+from sdm_maxent.sampling.training import RasterTraining, Training
 from sdm_maxent.study.results.notes import MUCH_UNSEEN, unseen_share
 from sdm_maxent.study.results.tables import write_csv
-from sdm_maxent.summaries.fit import FitSummary
+from sdm_maxent.summaries import FitSummary
 
 
 class Assessment:

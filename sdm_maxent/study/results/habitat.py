@@ -9,16 +9,15 @@ import shapely
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.evaluation.drivers import permutation_importance
-from sdm_maxent.maps.caution import CautionMap
-from sdm_maxent.maps.painting import Map
-from sdm_maxent.maps.patches import Patches, find_patches
-from sdm_maxent.maps.zones import zone_areas
+from sdm_maxent.evaluation.importance import permutation_importance
+from sdm_maxent.layers.area import PolygonMask, Polygons, place_area, read_area, read_regions
+from sdm_maxent.layers.grid import Grid
+from sdm_maxent.maps.derived import CautionMap
+from sdm_maxent.maps.patches import Patches, find_patches, zone_areas
+from sdm_maxent.maps.writing import Map
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.rasters.areas.area import PolygonMask, Polygons, place_area, read_area, read_regions
-from sdm_maxent.rasters.grid import Grid
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.results.tables import write_csv
-from sdm_maxent.study.settings import Settings
 from sdm_maxent.summaries import MapFacts
 from sdm_maxent.vectors import write_geopackage
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.maps.painting import Map, Totals, write_maps
-from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.rasters.tiles import Spread
+from sdm_maxent.layers.stack import Layers
+from sdm_maxent.layers.tiles import Spread
+from sdm_maxent.maps.writing import Map, Totals, write_maps
 from sdm_maxent.report.qgis.projects import add_qgis_files
-from sdm_maxent.study.data.projected import opening_once
+from sdm_maxent.scenarios.layers import opening_once
 from sdm_maxent.study.results.folders import staged
 from sdm_maxent.summaries import Summary, to_json
 from sdm_maxent.threads import in_order

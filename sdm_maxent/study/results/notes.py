@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from sdm_maxent.evaluation.unvisited import any_unvisited
+from sdm_maxent.evaluation.novelty import any_unvisited
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.report.words.findings import listed, share
-from sdm_maxent.sampling.snapping import snap_suggestion
-from sdm_maxent.study.data.on_rasters import RasterTraining
-from sdm_maxent.study.data.records import record_notes
-from sdm_maxent.study.data.sides import coast_note
-from sdm_maxent.study.data.training import Training
+from sdm_maxent.report.text.findings import listed, share
+from sdm_maxent.sampling.land_sea import coast_note
+from sdm_maxent.sampling.placement import snap_suggestion
+from sdm_maxent.sampling.records import record_notes
+from sdm_maxent.sampling.training import RasterTraining, Training
 from sdm_maxent.summaries import MapFacts
 
 NOTICEABLE_GAP_TERM = 0.05

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.maps.painting import Map, Totals
-from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.rasters.tiles import Spread
+from sdm_maxent.layers.stack import Layers
+from sdm_maxent.layers.tiles import Spread
+from sdm_maxent.maps.writing import Map, Totals
 from sdm_maxent.study.results.folders import staged
 from sdm_maxent.study.results.jobs import Job, Key, Results, run_jobs
 from sdm_maxent.summaries import Summary

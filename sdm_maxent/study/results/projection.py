@@ -9,9 +9,11 @@ import pandas as pd
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.novelty import Reference
-from sdm_maxent.evaluation.thresholding import threshold
-from sdm_maxent.maps.change import PAIR
-from sdm_maxent.maps.comparison import (
+from sdm_maxent.evaluation.scores import threshold
+from sdm_maxent.layers.stack import Layers
+from sdm_maxent.layers.tiles import Spread
+from sdm_maxent.maps.change import (
+    PAIR,
     UNKNOWN,
     Outlook,
     PairMap,
@@ -21,24 +23,20 @@ from sdm_maxent.maps.comparison import (
 )
 from sdm_maxent.maps.consensus import Consensus
 from sdm_maxent.maps.derived import BinaryMap, map_facts
-from sdm_maxent.maps.painting import CoverageMap, Map, Totals
-from sdm_maxent.maps.views import Canvas
+from sdm_maxent.maps.writing import Canvas, CoverageMap, Map, Totals
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.rasters.tiles import Spread
 from sdm_maxent.report.qgis.projects import write_styles
-from sdm_maxent.study.data.patterns import LONE
-from sdm_maxent.study.data.scenario import Scenario
-from sdm_maxent.study.data.sides import coast_note
+from sdm_maxent.sampling.land_sea import coast_note
+from sdm_maxent.scenarios.patterns import LONE
+from sdm_maxent.scenarios.scenario import Scenario
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.results.folders import safe_names
 from sdm_maxent.study.results.notes import map_notes
 from sdm_maxent.study.results.parts import Part
 from sdm_maxent.study.results.provenance import closing
 from sdm_maxent.study.results.range_change import write_change
 from sdm_maxent.study.results.tables import write_csv
-from sdm_maxent.study.settings import Settings
-from sdm_maxent.summaries import Closing, InStudy, LayerFacts
-from sdm_maxent.summaries.projection import Member, ProjectionSummary
+from sdm_maxent.summaries import Closing, InStudy, LayerFacts, Member, ProjectionSummary
 from sdm_maxent.threads import in_order
 
 

@@ -12,7 +12,7 @@ import rasterio
 
 from sdm_maxent import __version__
 from sdm_maxent.files import checksum_of
-from sdm_maxent.study.settings import FILES, Settings
+from sdm_maxent.settings import FILES, Settings
 from sdm_maxent.summaries import Closing
 from sdm_maxent.threads import in_order
 

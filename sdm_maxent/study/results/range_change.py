@@ -5,11 +5,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from sdm_maxent.layers.tiles import Spread
 from sdm_maxent.maps.change import PAIR, ChangeMap
-from sdm_maxent.maps.painting import Totals, write_maps
-from sdm_maxent.maps.views import Canvas
-from sdm_maxent.rasters.tiles import Spread
-from sdm_maxent.summaries.projection import Change, Outcome, Shift
+from sdm_maxent.maps.writing import Canvas, Totals, write_maps
+from sdm_maxent.summaries import Change, Outcome, Shift
 
 COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
 
@@ -20,7 +19,7 @@ def write_change(
     """Make change.tif of the draft's other rasters, and return its entries for the summary."""
     reach = None
     if dispersal is not None:
-        from sdm_maxent.study.results.dispersal import Reach  # with scipy's k-d tree
+        from sdm_maxent.maps.change import Reach  # with scipy's k-d tree
 
         reach = Reach(draft / "present.tif", canvas.grid, threshold, dispersal)
     change_map = ChangeMap(draft / "change.tif", threshold, (draft / "novelty.tif").exists(), reach)

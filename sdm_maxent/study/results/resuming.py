@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from sdm_maxent import __version__
+from sdm_maxent.settings import Settings, Stage
 from sdm_maxent.study.results.folders import written_files
 from sdm_maxent.study.results.provenance import Inputs, seen_from
-from sdm_maxent.study.settings import Settings, Stage
 
 
 def fingerprint_of(settings: Settings, inputs: dict[str, str]) -> str:

@@ -7,10 +7,9 @@ import pandas as pd
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.files import replacing
-from sdm_maxent.records.fates import Fate
-from sdm_maxent.records.geopackage import write_records
+from sdm_maxent.records.fates import Fate, write_records
 from sdm_maxent.report.qgis.projects import write_styles
-from sdm_maxent.study.data.training import TooFewRecords
+from sdm_maxent.sampling.training import TooFewRecords
 from sdm_maxent.study.results.folders import safe_names
 from sdm_maxent.study.results.jobs import Results
 from sdm_maxent.study.results.tables import write_csv

@@ -7,9 +7,17 @@ from sklearn.metrics import roc_auc_score
 
 from sdm_maxent import Maxent
 from sdm_maxent.evaluation.folds import make_folds
-from sdm_maxent.evaluation.gaps.comparison import RISK, Standing, Verdict, held_out_auc
-from sdm_maxent.evaluation.gaps.recovery import TURNS, Cut, recover
-from sdm_maxent.evaluation.gaps.sensitivity import ShiftedFill, layer_sensitivity
+from sdm_maxent.evaluation.method_comparison import (
+    RISK,
+    TURNS,
+    Cut,
+    ShiftedFill,
+    Standing,
+    Verdict,
+    held_out_auc,
+    layer_sensitivity,
+    recover,
+)
 from sdm_maxent.models.sample import Sample
 
 CELLS, RECORDS = 800, 120

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from virtual import landscape
 
 import sdm_maxent as sdm
-from sdm_maxent.core import collapsed, scoring
+from sdm_maxent.core import scoring
+from sdm_maxent.core import scoring as collapsed
 from sdm_maxent.core.problem import Problem
 from sdm_maxent.models.gaps import aware
 

@@ -19,7 +19,7 @@ from distributed import Client, get_task_stream
 from studies import assert_same_maps, many_species, quoted, wait_until
 
 import sdm_maxent as sdm
-from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.layers.stack import Layers
 from sdm_maxent.study.batch import cluster as clustering
 from sdm_maxent.study.batch.run import run
 

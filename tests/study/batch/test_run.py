@@ -11,14 +11,15 @@ from rasterio.windows import Window
 from studies import SPECIES, assert_same_maps, done_by, finished, quoted, read
 
 from sdm_maxent import InputError
-from sdm_maxent.maps.richness import RichnessMap
-from sdm_maxent.rasters.alignment import Alignment
-from sdm_maxent.rasters.layers import Layers, open_layers
-from sdm_maxent.rasters.reading.files import file_bands
-from sdm_maxent.rasters.tiles import Tile
+from sdm_maxent.layers.alignment import Alignment
+from sdm_maxent.layers.formats import file_bands
+from sdm_maxent.layers.opening import open_layers
+from sdm_maxent.layers.stack import Layers
+from sdm_maxent.layers.tiles import Tile
+from sdm_maxent.maps.consensus import RichnessMap
+from sdm_maxent.sampling.region import Region
 from sdm_maxent.study.batch.run import run
 from sdm_maxent.study.commands.fit import SpeciesFit
-from sdm_maxent.study.data.region import Region
 
 pytestmark = pytest.mark.usefixtures("in_process", "no_pictures")
 

@@ -14,7 +14,7 @@ from rasterio.transform import Affine
 from small_rasters import write
 from studies import done_by
 
-from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.layers.stack import Layers
 from sdm_maxent.study.batch.run import run
 
 pytestmark = pytest.mark.usefixtures("in_process", "no_pictures")

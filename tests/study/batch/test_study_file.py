@@ -7,9 +7,9 @@ import pytest
 from studies import quoted
 
 from sdm_maxent import InputError
+from sdm_maxent.settings import Settings
 from sdm_maxent.study.batch.starter import starter
 from sdm_maxent.study.batch.study import load_study
-from sdm_maxent.study.settings import Settings
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

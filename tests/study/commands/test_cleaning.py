@@ -10,10 +10,10 @@ import pytest
 import rasterio
 from rasterio.transform import Affine
 
-from sdm_maxent.rasters.layers import open_layers
+from sdm_maxent.layers.opening import open_layers
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.study.data.survey import Survey
-from sdm_maxent.study.settings import Settings
+from sdm_maxent.sampling.survey import Survey
+from sdm_maxent.settings import Settings
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 import rasterio
 from small_rasters import write
 
-from sdm_maxent.rasters.layers import Layers
+from sdm_maxent.layers.stack import Layers
 
 FROG = ("--species", "Cloud frog", "--map-only")
 

@@ -11,9 +11,9 @@ import rasterio
 from small_rasters import DEGREES, centres, write
 
 import sdm_maxent as sdm
+from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.gaps import METHODS
-from sdm_maxent.rasters.layers import Layers
-from sdm_maxent.sampling import gap_survey
+from sdm_maxent.sampling import gaps as gap_survey
 from sdm_maxent.study.commands.compare import compare_methods
 from sdm_maxent.study.commands.inspect import inspect_gaps
 

@@ -15,8 +15,8 @@ from scipy.ndimage import distance_transform_edt
 from small_rasters import write
 
 from sdm_maxent.cli import main
-from sdm_maxent.models.ground import Ground
 from sdm_maxent.models.loading import load_model
+from sdm_maxent.models.metadata import Ground
 
 HOLE = np.s_[10:20, 8:28]
 

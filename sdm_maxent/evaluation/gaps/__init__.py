@@ -1,1 +1,0 @@
-"""The tests of `inspect` and `compare`."""

@@ -1,0 +1,374 @@
+"""The study area: which cells of the grid count."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from rasterio.crs import CRS
+from rasterio.transform import Affine
+from rasterio.windows import Window
+
+from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.layers.alignment import Alignment
+from sdm_maxent.layers.bands import Band, spread_windows
+from sdm_maxent.layers.extent import (
+    NEARLY_A_TURN,
+    covering,
+    footprint,
+    intersects,
+    spans_all_longitudes,
+)
+from sdm_maxent.layers.formats import file_bands, usable_crs
+from sdm_maxent.layers.grid import LONLAT, Grid, apply, indices, reproject, same_crs, tile
+from sdm_maxent.layers.names import composed
+from sdm_maxent.layers.nodata import settle
+from sdm_maxent.layers.sources import RASTER_SUFFIXES
+from sdm_maxent.models.metadata import Cells, Outline
+from sdm_maxent.threads import swapping_filters
+
+if TYPE_CHECKING:
+    import geopandas
+
+# Outside and inside, in masks of two values.
+_MARKS = ((0, 1), (0, 255), (255, 1))
+
+_MAX_BUFFER_KM = 9000  # further, and a circle would hold both poles
+
+
+@dataclass(frozen=True, eq=False)
+class Polygons:
+    """A study area as it was given."""
+
+    shapes: np.ndarray
+    crs: CRS | None
+    origin: str
+    files: tuple[Path, ...] = ()
+
+
+Area = Polygons | Band | Literal["all"] | None
+
+
+@dataclass(frozen=True, eq=False)
+class PolygonMask:
+    """Polygons in the grid's columns and rows. A cell is inside if its centre is."""
+
+    shapes: np.ndarray
+
+    def inside(self, window: Window) -> np.ndarray:
+        return burn(self.shapes, window)
+
+
+def burn(
+    shapes: np.ndarray, window: Window, size: float = 1, all_touched: bool = False
+) -> np.ndarray:
+    """Shapes in columns and rows, as a mask over a window of blocks of `size` by `size` cells."""
+    import shapely
+    from rasterio.features import rasterize
+
+    left, top, width, height = window.flatten()
+    box = np.array([left - 1, top - 1, left + width + 1, top + height + 1]) * size
+    near = shapely.clip_by_rect(shapes, *box)
+    near = near[(shapely.length if all_touched else shapely.area)(near) > 0]
+    if not len(near):
+        return np.zeros((height, width), bool)
+    origin = Affine(size, 0, left * size, 0, size, top * size)
+    with swapping_filters:
+        mask = rasterize(
+            near, (height, width), transform=origin, all_touched=all_touched, dtype="uint8"
+        )
+    return mask.view(bool)
+
+
+@dataclass(frozen=True, eq=False)
+class RasterMask:
+    """The valid cells of a band."""
+
+    alignment: Alignment
+
+    def inside(self, window: Window) -> np.ndarray:
+        band = self.alignment.source
+        values = np.empty((window.height, window.width), band.dtype)
+        self.alignment.read([band], window, [values])
+        return ~np.isnan(values)
+
+
+def read_area(area: Any, layers: Sequence[Band]) -> tuple[Area, list[str]]:
+    """The study area that the user means, and notes on how it was understood."""
+    if area is None or isinstance(area, Polygons | Band):
+        return area, []
+    if not isinstance(area, str | os.PathLike):
+        return _polygons(area, "The study area"), []
+    named = {band.name: band for band in layers}
+    if area == "all":
+        return "all", []
+    path = Path(area).expanduser()
+    if (name := composed(str(area))) in named and (isinstance(area, str) or not path.exists()):
+        return named[name], []
+    if not path.exists():
+        nearest = unknown_name("file or layer", str(area), [*named, "all"])
+        raise InputError(f"The study area cannot be found. {nearest}")
+    if path.suffix.lower() in RASTER_SUFFIXES | {".txt"} or (path / "hdr.adf").exists():
+        return _raster_area(path)
+    return _polygons(_read_vector(path), str(path), _vector_files(path)), []
+
+
+def place_area(
+    area: Polygons | Band, grid: Grid, extent: Window
+) -> tuple[PolygonMask | RasterMask, Window]:
+    """The area's mask on the cells of `grid`, and the part of `extent` that its bounds take."""
+    whole = grid.crop(extent)
+    if isinstance(area, Band):
+        bounds = _shared_bounds(footprint(area.grid, whole), whole, area.origin)
+        return RasterMask(Alignment.between(area, grid)), covering(grid, bounds)
+    import shapely
+
+    from sdm_maxent.layers.polygons import between_longitudes
+
+    shapes = _on_grid(area, whole)
+    own_bounds = shapely.total_bounds(shapes) if len(shapes) else [np.nan] * 4
+    bounds = _shared_bounds(own_bounds, whole, area.origin)
+    if grid.is_geographic:
+        shapes = between_longitudes(shapes, bounds[0], bounds[2])
+    return PolygonMask(in_cells(shapes, grid)), covering(grid, bounds)
+
+
+def buffer_area(points: "geopandas.GeoSeries", km: float) -> "geopandas.GeoSeries":
+    """Polygons, which may overlap, over all that lies within `km` of any point.
+
+    They are in EPSG:4326. If the points have no CRS, nor have they, and units are metres.
+    """
+    import geopandas
+    import shapely
+
+    from sdm_maxent.layers.polygons import geodesic_buffer
+
+    if not 0 < km <= _MAX_BUFFER_KM:
+        raise InputError(f"A buffer must be over 0 and at most {_MAX_BUFFER_KM} km, not {km}.")
+    x, y = shapely.get_coordinates(points.geometry.to_numpy()).T
+    if points.crs is not None:
+        x, y = reproject(x, y, points.crs.to_wkt(), LONLAT)
+    placed = np.isfinite(x + y) & ((np.abs(y) <= 90) | (points.crs is None))
+    x, y = x[placed], y[placed]
+    if not len(x):
+        raise InputError("There are no points to draw a buffer around. Check the records.")
+    if points.crs is None:
+        return geopandas.GeoSeries(shapely.buffer(shapely.points(x, y), km * 1000, quad_segs=16))
+    return geopandas.GeoSeries(geodesic_buffer(x, y, km), crs=LONLAT)
+
+
+def read_regions(
+    path: str | os.PathLike[str], name_column: str
+) -> "dict[str, geopandas.GeoSeries]":
+    """The polygons in a vector file by their names, in order. Rows of one name are one region."""
+    table = _read_vector(Path(path).expanduser())
+    columns = [column for column in table.columns if column != table.geometry.name]
+    matches = [column for column in columns if column.lower() == name_column.lower()]
+    if name_column not in columns and len(matches) != 1:
+        raise InputError(f"{path}: {unknown_name('column', name_column, columns)}")
+    values = table[name_column if name_column in columns else matches[0]]
+    names = values.convert_dtypes().astype("string").str.strip().fillna("")
+    if (names == "").any():
+        raise InputError(
+            f"{path} has no {name_column} in {(names == '').sum()} of its {len(names)} rows. "
+            "Name every region, or remove those rows."
+        )
+    regions = {str(name): shapes for name, shapes in table.geometry.groupby(names)}
+    for name, shapes in regions.items():
+        _polygons(shapes, f"The region {name} in {path}")
+    return regions
+
+
+def _raster_area(path: Path) -> tuple[Band, list[str]]:
+    band = replace(file_bands(path)[0], type_given=True)
+    if marks := _two_marks(band):  # with no gaps it could not mark an area otherwise
+        outside, inside = marks
+        note = (
+            f"{path.name} holds only {min(marks)} and {max(marks)}, so the study area is where it "
+            f"is {inside}."
+        )
+        return replace(band, fills=(outside,)), [note]
+    (found,) = settle([band])
+    return replace(found.band, sampled_ends=None), found.notes
+
+
+def _two_marks(band: Band) -> tuple[int, int] | None:
+    """The values for outside and inside, if the band has just two such and no gaps."""
+    height, width = band.shape
+    cols = min(width, max(band.block_shape[1], 1024))
+    sampled = spread_windows(Window(0, 0, width, height), band.block_shape[1])
+    seen: set[float] = set()
+    try:
+        # A sample can miss the few cells of the second value, so read on until it shows.
+        for i, window in enumerate([*sampled, *tile(height, width, 2**20 // cols or 1, cols)], 1):
+            values = band.read(window)
+            if np.isnan(values).any():
+                return None
+            seen.update(np.unique(values) if np.ptp(values) else values[0, :1])
+            if i >= len(sampled) and (len(seen) > 1 or not seen <= {0, 1, 255}):
+                break
+    finally:
+        band.store.close()
+    return next((marks for marks in _MARKS if set(marks) == seen), None)
+
+
+def _read_vector(path: Path) -> "geopandas.GeoDataFrame":
+    import pyogrio
+
+    from sdm_maxent.vectors import gdal_path
+
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of dropped measures, mended rings...
+            tables = [
+                name
+                for name, kind in pyogrio.list_layers(gdal_path(path))
+                if kind and "Point" not in kind and "Line" not in kind
+            ]
+            if len(tables) == 1:
+                return pyogrio.read_dataframe(gdal_path(path), layer=tables[0], on_invalid="ignore")
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise InputError(
+            f"{path} cannot be read as polygons: {error} Give a GeoPackage, a GeoJSON file, or a "
+            "shapefile with its .shx and .dbf."
+        ) from error
+    if tables:
+        raise InputError(
+            f"{path} has several polygon layers ({', '.join(tables)}). Export the one that you "
+            "mean to a file of its own."
+        )
+    raise _no_polygons(str(path))
+
+
+def _vector_files(path: Path) -> tuple[Path, ...]:
+    if path.is_dir():
+        files = list(path.iterdir())
+    elif path.suffix.lower() == ".shp":
+        companions = (".shp", ".shx", ".prj")
+        files = [
+            f
+            for f in path.parent.iterdir()
+            if f.stem == path.stem and f.suffix.lower() in companions
+        ]
+    else:
+        files = [path]
+    return tuple(sorted(file.absolute() for file in files if file.is_file()))
+
+
+def _polygons(table: Any, origin: str, files: tuple[Path, ...] = ()) -> Polygons:
+    import shapely
+
+    from sdm_maxent.layers.polygons import polygon_parts
+
+    if not hasattr(table, "geometry"):
+        raise InputError(
+            f"The study area cannot be a {type(table).__name__}. Give a file, a GeoDataFrame, a "
+            "GeoSeries, a layer's name or 'all'."
+        )
+    shapes = polygon_parts(shapely.force_2d(table.geometry.to_numpy()))
+    if not len(shapes):
+        raise _no_polygons(origin)
+    crs = usable_crs(CRS.from_wkt(table.crs.to_wkt())) if table.crs else None
+    return Polygons(shapes, crs, origin, files)
+
+
+def _no_polygons(origin: str) -> InputError:
+    return InputError(f"{origin} holds no polygons. Points and lines enclose no area: buffer them.")
+
+
+def _shared_bounds(area: Sequence[float], grid: Grid, origin: str) -> list[float]:
+    bounds, limits = np.array(area), np.array(grid.bounds)
+    if grid.is_geographic and bounds[2] - bounds[0] > NEARLY_A_TURN:
+        bounds[::2] = limits[::2]
+    elif _wraps(grid):
+        limits[::2] = -np.inf, np.inf  # an area may straddle the seam of a global grid
+    elif spans_all_longitudes(grid) and (bounds[0] < limits[0] or bounds[2] > limits[2]):
+        bounds[::2] = limits[::2]
+    if not intersects(bounds.tolist(), limits.tolist()):
+        raise InputError(
+            f"{origin} does not overlap the layers. Check that it is the right region, and that "
+            "it and the layers have the right CRS."
+        )
+    return [*np.maximum(bounds, limits)[:2], *np.minimum(bounds, limits)[2:]]
+
+
+def _wraps(grid: Grid) -> bool:
+    """Whether the grid's cells carry on past its seam."""
+    return (
+        spans_all_longitudes(grid)
+        and abs(grid.width * grid.transform.a - 360) < 1e-3 * grid.transform.a
+    )
+
+
+def _on_grid(area: Polygons, grid: Grid) -> np.ndarray:
+    """The area's polygons in the grid's coordinates."""
+    import shapely
+
+    from sdm_maxent.layers import polygons
+
+    shapes, crs = area.shapes, area.crs
+    bounds = shapely.total_bounds(shapes)
+    if crs is None and not intersects(bounds, grid.bounds) and (np.abs(bounds[1::2]) <= 90).all():
+        crs = CRS.from_string(LONLAT)
+    if crs is not None and grid.crs is not None and not same_crs(crs, grid.crs):
+        if crs.is_geographic:  # far-off polygons may have no place in the grid's projection
+            left, bottom, right, top = footprint(grid, Grid(crs, Affine.scale(1, -1), 0, 0))
+            shapes = polygons.within_lonlat(shapes, (left - 5, bottom - 5, right + 5, top + 5))
+        if len(shapes):
+            shapes = polygons.reproject_polygons(shapes, crs, grid.crs)
+    if _wraps(grid):
+        return polygons.narrowest_longitudes(shapes)
+    return polygons.within_lonlat(shapes, grid.bounds) if grid.is_geographic else shapes
+
+
+def in_cells(shapes: np.ndarray, grid: Grid) -> np.ndarray:
+    import shapely
+
+    # Nudged, so that no centre lies exactly on an edge, where the window would tip the balance.
+    nudge = np.array([np.pi, np.exp(1)]) * 1e-7
+    return shapely.transform(
+        shapes, lambda xy: np.column_stack(apply(~grid.transform, *xy.T)) + nudge
+    )
+
+
+def cells_of(grid: Grid) -> Cells:
+    crs = grid.crs.to_wkt() if grid.crs else None
+    return Cells(crs, list(grid.transform)[:6], grid.width, grid.height)
+
+
+def grid_of(cells: Cells) -> Grid:
+    crs = CRS.from_wkt(cells.crs) if cells.crs else None
+    return Grid(crs, Affine(*cells.transform), cells.width, cells.height)
+
+
+def edges_of(inside: np.ndarray, first_cell: int) -> np.ndarray:
+    """The edges of a mask over whole rows."""
+    return first_cell + np.flatnonzero(np.diff(inside.ravel(), prepend=False, append=False))
+
+
+def outline_band(outline: Outline) -> Band:
+    """A band that has values in the area."""
+    grid, name = grid_of(outline.cells), "The area of the fit"
+    store = _Runs(outline.edges, grid.width)
+    shape, dtype = grid.shape, np.dtype("uint8")
+    return Band(name, name, store, grid.crs, grid.transform, shape, shape, dtype, settled=True)
+
+
+@dataclass(frozen=True, eq=False)
+class _Runs:
+    edges: np.ndarray
+    width: int
+    files: tuple[Path, ...] = ()
+
+    def read(self, window: Window, out: np.ndarray) -> None:
+        rows, cols = indices(window)
+        first, last = self.edges.searchsorted([rows[0] * self.width, (rows[-1] + 1) * self.width])
+        passed = self.edges[first:last].searchsorted(rows[:, None] * self.width + cols, "right")
+        out[:] = np.where((first + passed) & 1, 1, np.nan)
+
+    def close(self) -> None:
+        """It has no file."""

@@ -1,0 +1,486 @@
+"""One layer on its own grid: stored numbers in, measurements and NaN out.
+
+A fill lies at one end of a layer's values. It is told from data by the void between it and the
+rest, or else by the cliff where its cells meet theirs: saturation is reached by a slope.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import ceil, hypot, inf, isqrt
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+from rasterio.crs import CRS
+from rasterio.transform import Affine
+from rasterio.windows import Window
+
+from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.layers.grid import Grid, apply, overlap
+from sdm_maxent.layers.names import as_argument, composed, fits, pairs, unmatched
+from sdm_maxent.limits import HUGE
+
+WINDOWS, WINDOW_CELLS = 12, 2**16
+
+# The steps of Roberts's R2 sequence, whose points cover a square evenly however many are taken.
+_STEPS = np.array([0.7548776662466927, 0.5698402909980532])
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rectangles of cells, with NaN for gaps."""
+
+    patches: list[np.ndarray]
+
+    @cached_property
+    def _tally(self) -> tuple[np.ndarray, np.ndarray]:
+        known = [patch[~np.isnan(patch)] for patch in self.patches]
+        return np.unique(np.concatenate([np.empty(0, np.float32), *known]), return_counts=True)
+
+    @property
+    def values(self) -> np.ndarray:
+        """The different values, ascending."""
+        return self._tally[0]
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self._tally[1]
+
+    def without(self, gaps: np.ndarray) -> "Sample":
+        """With these of its values as gaps."""
+        if not len(gaps):
+            return self
+        return Sample([np.where(np.isin(patch, gaps), np.nan, patch) for patch in self.patches])
+
+    def runs(self, length: int) -> Iterator[list[np.ndarray]]:
+        """Shifted views that line up each `length` cells of a row, and then of a column."""
+        for patch in self.patches:
+            for rows in (patch, patch.T):
+                if (count := rows.shape[1] - length + 1) > 0:
+                    yield [rows[:, start : start + count] for start in range(length)]
+
+
+def spread_windows(part: Window, block_width: int, count: int = WINDOWS) -> list[Window]:
+    """Windows from all over a part of a raster. The first few are as well spread as all.
+
+    They cover the part if it has no more cells than `WINDOWS` of them.
+    """
+    left, top, width, height = map(int, part.flatten())
+    if width * height <= WINDOWS * WINDOW_CELLS:
+        return [part]
+    cols = min(width, max(block_width, isqrt(WINDOW_CELLS)), WINDOW_CELLS)
+    rows = WINDOW_CELLS // cols
+    tiles = -(-height // rows), -(-width // cols)
+    places = ((0.5 + np.arange(4 * count)[:, None] * _STEPS) % 1 * tiles).astype(int) * (rows, cols)
+    return [
+        Window(left + col, top + row, min(cols, width - col), min(rows, height - row))
+        for row, col in dict.fromkeys(map(tuple, places.tolist()))
+    ][:count]
+
+
+def around(window: Window, shape: tuple[int, int], side: int) -> Window:
+    """The window, moved onto a raster, and widened to `side` cells if the raster has them."""
+    spans = []
+    for (start, stop), size in zip(window.toranges(), shape, strict=True):
+        length = min(max(stop - start, side), size)
+        spans.append((min(max((start + stop - length) // 2, 0), size - length), length))
+    (top, height), (left, width) = spans
+    return Window(left, top, width, height)
+
+
+_TYPE_LIMITS = [127, 255, 32767, 65535, 2**31 - 1, 2**32 - 1, -127, -128, -32767, 1 - 2**31]
+_NINES = [99, 999, 9999, 99999, 999999, 9999999, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99]
+_OTHERS = [253, 254, 32766, 65534, -1, -9, -1000, -3000, -8888, -9998, -10000, -28672, -32000]
+_USUAL = np.array([*_TYPE_LIMITS, *_NINES, *np.negative(_NINES), *_OTHERS, 1e10, -1e10], np.float32)
+
+# MODIS gives each reason for a gap a code of its own, such as 249 to 255.
+_FAMILY = 7
+# How many of the last values show how closely they lie there.
+TAIL = 12
+# A cliff is this many times as high as the steps behind it, and is seen in this many places.
+_STEEP, _PLACES = 3, 10
+
+CLIFF = "and those cells meet their neighbours in a cliff, as a fill does"
+
+
+class UnseenFill(InputError):
+    """A read met a fill that the layer's sample had missed."""
+
+    def __init__(self, name: str, origin: str, value: float) -> None:
+        super().__init__(name, origin, value)
+        self.name, self.value = name, value
+
+    def __str__(self) -> str:
+        name, origin, value = self.args
+        return str(doubt(name, origin, value, "which stands far from its other values"))
+
+
+def is_usual(value: float) -> bool:
+    return np.float32(value) in _USUAL
+
+
+def far_fills(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Those of a layer's different values, ascending, that are usual fills far from the rest."""
+    for inward in (1, -1):
+        if size := _far_end(values[::inward].astype(np.float64), counts[::inward]):
+            rest = far_fills(values[::inward][size:][::inward], counts[::inward][size:][::inward])
+            return np.sort(np.concatenate([values[::inward][:size], rest]))
+    return values[:0]
+
+
+def doubtful_fill(sample: Sample) -> float | None:
+    """A common value at one end that may be a fill, though its size does not prove it."""
+    values, counts = sample.values.astype(np.float64), sample.counts
+    if len(values) <= TAIL:
+        return None
+    for end, near, far in ((0, 1, -1), (-1, -2, 0)):
+        value, span = values[end], abs(values[near] - values[far])
+        stands_apart = abs(value - values[near]) > max(span / 5, 2 * span / (len(values) - 2))
+        is_common = counts[end] >= max(_PLACES, counts.sum() / 1000)
+        if is_common and (stands_apart or is_usual(value)) and _is_cliff(sample, value, span):
+            return float(value)
+    return None
+
+
+def doubt(name: str, origin: str, value: float, evidence: str) -> InputError:
+    exact = int(value) if value % 1 == 0 else value
+    as_gap, as_data = (as_argument(f"{name}={answer}") for answer in (exact, "none"))
+    return InputError(
+        f"{name} ({origin}) holds {in_words(value)}, {evidence}. If that marks a gap, give "
+        f"--nodata {as_gap}; if it is data, --nodata {as_data}."
+    )
+
+
+def fill_note(name: str, fills: ArrayLike) -> str:
+    return (
+        f"In {name}, {in_words(fills)} stands far from the other values, so it is read as a gap; "
+        f"--nodata {as_argument(f'{name}=none')} overrides that."
+    )
+
+
+def in_words(values: ArrayLike) -> str:
+    """The first few of some stored numbers."""
+    numbers = np.ravel(values).tolist()
+    shown = [f"{n:.0f}" if n % 1 == 0 and abs(n) < 1e11 else f"{n:.7g}" for n in numbers[:3]]
+    return " and ".join(shown) + " and more" * (len(numbers) > 3)
+
+
+def _far_end(values: np.ndarray, counts: np.ndarray) -> int:
+    """How many of the first values are fills."""
+    if len(values) < 3 or not is_usual(values[0]):
+        return 0
+    is_limit = values[0] in (255, 32767, 65535)
+    family = int((np.abs(values - values[0]) < _FAMILY).sum()) if is_limit else 1
+    for size in dict.fromkeys([1, family]):
+        rest = values[size:]
+        if len(rest) < 2:
+            break
+        void, span = abs(values[size - 1] - rest[0]), np.ptp(rest)
+        if void > span:
+            return size
+        # Nearer, it must not pass for the last of a thinning tail.
+        if len(rest) > TAIL and counts[:size].sum() >= 3:
+            spacing = np.median(np.abs(np.diff(rest[:TAIL])))
+            if void > max(span / 20, 20 * spacing):
+                return size
+    return 0
+
+
+def _is_cliff(sample: Sample, value: float, span: float) -> bool:
+    """Whether the drop from the value to its neighbours dwarfs the next step in the same line."""
+    drops, steps = [], []
+    for first, middle, last in sample.runs(3):
+        for edge, behind in ((first, last), (last, first)):
+            there = (edge == value) & (middle != value) & (behind != value)
+            drops.append(np.abs(middle[there] - value))
+            steps.append(np.abs(middle[there] - behind[there]))
+    drop, step = (np.concatenate([[], *each]) for each in (drops, steps))
+    drop, step = drop[drop > 0], step[step > 0]
+    # One outlying cell of a layer that was made finer has many copies, but only four neighbours.
+    if len(drop) < _PLACES or (len(np.unique(drop)) <= 4 and not is_usual(value)):
+        return False
+    if len(step) < _PLACES:  # in a layer that was made finer, the next cells are copies
+        changes = [np.abs(first - second) for first, second in sample.runs(2)]
+        step = np.concatenate([each[each > 0] for each in changes])
+    return bool(np.median(drop) > max(_STEEP * np.median(step), span / 20))
+
+
+# Numbers that stand for "no data" even in files that do not say so.
+SENTINELS = (-9999.0, -32768.0, -2147483648.0)
+
+ANY = (-inf, inf)  # the valid range of a band that declares none
+
+_NEARBY = 256
+
+
+class Store(Protocol):
+    """Where a band's numbers are kept: a file or an array."""
+
+    @property
+    def files(self) -> tuple[Path, ...]: ...
+
+    def read(self, window: Window, out: np.ndarray) -> None:
+        """Fill `out` with the stored numbers, and NaN where a mask hides them."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """A layer as its source describes it. `transform` may be south-up or rotated."""
+
+    name: str
+    origin: str  # what messages call the source
+    store: Store
+    crs: CRS | None
+    transform: Affine
+    shape: tuple[int, int]
+    block_shape: tuple[int, int]
+    stored_dtype: np.dtype
+    nodata: tuple[float, ...] = ()
+    valid_range: tuple[float, float] = ANY
+    scale: float = 1.0
+    offset: float = 0.0
+    class_names: Mapping[int, str] = field(default_factory=dict)
+    palette: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    lazy: bool = False  # looking at its values would start a computation
+    file: Path | None = None
+    number: int = 1  # its place in the file or array
+    description: str = ""
+    unit: str = ""
+    is_result: bool = False  # this program made it
+    # The rest is not in the source, but is declared by the user or seen in the values.
+    categorical: bool = False
+    type_given: bool = False
+    fills: tuple[float, ...] = ()  # more stored numbers that mean a gap
+    trusted: bool = False  # no other number is suspected of meaning one
+    codes: Mapping[int, int] = field(default_factory=dict)  # what class codes are read as
+    settled: bool = False  # its values have been looked at
+    sampled_ends: tuple[float, ...] | None = None  # the extremes seen, unless all was seen
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", composed(self.name))
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """Equal for bands that read alike."""
+        gaps = self.gap_values, self.valid_range, self.trusted
+        return self.name, self.store, self.categorical, gaps, tuple(self.codes.items())
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The smallest float type that holds the measurements exactly."""
+        exact = np.can_cast(self.stored_dtype, np.float32) and (self.scale, self.offset) == (1, 0)
+        return np.dtype(np.float32 if exact else np.float64)
+
+    @property
+    def is_striped(self) -> bool:
+        return self.block_shape[1] >= self.shape[1]
+
+    @property
+    def is_upright(self) -> bool:
+        """Whether `grid` is made of the band's own cells."""
+        return self.transform.b == self.transform.d == 0 and self.transform.a > 0
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The band's cells, north-up; for a rotated band, cells of that size over its bounds."""
+        t, (height, width) = self.transform, self.shape
+        if self.is_upright:
+            top = t.f if t.e < 0 else t.f + t.e * height
+            return Grid(self.crs, Affine(t.a, 0, t.c, 0, -abs(t.e), top), width, height)
+        x, y = apply(t, np.array([0, width, 0, width]), np.array([0, 0, height, height]))
+        dx, dy = hypot(t.a, t.d), hypot(t.b, t.e)
+        if abs(t.b) > abs(t.a):  # on its side
+            dx, dy = dy, dx
+        origin = Affine(dx, 0, x.min(), 0, -dy, y.max())
+        return Grid(self.crs, origin, ceil(np.ptp(x) / dx - 1e-6), ceil(np.ptp(y) / dy - 1e-6))
+
+    @property
+    def read_transform(self) -> Affine:
+        """The transform of the cells as `read` numbers them."""
+        return self.grid.transform if self.is_upright else self.transform
+
+    @cached_property
+    def columns_per_turn(self) -> int | None:
+        """After how many columns longitudes repeat, if that is a whole number."""
+        if not (self.is_upright and self.grid.is_geographic):
+            return None
+        columns = 360 / self.transform.a
+        whole = round(columns)
+        return whole if whole == self.shape[1] or abs(columns - whole) < 0.01 else None
+
+    def with_crs(self, crs: CRS | None) -> "Band":
+        return replace(self, crs=crs) if self.crs is None else self
+
+    def named(self, name: str) -> "Band":
+        return self if name == self.name else replace(self, name=name)
+
+    def with_codes(self, codes: Mapping[int, int]) -> "Band":
+        """A class layer that reads each of these codes as another. Others stay."""
+        moved = {codes[old]: label for old, label in self.class_names.items() if old in codes}
+        names = {old: label for old, label in self.class_names.items() if old not in codes}
+        earlier = {old: codes.get(new, new) for old, new in self.codes.items()}
+        return replace(
+            self,
+            categorical=True,
+            type_given=True,
+            class_names=names | moved,
+            codes={**codes, **earlier},
+        )
+
+    def read(self, window: Window, out: np.ndarray | None = None) -> np.ndarray:
+        """Measurements in a window, north-up, with NaN for gaps and beyond the edges."""
+        if out is None:
+            out = np.empty((window.height, window.width), self.dtype)
+        parts = [part for w in self._turns(window) if (part := overlap(w, *self.shape))]
+        if len(parts) != 1 or out[parts[0][1]].shape != out.shape:
+            out.fill(np.nan)
+        for part, place in parts:
+            self._read_part(part, out[place])
+        return out
+
+    def read_stored(self, window: Window) -> np.ndarray:
+        """The numbers in a window as they are stored, and in their stored order."""
+        values = np.empty((window.height, window.width), self.dtype)
+        self.store.read(window, values)
+        with np.errstate(invalid="ignore"):
+            return np.add(values, 0, out=values)  # quietens R's NA
+
+    def is_marked_gap(self, stored: np.ndarray) -> np.ndarray:
+        return np.isin(stored, self.gap_values) | ~(np.abs(stored) < HUGE)
+
+    def measured(self, stored: float) -> float:
+        return stored * self.scale + self.offset
+
+    @cached_property
+    def gap_values(self) -> tuple[float, ...]:
+        """The stored numbers that mean a gap, besides NaN and the huge."""
+        tags = [tag for tag in (*self.nodata, *self.fills) if abs(tag) < HUGE]
+        if self.stored_dtype == np.float32:  # a tag is kept as text, with other rounding
+            tags = [float(np.float32(tag)) for tag in tags]
+        # Packing with an offset spreads real values over all integers, -9999 among them.
+        packed = self.offset != 0 and self.nodata
+        return tuple({*tags, *(() if packed or self.trusted else SENTINELS)})
+
+    def _turns(self, window: Window) -> list[Window]:
+        """The window, at each turn of the globe that may meet the band."""
+        turn = self.columns_per_turn
+        if turn is None:
+            return [window]
+        left, top, width, height = window.flatten()
+        first, last = (left - self.shape[1]) // turn + 1, (left + width - 1) // turn
+        return [Window(left - k * turn, top, width, height) for k in range(first, last + 1)]
+
+    def _read_part(self, window: Window, out: np.ndarray) -> None:
+        is_flipped = self.is_upright and self.transform.e > 0
+        if is_flipped:
+            left, top, width, height = window.flatten()
+            window = Window(left, self.shape[0] - top - height, width, height)
+        self.store.read(window, out)
+        self._blank_gaps(out)
+        if self.sampled_ends is not None and not self.trusted:
+            self._check_unsampled(window, out)
+        self._decode(out)
+        if is_flipped:
+            out[:] = out[::-1]
+
+    def _blank_gaps(self, values: np.ndarray) -> None:
+        with np.errstate(invalid="ignore"):
+            values += 0  # R writes NA as a signalling NaN, which would spoil minima and maxima
+        # The range is quick to find, and rules out most passes over the values.
+        low, high = _value_range(values)
+        if low <= -HUGE or high >= HUGE:
+            _blank(values, np.abs(values) >= HUGE)
+            low, high = _value_range(values)
+        for gap in self.gap_values:
+            if low <= gap <= high:
+                _blank(values, values == gap)
+        least, most = ANY if self.trusted else self.valid_range
+        if low < least or high > most:
+            _blank(values, (values < least) | (values > most))
+
+    def _check_unsampled(self, window: Window, values: np.ndarray) -> None:
+        """A fill in a small part of a large band escapes its sample, but not the reads."""
+        ends = np.array(self.sampled_ends, self.dtype)
+        for value in _value_range(values):
+            is_new = len(ends) < 3 or not ends[0] <= value <= ends[-1]
+            if not (is_new and is_usual(value)) or value in self.class_names:
+                continue
+            # Judged by the cells around, since the window itself may be a single cell.
+            row, col = np.unravel_index((values == value).argmax(), values.shape)
+            cell = Window(window.col_off + col, window.row_off + row, 1, 1)
+            self._blank_gaps(patch := self.read_stored(around(cell, self.shape, _NEARBY)))
+            nearby = Sample([patch, ends[None]])
+            if value in far_fills(nearby.values, nearby.counts):
+                raise UnseenFill(self.name, self.origin, value)
+            if not self.categorical and doubtful_fill(nearby) == value:
+                raise doubt(self.name, self.origin, value, CLIFF)
+
+    def _decode(self, values: np.ndarray) -> None:
+        if self.scale != 1:
+            values *= self.scale
+        if self.offset != 0:
+            values += self.offset
+        if self.codes:
+            old, new = np.array(sorted(self.codes.items())).T
+            nearest = old.searchsorted(values).clip(max=len(old) - 1)
+            np.copyto(values, new[nearest], where=old[nearest] == values)
+
+
+def numbered(name: str, labels: list[str | None]) -> list[str]:
+    """Names for the bands of one source: their labels if those tell them apart, else numbers."""
+    if len(labels) == 1:
+        return [name]
+    if len(set(labels)) < len(labels):
+        labels = [None] * len(labels)
+    return [(label or "").strip() or f"{name}_{i}" for i, label in enumerate(labels, 1)]
+
+
+def _blank(values: np.ndarray, gaps: np.ndarray) -> None:
+    """A float with every bit set is NaN. A masked copy is far slower on scattered gaps."""
+    bits = values.view(f"i{values.itemsize}")
+    bits |= -gaps.view(np.int8)
+
+
+def _value_range(values: np.ndarray) -> tuple[float, float]:
+    return float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))
+
+
+def renamed(bands: Sequence[Band], rename: Any) -> list[Band]:
+    """The bands under the names that `--rename` gives them, in the same order."""
+    names, new_names = {band.name for band in bands}, dict[str, str]()
+    for old, new in pairs(rename):
+        if not old or not new:
+            raise InputError(f"--rename takes OLD=NEW, not {old or new!r} alone.")
+        if new_names.setdefault(old, new) != new:
+            raise InputError(f"--rename gives {old} two names, {new_names[old]} and {new}.")
+        if not {old, new} & names:  # of a study's present and future, only one may need it
+            raise unknown_name("layer", old, names)
+    return [band.named(new_names.get(band.name, band.name)) for band in bands]
+
+
+def chosen(bands: Sequence[Band], patterns: Sequence[str], rename: Any = ()) -> list[Band]:
+    """The bands that `--layer` picks, renamed. With no pattern, all of them.
+
+    A pattern is for the layers' new names; if it fits none, for the old ones; and then for the
+    names of their files.
+    """
+    named = renamed(bands, rename)
+    ways = (
+        [[band.name] for band in named],
+        [[band.name] for band in bands],
+        [[band.file.name, band.file.stem] if band.file else [] for band in bands],
+    )
+    picked: set[int] = set()
+    for pattern in patterns:
+        hits = (
+            {i for i, names in enumerate(way) if any(fits(pattern, name) for name in names)}
+            for way in ways
+        )
+        if not (found := next(filter(None, hits), None)):
+            raise unmatched(pattern, [band.name for band in named])
+        picked |= found
+    return [named[i] for i in sorted(picked)] if patterns else named

@@ -1,0 +1,436 @@
+"""Raster files as bands, with checks for those that GDAL would misread."""
+
+import re
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+from weakref import WeakSet
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+import numpy as np
+import rasterio
+from rasterio.crs import CRS
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from rasterio.io import DatasetReader, MemoryFile
+from rasterio.transform import Affine
+from rasterio.windows import Window
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.layers.bands import Band, numbered
+from sdm_maxent.layers.grid import LONLAT, nearest_turn
+from sdm_maxent.layers.tags import (
+    declared_gaps,
+    file_class_names,
+    is_sidecar,
+    is_statistics,
+    valid_range,
+    value_table,
+)
+
+_CHUNK_BYTES = 2**22
+_HEADER = rb"(?i)\A(?:\s*(?:n(?:cols|rows|odata)|[xy]ll|cellsize|d[xy])\w*\s+\S+)*\s*"
+_LONGEST_WRAP = 20  # values on a line, in programs that break rows
+
+
+def gdal_address(address: str) -> str:
+    """Where GDAL can open a raster. Some R versions end the lines of a .grd file with a space."""
+    path = Path(address)
+    if path.suffix.lower() != ".grd" or not path.with_suffix(".gri").is_file():
+        return address
+    header = path.read_bytes()
+    mended = re.sub(rb"[ \t]+(?=\r?$)", b"", header, flags=re.MULTILINE)
+    if mended == header:
+        return address
+    cells = path.with_suffix(".gri")
+    return "/vsisparse/" + _stand_ins(mended, str(cells), cells.stat().st_size)[0].name
+
+
+@cache
+def _stand_ins(header: bytes, cells: str, size: int) -> list[MemoryFile]:
+    """A .grd and .gri in memory, which point to the mended header and to the cells on disk."""
+    folder, text = uuid4().hex, MemoryFile(header)
+    files = []
+    for name, source, length in (("a.grd", text.name, len(header)), ("a.gri", cells, size)):
+        document = Element("VSISparseFile")
+        SubElement(document, "Length").text = str(length)
+        region = SubElement(document, "SubfileRegion")
+        SubElement(region, "Filename").text = source
+        SubElement(region, "RegionLength").text = str(length)
+        files.append(MemoryFile(tostring(document, "utf-8"), dirname=folder, filename=name))
+    return [*files, text]
+
+
+def is_uncompressed(path: Path, dataset: DatasetReader) -> bool:
+    if dataset.driver == "netCDF":
+        with path.open("rb") as file:
+            return file.read(3) == b"CDF"
+    packed_bits = dataset.count and "NBITS" in dataset.tags(1, ns="IMAGE_STRUCTURE")
+    zipped = dataset.tags(ns="ENVI").get("file_compression") == "1"
+    return dataset.driver in ("EHdr", "ENVI", "RRASTER") and not packed_bits and not zipped
+
+
+def check_length(path: Path, files: tuple[Path, ...], bands: list[Band]) -> None:
+    """GDAL reads the missing end of an uncompressed file as zeros."""
+    needed = sum(band.shape[0] * band.shape[1] * band.stored_dtype.itemsize for band in bands)
+    data = [file for file in files if file.suffix.lower() == ".gri"] or [path]
+    if (size := data[0].stat().st_size) < needed:
+        raise InputError(
+            f"{data[0]} is cut short: it has {size:,} bytes, and its cells need {needed:,}. "
+            "Copy or export it again."
+        )
+
+
+def check_text(path: Path, shape: tuple[int, int]) -> None:
+    """GDAL reads R's NA as 0, and pours any count of numbers into the header's shape."""
+    height, width = shape
+    total = first = 0
+    with path.open("rb") as file:
+        while text := file.read(_CHUNK_BYTES) + file.readline():
+            if b"NA" in text and re.search(rb"NA\b", text):
+                raise InputError(
+                    f"{path} marks gaps with NA, which an ASCII grid does not allow. Replace every "
+                    "NA, in the header too, with -9999."
+                )
+            if not total:
+                text = re.sub(_HEADER, b"", text, count=1)
+                first = len(re.split(rb"[\r\n]", text, maxsplit=1)[0].split())
+            is_word = np.frombuffer(b" " + text, np.uint8) > ord(" ")
+            total += int(np.count_nonzero(is_word[1:] & ~is_word[:-1]))
+    # Rows may be broken over lines anywhere, but lines as long as a column show a swapped header.
+    if total != height * width or (first == height != width and height > _LONGEST_WRAP):
+        raise InputError(
+            f"{path} does not match its header, which says {width:,} columns and {height:,} rows: "
+            f"its first row has {first:,} values, and it has {total:,} in all. It is cut short or "
+            "its header is wrong; correct ncols and nrows, or export it again."
+        )
+
+
+_IDLE_HANDLES = 4  # of one file
+
+_lock = threading.Lock()
+_all_idle: WeakSet[DatasetReader] = WeakSet()
+
+
+class RasterFile:
+    """A raster that threads can read side by side, each through a handle of its own."""
+
+    def __init__(self, address: str, files: tuple[Path, ...], options: dict[str, str]) -> None:
+        self.address = address
+        self.files = files
+        self.options = options
+        self._idle: dict[int, DatasetReader] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RasterFile, (self.address, self.files, self.options)
+
+    @contextmanager
+    def handle(self) -> Iterator[DatasetReader]:
+        """Borrow a handle: the one this thread last had, for its cached blocks, or any idle one."""
+        thread = threading.get_ident()
+        with _lock:
+            dataset = self._idle.pop(thread, None)
+            if dataset is None and self._idle:
+                _, dataset = self._idle.popitem()
+            if dataset is not None:
+                _all_idle.discard(dataset)
+        try:
+            with rasterio.env.env_ctx_if_needed():  # sends GDAL's messages to the log
+                if dataset is None:
+                    dataset = rasterio.open(gdal_address(self.address), **self.options)
+                yield dataset
+        except RasterioIOError as error:
+            raise InputError(
+                f"{self.files[0]} cannot be read to its end: {error.__cause__ or error} "
+                "It, or a file that it needs, is cut short, damaged or gone; copy or export it "
+                "again."
+            ) from error
+        finally:
+            if dataset is not None:
+                self._give_back(thread, dataset)
+
+    def close(self) -> None:
+        with _lock:
+            while self._idle:
+                self._drop(next(iter(self._idle)))
+
+    def _give_back(self, thread: int, dataset: DatasetReader) -> None:
+        with _lock:
+            # Layers are read in turn, so closing the oldest handle would close each before its use.
+            # A file's spare handles get less room, or they would crowd out other files' only ones.
+            if len(_all_idle) >= _most_idle() // (2 if self._idle else 1):
+                dataset.close()
+                return
+            self._idle[thread] = dataset
+            _all_idle.add(dataset)
+            if len(self._idle) > _IDLE_HANDLES:
+                self._drop(next(iter(self._idle)))
+
+    def _drop(self, thread: int) -> None:
+        dataset = self._idle.pop(thread)
+        _all_idle.discard(dataset)
+        dataset.close()
+
+
+@dataclass(frozen=True)
+class FileStore:
+    file: RasterFile
+    index: int
+    has_mask: bool
+    alpha: int | None
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.file.files
+
+    def read(self, window: Window, out: np.ndarray) -> None:
+        with self.file.handle() as dataset:
+            dataset.read(self.index, window=window, out=out)
+            if self.has_mask:
+                out[dataset.read_masks(self.index, window=window) == 0] = np.nan
+            if self.alpha:
+                out[dataset.read(self.alpha, window=window) == 0] = np.nan
+
+    def close(self) -> None:
+        self.file.close()
+
+
+def _most_idle() -> int:
+    """Half of the files that the process may open, which on macOS are 256."""
+    if sys.platform == "win32":
+        return 4096
+    import resource
+
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return 4096 if limit == resource.RLIM_INFINITY else limit // 2
+
+
+# The `kind` tags of the maps that this program writes.
+RESULT_KINDS = frozenset(
+    {"suitability", "coverage", "binary", "change", "uncertainty", "novelty", "difference"}
+    | {"richness", "caution", "agreement", "spread"}
+)
+
+
+def file_bands(path: Path) -> list[Band]:
+    """The layers in a raster file. Leaves no handle open."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    address = str(path.absolute())
+    with _open(path, address) as dataset:
+        files = _needed_files(path, dataset)
+        # Not dataset.subdatasets, which puts a folder named NETCDF in lower case.
+        listing = {} if dataset.count else dataset.tags(ns="SUBDATASETS")
+        variables = [name for key, name in listing.items() if key.endswith("_NAME")]
+        bands = _bands(path, address, dataset, files)
+        if dataset.driver == "AAIGrid":
+            check_text(path, dataset.shape)
+        is_raw = is_uncompressed(path, dataset)
+    found = {}
+    for address in variables:
+        with _open(path, address) as dataset:
+            if variable_bands := _bands(
+                path, address, dataset, files
+            ):  # not so for bounds variables
+                found[address.rsplit(":", 1)[-1].strip('"').rsplit("/", 1)[-1]] = variable_bands
+    for variable, steps in found.items():
+        name = variable if len(found) > 1 else path.stem
+        name = re.sub(r"^Band(?=\d+$)", lambda _: f"{path.stem}_", name)  # GDAL's stand-in name
+        names = numbered(name, [None] * len(steps))
+        for band, name in zip(steps, names, strict=True):
+            bands.append(replace(band, name=name, description=variable, number=len(bands) + 1))
+    if not bands:
+        raise InputError(
+            f"{path} does not say where its cells lie, or they are not on a regular grid. "
+            "Keep its .tfw or .hdr file beside it, give the coordinates of a NetCDF file their CF "
+            "attributes, or export it again as a GeoTIFF."
+        )
+    if is_raw:
+        check_length(path, files, bands)
+    return bands
+
+
+def usable_crs(crs: CRS | None) -> CRS | None:
+    """The CRS, unless it is a placeholder that ties nothing to the Earth."""
+    return crs if crs and (crs.is_geographic or crs.is_projected) else None
+
+
+@contextmanager
+def _open(path: Path, address: str) -> Iterator[DatasetReader]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            dataset = rasterio.open(gdal_address(address))
+        with dataset:
+            yield dataset
+    except RasterioIOError as error:
+        raise InputError(
+            f"{path} cannot be read as a raster: {error.__cause__ or error} Give a GeoTIFF, .asc, "
+            ".bil, .grd, VRT or NetCDF file, with the files that belong to it beside it."
+        ) from error
+
+
+def _bands(path: Path, address: str, dataset: DatasetReader, files: tuple[Path, ...]) -> list[Band]:
+    if not dataset.count or dataset.transform.is_identity or dataset.transform.is_degenerate:
+        return []
+    if any("complex" in dtype for dtype in dataset.dtypes):
+        raise InputError(f"{path} holds complex numbers. Export the part that you need.")
+    # Among the whole numbers of a text grid, GDAL would read "nan" as 0.
+    as_floats = dataset.driver == "AAIGrid" and dataset.dtypes[0] != "float32"
+    file = RasterFile(address, files, {"DATATYPE": "Float64"} if as_floats else {})
+    crs, transform = _georeference(path, dataset)
+    alpha = _alpha_band(dataset)
+    class_names = file_class_names(path, dataset)
+    indexes = [index for index in dataset.indexes if index != alpha]
+    names = numbered(path.stem, [dataset.descriptions[index - 1] for index in indexes])
+    file_tags = dataset.tags()
+    is_result = file_tags.get("kind") in RESULT_KINDS and all(dataset.descriptions)
+    bands = []
+    for name, index in zip(names, indexes, strict=True):
+        i = index - 1
+        flags = set(dataset.mask_flag_enums[i])
+        has_mask = not flags or (MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags)
+        tags = dataset.tags(index), file_tags
+        nodata = dataset.nodatavals[i], *declared_gaps(*tags)
+        has_palette = dataset.colorinterp[i] == ColorInterp.palette
+        bands.append(
+            Band(
+                name,
+                origin=str(path),
+                store=FileStore(file, index, has_mask, alpha),
+                crs=crs,
+                transform=transform,
+                shape=dataset.shape,
+                block_shape=dataset.block_shapes[i],
+                stored_dtype=np.dtype(dataset.dtypes[i]),
+                nodata=tuple(tag for tag in nodata if tag is not None),
+                valid_range=valid_range(*tags),
+                scale=dataset.scales[i] or 1.0,
+                offset=dataset.offsets[i],
+                class_names=class_names[i],
+                palette=_palette(dataset, index) if has_palette else {},
+                file=path,
+                number=index,
+                description=dataset.descriptions[i] or "",
+                unit=(dataset.units[i] or tags[0].get("units", "")).strip(),
+                is_result=is_result,
+                trusted=is_result,
+            )
+        )
+    return bands
+
+
+def _palette(dataset: DatasetReader, index: int) -> dict[int, tuple[int, ...]]:
+    try:
+        return dataset.colormap(index)
+    except ValueError:  # a band can claim a palette and have none
+        return {}
+
+
+def _georeference(path: Path, dataset: DatasetReader) -> tuple[CRS | None, Affine]:
+    crs, t = usable_crs(dataset.crs), dataset.transform
+    if dataset.driver != "netCDF" or (crs and crs.is_projected):
+        return crs, t
+    longitudes = _longitudes(path, dataset)
+    if _are_centres(longitudes, t.c, t.a, dataset.width):
+        return crs or CRS.from_string(LONLAT), t
+    if _are_centres(longitudes, t.f, t.e, dataset.height):
+        # GDAL takes the last dimension for x, even in a file ordered longitude, latitude.
+        return crs or CRS.from_string(LONLAT), Affine(t.d, t.e, t.f, t.a, t.b, t.c)
+    return crs, t
+
+
+def _longitudes(path: Path, dataset: DatasetReader) -> np.ndarray:
+    """The values of a NetCDF variable's longitude axis, if it has one."""
+    for key, units in dataset.tags().items():
+        variable, _, attribute = key.partition("#")
+        if attribute == "units" and re.fullmatch("degrees?_?e(ast)?", units.lower()):
+            address = f'NETCDF:"{path.absolute()}":{variable}'
+            with suppress(InputError), _open(path, address) as axis:  # a lone number will not open
+                if axis.count == axis.height == 1:
+                    return axis.read(1)[0]
+    return np.empty(0)
+
+
+def _are_centres(longitudes: np.ndarray, edge: float, step: float, count: int) -> bool:
+    if len(longitudes) != count:
+        return False
+    ends = edge + step * np.array([0.5, count - 0.5])
+    errors = nearest_turn(np.sort(ends) - np.sort(longitudes[[0, -1]]), 0)
+    return bool(np.abs(errors).max() < abs(step) / 2)
+
+
+def _alpha_band(dataset: DatasetReader) -> int | None:
+    """The band that hides cells. GDAL calls the last of any four byte bands alpha, so look."""
+    index = dataset.count
+    if index == 1 or dataset.colorinterp[-1] != ColorInterp.alpha:
+        return None
+    if "alpha" not in (dataset.descriptions[-1] or "alpha").lower():
+        return None
+    if index != 4:
+        return index
+    values = dataset.read(index, out_shape=(min(dataset.height, 64), min(dataset.width, 64)))
+    shown = values[values != 0]
+    return index if np.isin(shown, (255, 32767, 65535)).sum() >= shown.size / 2 else None
+
+
+def _needed_files(path: Path, dataset: DatasetReader) -> tuple[Path, ...]:
+    files = [path.absolute(), *map(Path, dataset.files), value_table(path).absolute()]
+    if dataset.driver == "RRASTER":  # which may have been opened through stand-ins
+        files.append(path.absolute().with_suffix(".gri"))
+    for source in map(Path, dataset.files[1:] if dataset.driver == "VRT" else ()):
+        # A mosaic can have thousands of GeoTIFF tiles, which hold all their values themselves.
+        if source.suffix.lower() in (".vrt", ".grd", ".bil", ".asc") and source.is_file():
+            with _open(source, str(source)) as inner:
+                files += _needed_files(source, inner)
+    needed = [file for file in files if file.is_file() and file.suffix.lower() != ".ovr"]
+    return tuple(file for file in dict.fromkeys(needed) if not is_statistics(file))
+
+
+_FACTS = ("name", "unit", "nodata", "valid_range", "scale", "offset", "class_names", "palette")
+
+
+def content_digest(path: Path) -> str | None:
+    """A checksum to use in place of that of the file's bytes, or None if those will do.
+
+    QGIS rewrites a raster's sidecar to add statistics, and keeps the edits to an open GeoPackage in
+    another file.
+    """
+    if is_sidecar(path):
+        content = _sidecar_content(path)
+    else:
+        content = _tables(path) if path.suffix.lower() == ".gpkg" else []
+    return sha256(repr(content).encode()).hexdigest() if content else None
+
+
+def _sidecar_content(path: Path) -> list[Any]:
+    try:
+        bands = file_bands(path.with_suffix("").with_suffix(""))
+    except InputError:  # it is a part of a VRT, and no layer by itself
+        return []
+    return [
+        [band.crs, *band.transform, *(getattr(band, fact) for fact in _FACTS)] for band in bands
+    ]
+
+
+def _tables(path: Path) -> list[Any]:
+    import pyogrio
+
+    from sdm_maxent.vectors import gdal_path
+
+    try:
+        names = [name for name, kind in pyogrio.list_layers(gdal_path(path)) if kind]
+        tables = [pyogrio.raw.read(gdal_path(path), layer=name) for name in names]
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):  # it holds a raster
+        return []
+    return [
+        (about["crs"], [column.tolist() for column in (about["fields"], shapes, *columns)])
+        for about, _, shapes, columns in tables
+    ]

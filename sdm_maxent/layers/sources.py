@@ -1,0 +1,167 @@
+"""Finding the layers among what the user points at."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.layers.arrays import array_bands, as_dataset
+from sdm_maxent.layers.bands import Band
+from sdm_maxent.layers.formats import file_bands
+from sdm_maxent.layers.names import fits
+from sdm_maxent.limits import MAX_LAYERS
+
+# In a folder, only these are layers. A file named outright can be anything that GDAL reads.
+RASTER_SUFFIXES = frozenset(
+    {".tif", ".tiff", ".asc", ".bil", ".bip", ".bsq", ".flt", ".grd", ".vrt", ".nc", ".nc4"}
+    | {".img", ".rst", ".sdat", ".envi", ".jp2"}
+)
+
+
+def source_bands(
+    sources: Iterable[Any], wanted: Sequence[str] = ()
+) -> tuple[list[Band], list[str]]:
+    """The bands of all sources, and notes on the rasters that were passed over.
+
+    `wanted` are the patterns by which some will be chosen. With none, all must be usable.
+    """
+    files: dict[str, list[Band]] = {}  # a file that is reached twice counts once
+    others: list[Band] = []
+    notes: list[str] = []
+    for source in sources:
+        if isinstance(source, str | os.PathLike):
+            found = _path_bands(Path(source).expanduser(), wanted, notes)
+            files |= {os.path.abspath(file): bands for file, bands in found.items()}
+        elif isinstance(source, Band):
+            others.append(source)
+        elif hasattr(source, "coords"):
+            others += array_bands(as_dataset(source))
+        elif hasattr(source, "bands"):  # Layers
+            others += source.bands
+        else:
+            raise InputError(
+                f"Layers cannot be a {type(source).__name__}. Give raster files, folders, or an "
+                "xarray Dataset."
+            )
+    return [*(band for bands in files.values() for band in bands), *others], sorted(set(notes))
+
+
+def in_name_order(bands: Iterable[Band]) -> list[Band]:
+    named: dict[str, Band] = {}
+    for band in bands:
+        if band.name in named:
+            raise InputError(
+                f"Two layers are named {band.name!r}: in {named[band.name].origin} and in "
+                f"{band.origin}. Layers are matched by name, so rename one or leave it out."
+            )
+        named[band.name] = band
+    if not named:
+        raise InputError("No layers were given. Name raster files, or a folder of them.")
+    origin, count = Counter(band.origin for band in named.values()).most_common(1)[0]
+    if count > MAX_LAYERS:
+        raise InputError(
+            f"{origin} has {count} bands or time steps, and the limit is {MAX_LAYERS} layers. "
+            "Choose some with --layer, or summarise them first, for instance as means and ranges."
+        )
+    _check_count(len(named), "The input")
+    return [named[name] for name in sorted(named)]
+
+
+def _path_bands(path: Path, wanted: Sequence[str], notes: list[str]) -> dict[Path, list[Band]]:
+    if path.is_dir() and not _is_raster(path):
+        return _folder_bands(path, wanted, notes)
+    path = _main_file(path)
+    bands = file_bands(path)
+    if bands[0].is_result:  # a shell's *.tif names it outright too
+        notes.append(f"{path.name} is a result of this program, and is used as a layer.")
+    return {path: bands}
+
+
+def _folder_bands(folder: Path, wanted: Sequence[str], notes: list[str]) -> dict[Path, list[Band]]:
+    try:
+        paths = sorted(path for path in folder.iterdir() if _is_raster(path))
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}. Check it.") from error
+    if not paths:
+        raise InputError(
+            f"{folder} holds no rasters (.tif, .asc, .bil, .grd, .vrt or .nc). Folders and "
+            "archives inside it are not searched: name or unpack the one that has the layers."
+        )
+    virtual = {p: _bands_if_wanted(p, wanted) for p in paths if p.suffix.lower() == ".vrt"}
+    in_folder = {path.resolve(): path for path in paths}
+    passed_over = set()
+    for path, bands in virtual.items():
+        needed = (file.resolve() for band in bands[:1] for file in band.store.files[1:])
+        parts = {in_folder[file] for file in needed if file in in_folder}
+        if len(parts) == len(bands) > 1 and bands[0].name == f"{path.stem}_1":
+            passed_over.add(path)  # the files have better names than its bands
+            notes.append(f"{path.name} only stacks other files in its folder, so those are read.")
+        elif parts:
+            passed_over |= parts
+            notes.append(f"The rasters that {path.name} is made of are not layers of their own.")
+    paths = [path for path in paths if path not in passed_over]
+    if not wanted:
+        _check_count(len(paths), str(folder))
+    found = {path: virtual.get(path) or _bands_if_wanted(path, wanted) for path in paths}
+    return _without_results(folder, found, wanted, notes)
+
+
+def _without_results(
+    folder: Path, found: dict[Path, list[Band]], wanted: Sequence[str], notes: list[str]
+) -> dict[Path, list[Band]]:
+    """A map made from the records would predict them better than any layer, and mean nothing."""
+    results = [
+        path
+        for path, bands in found.items()
+        if bands and bands[0].is_result and not {path.stem, path.name} & {*wanted}
+    ]
+    names = ", ".join(path.name for path in results)
+    if results and len(results) == len(found):
+        raise InputError(
+            f"{folder} holds only results of this program ({names}). Give the folder of the "
+            "layers, or name a file outright to use it as one."
+        )
+    if results:
+        notes.append(
+            f"Passed over in {folder.absolute().name}, as results of this program and not layers: "
+            f"{names}. To use one, name its file."
+        )
+    return {path: bands for path, bands in found.items() if path not in results}
+
+
+def _bands_if_wanted(path: Path, wanted: Sequence[str]) -> list[Band]:
+    """A faulty file is no obstacle to a study that does not ask for it."""
+    try:
+        return file_bands(path)
+    except InputError:
+        if wanted and not any(fits(each, n) for each in wanted for n in (path.stem, path.name)):
+            return []
+        raise
+
+
+def _is_raster(path: Path) -> bool:
+    if path.name.startswith(".") and path.name != "..":
+        return False
+    if path.is_dir():
+        return (path / "hdr.adf").is_file()  # an ArcInfo grid
+    if path.suffix.lower() == ".txt":  # as ArcGIS names its ASCII grids
+        with path.open("rb") as file:
+            return file.read(5).lower() == b"ncols"
+    if path.suffix.lower() == ".dat":  # ENVI
+        return path.with_suffix(".hdr").is_file()
+    return path.suffix.lower() in RASTER_SUFFIXES
+
+
+def _main_file(path: Path) -> Path:
+    """R's rasters are pairs of files, and either one names the pair."""
+    return path.with_suffix(".grd") if path.suffix == ".gri" else path
+
+
+def _check_count(count: int, what: str) -> None:
+    if count > MAX_LAYERS:
+        raise InputError(
+            f"{what} has {count} layers, and the limit is {MAX_LAYERS}. Choose fewer with "
+            "--layer; if they are tiles of one layer, join them in a VRT."
+        )

@@ -1,0 +1,391 @@
+"""Environmental layers on one grid, read a window at a time."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isqrt
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import rasterio
+from numpy.typing import ArrayLike
+from rasterio.windows import Window
+
+from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.layers.alignment import Alignment
+from sdm_maxent.layers.area import (
+    Area,
+    PolygonMask,
+    Polygons,
+    RasterMask,
+    cells_of,
+    edges_of,
+    place_area,
+    read_area,
+)
+from sdm_maxent.layers.bands import Band
+from sdm_maxent.layers.extent import (
+    check_extents,
+    check_room,
+    crs_name,
+    infer_crs,
+    joint_extent,
+    parse_crs,
+)
+from sdm_maxent.layers.grid import LONLAT, Grid, overlap, tile
+from sdm_maxent.layers.names import composed, listed
+from sdm_maxent.layers.nodata import declare, settle
+from sdm_maxent.layers.sources import in_name_order, source_bands
+from sdm_maxent.models.metadata import Outline
+from sdm_maxent.notes import Decision
+
+if TYPE_CHECKING:
+    import xarray
+
+    from sdm_maxent.layers.coast import Coast
+
+TILE_SIDE = 512
+# The most values in a window, over all layers.
+_MAX_WINDOW_VALUES = 2**24
+
+
+def window_shape(bands: Sequence[Band], width: int, cells: int) -> tuple[int, int]:
+    """Rows and columns, of at most `cells` cells, that suit the files' blocks on a grid."""
+    cells = max(1, min(cells, _MAX_WINDOW_VALUES // len(bands)))
+    # Suit the layout that holds most of the data: small, coarse layers cost little anyway.
+    striped = [band for band in bands if band.is_striped]
+    if 2 * sum(map(_cell_count, striped)) >= sum(map(_cell_count, bands)):
+        rows = max(1, cells // width)
+        strip = max(striped, key=_cell_count).block_shape[0]
+        return rows // strip * strip or rows, min(width, cells)
+    side = min(TILE_SIDE, 1 << isqrt(cells).bit_length() - 1)
+    across = min(cells // side**2, -(-width // side))
+    return cells // side**2 // across * side, across * side
+
+
+def _cell_count(band: Band) -> int:
+    return band.shape[0] * band.shape[1]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Layers:
+    """Named layers on one grid, within a study area. Made by `open_layers`.
+
+    Any number of threads may read at once. `close`, or the end of a `with` block, lets go of the
+    files; a later read opens them again.
+    """
+
+    bands: tuple[Band, ...]  # in name order
+    # Layers and masks are aligned to these cells, so no value changes with the study area.
+    _cells: Grid
+    _extent: Window  # of _cells, and maybe beyond: all that the layers cover
+    _crop: Window  # likewise: the part of that which the study area takes
+    _grid_given: bool = False
+    _grid_files: tuple[Path, ...] = ()
+    _source_notes: tuple[str, ...] = ()
+    dataset: "xarray.Dataset | None" = None
+    _area: Area = None
+    _area_notes: tuple[str, ...] = ()
+    _mask: PolygonMask | RasterMask | None = None
+    _outer_masks: tuple[PolygonMask | RasterMask, ...] = ()
+    side: str | None = None  # "land" or "sea": gappy cells clearly on the other are outside
+    collinearity: dict[str, Any] | None = None  # as a summary gives it, once layers are chosen
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(band.name for band in self.bands)
+
+    @property
+    def categorical(self) -> tuple[str, ...]:
+        return tuple(band.name for band in self.bands if band.categorical)
+
+    @property
+    def class_names(self) -> dict[str, dict[int, str]]:
+        """For the categorical layers whose files name their classes, the label of each code."""
+        return {b.name: dict(b.class_names) for b in self.bands if b.categorical and b.class_names}
+
+    @property
+    def units(self) -> dict[str, str]:
+        """The unit of each layer whose metadata gives one."""
+        return {band.name: band.unit for band in self.bands if band.unit}
+
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        """What was settled about the layers, by their values or by the user. A model keeps it."""
+        return ()
+
+    @cached_property
+    def grid(self) -> Grid:
+        return self._cells.crop(self._crop)
+
+    @property
+    def whole_grid(self) -> Grid:
+        """All that the layers cover, whatever the study area."""
+        return self._cells.crop(self._extent)
+
+    @cached_property
+    def outline(self) -> Outline | None:
+        """The study area, if one narrows the grid."""
+        if not self.is_narrowed:
+            return None
+        grid = self.grid
+        with self:
+            edges = [
+                edges_of(~self._outside(self._on_cells(strip)), strip.row_off * grid.width)
+                for strip in tile(*grid.shape, max(1, 2**21 // grid.width), grid.width)
+            ]
+        return Outline(cells_of(grid), np.concatenate(edges))
+
+    @property
+    def dtype(self) -> np.dtype:
+        """float32 if every layer is exact in it, else float64."""
+        return np.result_type(*{band.dtype for band in self.bands})
+
+    @property
+    def area_given(self) -> bool:
+        return self._area is not None
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self._mask or self._outer_masks)
+
+    @property
+    def area_layer(self) -> str | None:
+        """The name of the layer whose valid cells are the study area, if one's are."""
+        name = self._area.name if isinstance(self._area, Band) else None
+        return name if name in self.names else None
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """Equal for layers that read alike, and so can share a pass."""
+        bands = tuple(band.identity for band in self.bands)
+        return bands, self.grid, self.area_layer or self._mask, self._outer_masks, self.side
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether reading would start a Dask computation."""
+        return any(band.lazy for band in self.bands)
+
+    @property
+    def share_blocks(self) -> bool:
+        """Whether a block of a file may serve several layers, or several windows."""
+        is_stacked = len({band.store.files for band in self.bands}) < len(self.bands)
+        is_moved = self.is_narrowed or any(band.grid != self.grid for band in self.bands)
+        return is_stacked or is_moved or any(band.is_striped for band in self.bands)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Every file that the values, the grid or the study area depend on."""
+        files = [file for band in self._bands_in_use for file in band.store.files]
+        area_files = self._area.files if isinstance(self._area, Polygons) else ()
+        return tuple(sorted({*files, *area_files, *self._grid_files}))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was assumed, detected or resampled, in sentences for the user."""
+        resampled: dict[str, list[str]] = {}
+        for alignment, members in self._groups:
+            for band in (self.bands[i] for i in members if alignment.resamples):
+                resampled.setdefault(alignment.describe(band.categorical), []).append(band.name)
+        aligned = [f"{how}: {', '.join(sorted(names))}." for how, names in resampled.items()]
+        if aligned:
+            t, crs = self.grid.transform, self.grid.crs
+            system = f" in {crs_name(crs)}" if crs else ""
+            aligned.insert(0, f"The grid has cells of {t.a:g} by {-t.e:g}{system}.")
+        return (*self._source_notes, *aligned, *self._area_notes)
+
+    def read(self, window: Window, halo: int = 0) -> np.ndarray:
+        """The values in a window and `halo` cells around it, as (layer, row, column).
+
+        Gaps, cells beyond the grid and cells outside the study area are NaN.
+        """
+        return self.read_and_count(window, halo)[0]
+
+    def read_and_count(
+        self, window: Window, halo: int = 0, rows: Sequence[int] | None = None
+    ) -> tuple[np.ndarray, int]:
+        """`read`, and how many of the window's own cells the coast left out.
+
+        Given ascending `rows`, it may read only those layers. The coast needs to see them all.
+        """
+        left, top, width, height = map(int, window.flatten())
+        padded = Window(left - halo, top - halo, width + 2 * halo, height + 2 * halo)
+        across = self.coast.across(self.side, padded) if self.side else np.zeros((1, 1), bool)
+        if rows is None or across.any():
+            rows = range(len(self.bands))
+        values = np.empty((len(rows), padded.height, padded.width), self.dtype)
+        part, place = overlap(padded, *self.grid.shape) or (None, ())
+        if part != padded:
+            values.fill(np.nan)
+        if part is not None:
+            self._fill(part, rows, values[:, *place])
+        if across.any():
+            gaps = np.isnan(values)
+            across = across & gaps.any(axis=0) & ~gaps.all(axis=0)
+            np.copyto(values, np.nan, where=across)
+        return values, int(across[halo : halo + height, halo : halo + width].sum())
+
+    @cached_property
+    def coast(self) -> "Coast":
+        """The coast on the grid, which must have a CRS."""
+        from sdm_maxent.layers.coast import coast_of
+
+        return coast_of(self.grid)
+
+    def keeping_to(self, side: str | None) -> "Layers":
+        return self if side == self.side else replace(self, side=side)
+
+    def windows(self, cells: int = 2**19) -> list[Window]:
+        """Windows of at most `cells` cells that cover the grid and suit the files' blocks."""
+        return tile(*self.grid.shape, *self._window_shape(cells))
+
+    def values_at(self, cells: ArrayLike) -> np.ndarray:
+        """The values in cells, as float64 (layer, cell). Cell -1, off the grid, is all NaN."""
+        cells = np.asarray(cells, np.int64)
+        values = np.full((len(self.bands), len(cells)), np.nan)
+        rows, cols = np.divmod(cells, self.grid.width)
+        height, width = self._window_shape(TILE_SIDE**2)
+        tiles = rows // height * self.grid.width + cols // width
+        order = np.flatnonzero((rows >= 0) & (rows < self.grid.height))
+        order = order[np.argsort(tiles[order])]
+        for group in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1):
+            if len(group):
+                row, col = rows[group], cols[group]
+                box = Window(col.min(), row.min(), np.ptp(col) + 1, np.ptp(row) + 1)
+                values[:, group] = self.read(box)[:, row - box.row_off, col - box.col_off]
+        return values
+
+    def select(self, names: Iterable[str]) -> "Layers":
+        """Some of the layers, in name order, on the same grid and in the same study area."""
+        wanted = set(map(composed, listed(names)))
+        for name in sorted(wanted - set(self.names)):
+            raise unknown_name("layer", name, self.names)
+        bands = in_name_order(band for band in self.bands if band.name in wanted)
+        return replace(self, bands=tuple(bands))
+
+    def with_crs(self, crs: Any) -> "Layers":
+        """The layers with a CRS, if they had none."""
+        if self._cells.crs is not None:
+            return self
+        crs = parse_crs(crs)
+        bands = tuple(band.with_crs(crs) for band in self.bands)
+        tagged = replace(self, bands=bands, _cells=replace(self._cells, crs=crs))
+        if crs.is_geographic and (self._extent.width - 2) * self._cells.transform.a > 360:
+            extent = joint_extent(tagged._cells, bands)  # 0..360 and -180..180 are one world
+            tagged = replace(tagged, _extent=extent, _crop=extent)
+        if self._area is None:
+            return tagged
+        area = self._area.with_crs(crs) if isinstance(self._area, Band) else self._area
+        return tagged._placed(area, self._area_notes)
+
+    def within(self, area: Any) -> "Layers":
+        """The same layers in another study area, given as to `open_layers`."""
+        area, notes = read_area(area, self.bands)
+        layers = self
+        if isinstance(area, Polygons | Band) and area.crs and not self._cells.crs:
+            layers = self._located_for(area)
+        elif isinstance(area, Band) and not area.crs and self._cells.crs:
+            (area, *_), assumed = infer_crs([area, *self.bands])
+            notes += assumed
+        return layers._placed(area, notes)
+
+    def narrowed(self, area: Any) -> "Layers":
+        """The part of the study area that also lies in another."""
+        inner = self.within(area)
+        return replace(inner, _outer_masks=(*self._outer_masks, *filter(None, [self._mask])))
+
+    def beside(self, source: Any) -> "Layers":
+        """Another raster's measurements, on this grid and in this study area."""
+        found, _ = source_bands(listed(source))
+        bands = declare(in_name_order(found), continuous=[band.name for band in found])
+        located = infer_crs([*bands, *self.bands])[0][: len(bands)]
+        # Effort has honest cliffs, so there is nothing to ask about.
+        settled = (replace(found.band, sampled_ends=None) for found in settle(located, self.grid))
+        return replace(self, bands=tuple(settled))
+
+    def with_bands(self, bands: Sequence[Band]) -> "Layers":
+        """Other bands on the same cells. A study area that is one of them follows it."""
+        layers = replace(self, bands=tuple(bands))
+        if self._area not in self.bands:
+            return layers
+        area = next((band for band in bands if band.name == self.area_layer), self._area)
+        return layers._placed(area, self._area_notes)
+
+    def with_note(self, note: str) -> "Layers":
+        return replace(self, _source_notes=(*self._source_notes, note))
+
+    def close(self) -> None:
+        for band in self._bands_in_use:
+            band.store.close()
+
+    def __enter__(self) -> "Layers":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Layers on {self.grid.height} x {self.grid.width} cells: {', '.join(self.names)}>"
+
+    @property
+    def _bands_in_use(self) -> tuple[Band, ...]:
+        return (*self.bands, self._area) if isinstance(self._area, Band) else self.bands
+
+    @cached_property
+    def _groups(self) -> list[tuple[Alignment, list[int]]]:
+        """The layers that share their own cells, and so the work of aligning them."""
+        groups: dict[tuple[Any, ...], list[int]] = {}
+        for i, band in enumerate(self.bands):
+            groups.setdefault((band.grid, band.read_transform), []).append(i)
+        return [(Alignment.between(self.bands[g[0]], self._cells), g) for g in groups.values()]
+
+    def _on_cells(self, window: Window) -> Window:
+        left, top, width, height = window.flatten()
+        return Window(left + self._crop.col_off, top + self._crop.row_off, width, height)
+
+    def _outside(self, window: Window) -> np.ndarray:
+        masks = [mask.inside(window) for mask in (self._mask, *self._outer_masks) if mask]
+        return ~np.logical_and.reduce(masks)
+
+    def _fill(self, window: Window, rows: Sequence[int], values: np.ndarray) -> None:
+        outside = self._outside(window := self._on_cells(window))
+        images = dict(zip(rows, values, strict=True))
+        with rasterio.env.env_ctx_if_needed():  # once here, and not for each file
+            for alignment, members in () if outside.all() else self._groups:
+                if wanted := [i for i in members if i in images]:
+                    bands = [self.bands[i] for i in wanted]
+                    alignment.read(bands, window, [images[i] for i in wanted])
+        if outside.any():
+            np.copyto(values, np.nan, where=outside)
+
+    def _window_shape(self, cells: int) -> tuple[int, int]:
+        return window_shape(self.bands, self.grid.width, cells)
+
+    def _placed(self, area: Area, notes: Sequence[str]) -> "Layers":
+        mask, crop = None, self._extent
+        if isinstance(area, Polygons | Band):
+            mask, crop = place_area(area, self._cells, self._extent)
+        elif area is None and not self._grid_given:
+            check_extents(self.bands, self._cells.crop(crop))
+        elif not self._grid_given:
+            check_room(self.bands, self._cells)
+        return replace(self, _area=area, _area_notes=tuple(notes), _mask=mask, _crop=crop)
+
+    def _located_for(self, area: Polygons | Band) -> "Layers":
+        """Untagged layers, with the CRS that it takes to lay a tagged area over them."""
+        if isinstance(area, Band):
+            bands, notes = infer_crs([*self.bands, area])
+            crs = bands[0].crs
+        elif self._cells.crop(self._extent).fits_degrees:
+            crs, notes = (
+                LONLAT,
+                [f"The layers have no CRS; they fit degrees, so {LONLAT} is assumed."],
+            )
+        else:
+            raise InputError(
+                f"{self.bands[0].origin} has no CRS, so the study area cannot be laid over it. "
+                "Give the layers' CRS with --layer-crs."
+            )
+        layers = replace(self, _area="all", _source_notes=(*self._source_notes, *notes))
+        return layers.with_crs(crs)

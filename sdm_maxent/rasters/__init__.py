@@ -1,1 +1,0 @@
-"""Raster files as layers on one grid, read a tile at a time."""

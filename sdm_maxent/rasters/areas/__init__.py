@@ -1,1 +1,0 @@
-"""Which cells of the grid count."""

@@ -1,1 +1,0 @@
-"""What the cells around a gap say about it."""

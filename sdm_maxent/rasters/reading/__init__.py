@@ -1,1 +1,0 @@
-"""Files and arrays as bands: stored numbers in, measurements and gaps out."""

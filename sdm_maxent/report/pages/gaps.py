@@ -1,0 +1,79 @@
+"""The pages of `inspect` and `compare`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from sdm_maxent.maps.derived import NOTABLE
+from sdm_maxent.models.gaps import DEFAULT, METHODS, gap_method
+from sdm_maxent.records.fates import Fate
+from sdm_maxent.report.figures.drawing import publish
+from sdm_maxent.report.figures.maps import Atlas, panel, side_by_side, single_map
+from sdm_maxent.report.figures.scores import standings_figure
+from sdm_maxent.report.pages.rendering import write_page
+from sdm_maxent.report.text.gaps import AWARE_ROWS, findings, headline, worse_in
+from sdm_maxent.summaries import ComparisonSummary, InspectionSummary
+
+
+def write_inspect_page(folder: Path, summary: InspectionSummary, records: Any) -> None:
+    """The folder already holds coverage.tif. `records` are (x, y) in its CRS."""
+    atlas = Atlas(folder / "coverage.tif", records, summary["settings"])
+    write_page(
+        folder / "report.html",
+        "inspect.html",
+        title="What the gaps cost",
+        headline=headline(summary),
+        summary=summary,
+        atlas=atlas,
+        pictures=publish(folder, [("map", single_map(atlas, "coverage", has_records=True))]),
+        sections=findings(summary),
+    )
+
+
+PREVIEW = 450  # cells
+AUC_GROUPS = {
+    "auc_all": "All records",
+    "auc_complete": "Records in complete cells",
+    "auc_gappy": "Records in gaps",
+}
+TEST_NUMBERS = {"auc_all": "1", "recovery_error": "2"}
+
+
+def write_compare_page(folder: Path, summary: ComparisonSummary, records: Any) -> None:
+    """The folder already holds the rasters. `records` are (x, y) in their CRS."""
+    atlas, methods = (
+        Atlas(folder / "coverage.tif", records, summary["settings"], PREVIEW),
+        summary["methods"],
+    )
+    write_page(
+        folder / "report.html",
+        "compare.html",
+        title=f"{summary['species']}: gap methods compared",
+        summary=summary,
+        atlas=atlas,
+        pictures=publish(folder, _figures(atlas, summary)),
+        descriptions={name: gap_method(name).in_brief for name in METHODS} | AWARE_ROWS,
+        notable=NOTABLE,
+        fates={fate: Fate(fate).explanation for fate in summary["records"]["fates"]},
+        worse={name: [TEST_NUMBERS[t] for t in worse_in(each)] for name, each in methods.items()},
+    )
+
+
+def _figures(atlas: Atlas, summary: ComparisonSummary) -> Iterator[tuple[str, Figure]]:
+    methods = summary["methods"]
+    if groups := {test: title for test, title in AUC_GROUPS.items() if test in methods[DEFAULT]}:
+        yield "held-out", standings_figure(methods, groups, "Held-out AUC (higher is better)", 1)
+    if "recovery_error" in methods[DEFAULT]:
+        label = "Recovery error (lower is better)"
+        yield "recovery", standings_figure(methods, {"recovery_error": ""}, label, -1)
+    if atlas.is_withheld:
+        return
+    gaps = panel(atlas, "coverage", "Your gaps and records", has_records=True)
+    yield "map", side_by_side(atlas, {name: name for name in methods}, gaps)
+    if others := {f"{name}-minus-{DEFAULT}": name for name in methods if name != DEFAULT}:
+        yield "differences", side_by_side(atlas, others)
+    sides = summary["sensitivity"]["all_layers"]
+    if shifts := {f"hidden-{side}": f"Hidden values {side} the fill" for side in sides}:
+        yield "hidden-values", side_by_side(atlas, shifts)

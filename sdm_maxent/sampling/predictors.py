@@ -1,0 +1,187 @@
+"""The layers that the settings describe: opened, and then chosen by what a census shows."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.evaluation.collinearity import ENDLESS, Collinearity, collinearity
+from sdm_maxent.layers.bands import UnseenFill, fill_note
+from sdm_maxent.layers.names import as_argument, fits, matching
+from sdm_maxent.layers.nodata import declare
+from sdm_maxent.layers.opening import open_layers
+from sdm_maxent.layers.stack import Layers
+from sdm_maxent.limits import MAX_BACKGROUND_VALUES
+from sdm_maxent.sampling.background import Census, take_census
+from sdm_maxent.settings import Settings
+
+FEW_CODES = 30
+USUAL_MAX_VIF = 10.0
+
+
+def read_layers(sources: Any, settings: Settings) -> Layers:
+    return open_layers(
+        sources,
+        layer=settings.layer,
+        rename=settings.rename,
+        nodata=settings.nodata,
+        categorical=settings.categorical,
+        continuous=settings.continuous,
+        layer_crs=settings.layer_crs,
+        grid=settings.grid,
+        area=settings.area,
+    )
+
+
+def chosen_layers(
+    layers: Layers, settings: Settings, probes: np.ndarray, given: int = 0
+) -> tuple[Layers, Census]:
+    """The layers worth fitting on, and their census with the values in the cells `probes`.
+
+    If the background is not the census's own draw, it is the last `given` of the probes.
+    """
+    keep = matching(settings.keep_layer, layers.names)
+    layers, census = _varying(*_counted(layers, settings, probes), settings, probes)
+
+    background = census.background_values
+    if given:
+        _, each_cell_once = np.unique(probes[-given:], return_index=True)
+        background = census.probed_values[:, -given:][:, each_cell_once].astype(float)
+    found = _collinearity(background, layers.names, layers.categorical, settings.max_vif, keep)
+    for note in _collinearity_notes(found):
+        layers = layers.with_note(note)
+    layers = replace(layers, collinearity=found.summary())
+    layers, census = _without([d.layer for d in found.dropped], layers, census, settings, probes)
+    return _noting_possible_classes(layers, census, settings), census
+
+
+def chosen_columns(
+    background: np.ndarray, names: Sequence[str], classes: Collection[str], settings: Settings
+) -> tuple[list[str], dict[str, Any], list[str]]:
+    """For a table with one row a layer: the names to use, their `collinearity`, and notes."""
+    picked = matching(settings.layer or ["*"], names)
+    keep = matching(settings.keep_layer, picked)
+    rows = background[np.isin(names, picked)]
+    found = _collinearity(rows, picked, classes, settings.max_vif, keep)
+    dropped = {each.layer for each in found.dropped}
+    return [n for n in picked if n not in dropped], found.summary(), _collinearity_notes(found)
+
+
+def vif_suggestion(layers: Layers, census: Census, settings: Settings) -> str | None:
+    """The option that would rid the layers of collinearity, and what it would do."""
+    if settings.max_vif is not None:
+        return None
+    keep = [name for name in layers.names if any(fits(each, name) for each in settings.keep_layer)]
+    values = census.background_values
+    found = _collinearity(values, layers.names, layers.categorical, USUAL_MAX_VIF, keep)
+    if not found.dropped:
+        return None
+    dropped = [each.layer for each in found.dropped]
+    return (
+        f"--max-vif {USUAL_MAX_VIF:g} would drop {', '.join(dropped)}, which the other layers "
+        f"largely explain. To spare one, add --keep-layer {as_argument(dropped[0])}."
+    )
+
+
+def _counted(layers: Layers, settings: Settings, probes: np.ndarray) -> tuple[Layers, Census]:
+    most = MAX_BACKGROUND_VALUES // (len(layers.names) + 5)
+    while True:
+        try:
+            census = take_census(layers, min(settings.background, most), settings.seed, probes)
+        except UnseenFill as fill:
+            if fill.name not in layers.names:  # it is in the mask of the study area
+                raise
+            bands = declare(layers.bands, {fill.name: fill.value})
+            layers = layers.with_bands(bands).with_note(fill_note(fill.name, [fill.value]))
+        else:
+            if min(settings.background, census.cells) > most:
+                raise InputError(
+                    f"With {len(layers.names)} layers the background may have {most:,} cells, "
+                    "which take 3 GB to fit on. Give a smaller --background; 10,000 usually do."
+                )
+            return layers, census
+
+
+def _varying(
+    layers: Layers, census: Census, settings: Settings, probes: np.ndarray
+) -> tuple[Layers, Census]:
+    if not census.cells:
+        raise InputError("No layer has a value in the study area. Check the layers and --area.")
+    useless = np.flatnonzero(~(census.high > census.low))
+    if len(useless) == len(layers.names):
+        raise InputError(
+            f"Every layer ({', '.join(layers.names)}) is constant or empty in the study area, so "
+            "there is nothing to fit. Check the layers and --area."
+        )
+    for layer in useless:
+        why = f"constant ({census.low[layer]:g})" if census.known[layer] else "empty"
+        layers = layers.with_note(f"Dropped {layers.names[layer]}: it is {why} in the study area.")
+    return _without([layers.names[layer] for layer in useless], layers, census, settings, probes)
+
+
+def _without(
+    names: list[str], layers: Layers, census: Census, settings: Settings, probes: np.ndarray
+) -> tuple[Layers, Census]:
+    """The other layers and their census, which is taken again only if it does not follow."""
+    if not names:
+        return layers, census
+    rows = ~np.isin(layers.names, names)
+    kept, known = layers.select(set(layers.names) - set(names)), census.known[rows]
+    # Cells that had only those layers leave the study area, and those that lacked only them are
+    # now complete, even across the coast.
+    at_least = max(census.complete, census.cells - int((census.cells - known).sum()))
+    if known.max() < census.cells or at_least < known.min() or census.across_the_coast:
+        return kept, take_census(kept, settings.background, settings.seed, probes)
+    return kept, replace(
+        census,
+        complete=at_least,
+        known=known,
+        low=census.low[rows],
+        high=census.high[rows],
+        background_values=census.background_values[rows],
+        probed_values=census.probed_values[rows],
+    )
+
+
+def _collinearity(
+    values: np.ndarray,
+    names: Sequence[str],
+    classes: Collection[str],
+    max_vif: float | None,
+    keep: Collection[str],
+) -> Collinearity:
+    rows = [row for row, name in enumerate(names) if name not in classes]
+    in_area = ~np.isnan(values).all(axis=0)
+    return collinearity(values[np.ix_(rows, in_area)], [names[row] for row in rows], max_vif, keep)
+
+
+def _collinearity_notes(found: Collinearity) -> list[str]:
+    notes = []
+    for each in found.dropped:
+        vif = f"{each.vif:,.1f}" if each.vif < ENDLESS else "without limit"
+        if found.max_vif and each.vif <= found.max_vif:
+            vif += ", but it inflates a kept layer"
+        notes.append(
+            f"Dropped {each.layer}: its variance inflation is {vif}, and it is most like "
+            f"{each.closest} (r = {each.r:.2f})."
+        )
+    if found.beyond_help:
+        notes.append(
+            f"{', '.join(found.beyond_help)} stay above --max-vif, since the layers of "
+            "--keep-layer are collinear among themselves."
+        )
+    return notes
+
+
+def _noting_possible_classes(layers: Layers, census: Census, settings: Settings) -> Layers:
+    for name, row in zip(layers.names, census.background_values, strict=True):
+        if name not in (*layers.categorical, *settings.continuous):
+            codes = np.unique(row[~np.isnan(row)])
+            if 2 < len(codes) <= FEW_CODES and (codes % 1 == 0).all():
+                layers = layers.with_note(
+                    f"{name} is taken as a measurement, but holds only {len(codes)} whole numbers. "
+                    f"If they are classes, add --categorical {name}."
+                )
+    return layers

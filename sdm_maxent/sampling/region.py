@@ -1,0 +1,197 @@
+"""A study area, sampled once for all the species in it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import rasterio
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.layers.area import buffer_area
+from sdm_maxent.layers.reach import measure_reach
+from sdm_maxent.layers.stack import Layers
+from sdm_maxent.layers.tiles import GLANCE_BYTES
+from sdm_maxent.models.gaps import DEFAULT
+from sdm_maxent.models.metadata import Fill, Neighbours
+from sdm_maxent.records.fates import Fate, with_points
+from sdm_maxent.sampling.background import (
+    Background,
+    Census,
+    choose_background,
+    effort_at,
+    filled_values_at,
+    given_cells,
+)
+from sdm_maxent.sampling.land_sea import MOST_TESTED, likely_side, records_allow, side_of_layers
+from sdm_maxent.sampling.placement import explain_no_records, snap
+from sdm_maxent.sampling.predictors import chosen_layers
+from sdm_maxent.sampling.records import located, missing_layers, rows_by_species, sifted
+from sdm_maxent.settings import Settings
+from sdm_maxent.threads import one_blas_thread
+
+# A gap this large that holds this few of the records may be sea, or may be unsurveyed land.
+DOUBTFUL_AREA, DOUBTFUL_RECORDS = 0.25, 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    layers: Layers  # without any that are constant or empty
+    census: Census
+    background: Background
+    records: pd.DataFrame  # of all species, placed on the grid
+    values: np.ndarray  # one column for each of those records
+    effort: np.ndarray  # likewise
+    settings: Settings
+    side: str | None  # of the coast, if the complete cells keep to one
+    as_read: pd.DataFrame  # the records and the layers, to sample again from
+    as_opened: Layers
+    tested: Neighbours | None = None  # made with the sample, so that a study's batches share it
+
+    @classmethod
+    def sample(cls, records: pd.DataFrame, layers: Layers, settings: Settings) -> Self:
+        """The side of the coast is guessed before the census, so that one pass usually does."""
+        some = located(records.iloc[:: 1 + len(records) // MOST_TESTED], layers, settings)
+        cells = some["cell"].to_numpy()
+        if not layers.area_given:
+            layers = layers.keeping_to(likely_side(layers, cells))
+        return cls._sample(records, layers, settings)._keeping_to(cells)
+
+    @classmethod
+    def _sample(cls, as_read: pd.DataFrame, layers: Layers, settings: Settings) -> Self:
+        records, as_opened = located(as_read, layers, settings), layers
+        given, notes = given_cells(layers, settings)
+        layers = reduce(Layers.with_note, notes, layers)
+        probes = np.concatenate([records["cell"].to_numpy(), given])
+        layers, census = chosen_layers(layers, settings, probes, len(given))
+        values, given_values = np.split(census.probed_values, [len(records)], axis=1)
+
+        outside = np.isnan(values).all(axis=0)
+        records.loc[outside & (records["fate"] == Fate.USED), "fate"] = Fate.OUTSIDE_AREA.value
+        if settings.snap:
+            with layers:
+                records = snap(records, layers, settings.snap)
+                moved = outside & (records["fate"] == Fate.USED).to_numpy()
+                values[:, moved] = layers.values_at(records["cell"][moved])
+        records["missing_layers"] = missing_layers(np.isnan(values), layers.names)
+
+        background = choose_background(layers, census, given, given_values.astype(float), settings)
+        effort = effort_at(layers, records["cell"].to_numpy(), settings)
+        records.loc[(effort == 0) & (records["fate"] == Fate.USED), "fate"] = Fate.NO_EFFORT.value
+        side = side_of_layers(layers, census)
+        region = cls(
+            layers, census, background, records, values, effort, settings, side, as_read, as_opened
+        )
+        is_wanted = settings.neighbours and settings.missing == DEFAULT and not settings.buffer
+        return replace(region, tested=region.neighbours) if is_wanted else region
+
+    def for_species(self, species: str, settings: Settings) -> Self:
+        """On the species' own side of the coast and, with a buffer, near to its records."""
+        region = self.on_side_of(species)
+        if not settings.buffer:
+            return region
+        own = region.sifted(species, settings)
+        own = own[own["fate"].isin([Fate.USED, Fate.DUPLICATE, Fate.THINNED])]
+        if own.empty:
+            return region
+        layers = region.as_opened.narrowed(buffer_area(with_points(own).geometry, settings.buffer))
+        return self._sample(self.as_read, layers, self.settings)
+
+    def on_side_of(self, species: str) -> Self:
+        return self._keeping_to(self.records["cell"].to_numpy()[self.rows_of[species]])
+
+    def side_for(self, cells: np.ndarray) -> str | None:
+        """The side of the coast that the complete cells and the records in these cells share."""
+        return self.side if self.side and records_allow(self.layers, cells, self.side) else None
+
+    def _keeping_to(self, cells: np.ndarray) -> Self:
+        if self.layers.area_given or (side := self.side_for(cells)) == self.layers.side:
+            return self
+        if side not in self._on_side:
+            opened = self.as_opened.keeping_to(side)
+            if side or self.census.across_the_coast:
+                region = self._sample(self.as_read, opened, self.settings)
+            else:  # the guess left nothing out
+                region = replace(self, layers=self.layers.keeping_to(None), as_opened=opened)
+            self._on_side[side] = replace(region, side=self.side)
+        return self._on_side[side]
+
+    @cached_property
+    def _on_side(self) -> dict[str | None, Self]:
+        return {}
+
+    @property
+    def _usable(self) -> np.ndarray:
+        return (self.records["fate"] == Fate.USED).to_numpy()
+
+    @cached_property
+    def rows_of(self) -> dict[str, np.ndarray]:
+        return rows_by_species(self.records)
+
+    def sifted(self, species: str, settings: Settings) -> pd.DataFrame:
+        rows: np.ndarray | slice = self.rows_of[species]
+        if len(self.rows_of) == 1:  # they are all its own, and may be too many to copy
+            rows = slice(None)
+        return sifted(self.records.iloc[rows], self.values[:, rows], self.layers, settings)
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        """How far each layer can be estimated, as tested on these rasters."""
+        if self.tested:
+            return self.tested
+        census = self.census
+        places = np.divmod(census.background, self.layers.grid.width)
+        with rasterio.Env(GDAL_CACHEMAX=GLANCE_BYTES), self.layers as layers, one_blas_thread():
+            return measure_reach(
+                layers.read, layers.names, layers.categorical, places, census.background_values
+            )
+
+    def filled(self, fill: Fill) -> Self:
+        """With the values' gaps filled from neighbouring cells."""
+        if fill not in self._filled:
+            size, names = len(self.background.cells), self.layers.names
+            rows = [not isinstance(fill, Neighbours) or fill.reach[name] > 0 for name in names]
+            gaps = np.hstack([np.isnan(self.background.values), np.isnan(self.values)])[rows]
+            wanted = gaps.any(axis=0) & np.append(np.ones(size, bool), self._usable)
+            if not wanted.any():
+                return self
+            cells = np.concatenate([self.background.cells, self.records["cell"]])
+            values = np.hstack([self.background.values, self.values], dtype=self.values.dtype)
+            values[:, wanted] = filled_values_at(
+                self.layers, cells[wanted], values[:, wanted], fill
+            )
+            background = replace(self.background, values=values[:, :size].astype(float))
+            self._filled[fill] = replace(self, background=background, values=values[:, size:])
+        return self._filled[fill]
+
+    @cached_property
+    def _filled(self) -> dict[Fill, Self]:
+        return {}
+
+    def doubtful_gap(self) -> str | None:
+        """The largest gap that the records cannot tell from sea, in words, if there is one."""
+        if self._usable.sum() < self.settings.min_records:
+            return None
+        cells = 1 - self.census.known / self.census.cells
+        held = np.isnan(self.values)[:, self._usable].sum(axis=1)
+        doubtful = (cells > DOUBTFUL_AREA) & (held < DOUBTFUL_RECORDS * self._usable.sum())
+        if not doubtful.any():
+            return None
+        layer = np.where(doubtful, cells, 0).argmax()
+        name, count = self.layers.names[layer], held[layer]
+        records = f"only {count} of the {self._usable.sum():,} records" if count else "no record"
+        return (
+            f"{cells[layer]:.0%} of the area lacks {name} and holds {records}. Records cannot tell "
+            f"sea from unsurveyed land. If the species cannot live there, give --area {name} (or a "
+            "polygon file); to map it all, give --area all."
+        )
+
+    def require_records(self) -> None:
+        if not self._usable.any():
+            with self.layers:
+                raise InputError(explain_no_records(self.records, self.layers))
+
+    def require_clear_area(self) -> None:
+        if not self.layers.area_given and (doubt := self.doubtful_gap()):
+            raise InputError(doubt)

@@ -1,0 +1,1 @@
+"""The layers of another place or time, paired with those of a model."""

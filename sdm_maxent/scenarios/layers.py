@@ -1,0 +1,255 @@
+"""The layers that a model is projected on, with the study area and the units of its fit."""
+
+import pickle
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.layers.area import grid_of, outline_band
+from sdm_maxent.layers.bands import Band
+from sdm_maxent.layers.extent import cell_offset, covering, footprint
+from sdm_maxent.layers.grid import LONLAT, Grid
+from sdm_maxent.layers.names import as_argument, listed, pairs
+from sdm_maxent.layers.opening import open_layers
+from sdm_maxent.layers.stack import Layers
+from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.models.metadata import Ground
+from sdm_maxent.sampling.background import take_census
+from sdm_maxent.sampling.land_sea import side_of_layers
+from sdm_maxent.scenarios.pairing import (
+    candidates,
+    match_notes,
+    matched_bands,
+    offered_bands,
+    rename_option,
+    with_trained_codes,
+)
+from sdm_maxent.scenarios.units import check_units, is_as_fitted
+from sdm_maxent.settings import Settings, Stage
+from sdm_maxent.summaries import REDUNDANT
+
+SIMILAR_CELLS = 2.25  # times the area
+EDGE_CELLS = 2  # by which two extents may differ and still be meant as one
+
+Made = TypeVar("Made")
+_opened: ContextVar[dict[Any, Any]] = ContextVar("opened")
+
+
+@contextmanager
+def opening_once() -> Iterator[None]:
+    """Inside the block, models of the same layers and ground get the very same `Layers`."""
+    token = _opened.set({})
+    try:
+        yield
+    finally:
+        _opened.reset(token)
+
+
+def layers_for(model: Maxent, sources: Any, settings: Settings, present: Any = None) -> Layers:
+    """The model's layers out of the sources. `present` supplies those that are unchanged.
+
+    Leave `settings.area` empty for the fit's area and buffer to be kept.
+    """
+    present = settings.present if present is None else present
+    about, asked = model.about_, (settings.key(Stage.OPENING), settings.unchanged, settings.without)
+    given = [each if isinstance(each, Hashable) else id(each) for each in listed(sources)]
+    key = *given, None, *listed(present), asked, model.layers_, model.categorical_.tobytes()
+    own, strays = _once(
+        (*key, str(about.ground.class_names), *about.ground.unused, None, *about.ground.redundant),
+        lambda: _own_layers(model, sources, settings, present),
+    )
+
+    def placed() -> Layers:
+        layers = _in_the_area(model, _on_the_fits_grid(model, own, settings, present), settings)
+        if not layers.is_lazy:
+            if strays and is_as_fitted(model, layers):
+                raise InputError(strays)
+            if not settings.trust_units:
+                check_units(model, layers)
+        return layers
+
+    ground = replace(about.ground, unvisited={})
+    known = pickle.dumps((ground, about.landmarks, about.area_layer, settings.trust_units))
+    return _once((own, known), placed)
+
+
+def _once(key: Any, make: Callable[[], Made]) -> Made:
+    made = _opened.get({})
+    if key not in made:
+        made[key] = make()
+    return made[key]
+
+
+def _own_layers(
+    model: Maxent, sources: Any, settings: Settings, present: Any
+) -> tuple[Layers, str]:
+    """The layers under the model's names and types, and why they must not be the fit's own."""
+    offered, notes = offered_bands(sources, settings)
+    found = matched_bands(model.layers_, offered, settings, present)
+    notes += match_notes(found, settings)
+    area = settings.area
+    if isinstance(area, str) and area != "all":  # it may name a layer that the model lacks
+        area = next((band for band in offered if band.name == area), area)
+    classes = np.array(model.layers_)[model.categorical_].tolist()
+    new_name = {band.name: name for name, band in found.items()}
+    nodata = [
+        value if name is None else f"{new_name.get(name, name)}={value}"
+        for name, value in pairs(settings.nodata)
+        if name is None or name in found or name in new_name
+    ]
+    bands = []
+    for name, band in found.items():
+        band, recoded = with_trained_codes(
+            band.named(name), model.about_.ground.class_names.get(name, {})
+        )
+        bands.append(band)
+        notes += recoded
+    # Layers that were opened before bring their grid and their study area.
+    opened = sources if isinstance(sources, Layers) else None
+    layers = open_layers(
+        replace(opened, bands=tuple(bands)) if opened else bands,
+        nodata=nodata,
+        categorical=classes,
+        continuous={*model.layers_} - {*classes},
+        layer_crs=settings.layer_crs,
+        grid=settings.grid,
+        area="all" if area is None and not (opened and opened.is_narrowed) else area,
+    )
+    trained = model.about_.landmarks and model.about_.landmarks.crs
+    if layers.grid.crs is None and layers.grid.fits_degrees and (trained or "").startswith("GEOG"):
+        layers = layers.with_crs(LONLAT)
+        notes.append(f"The layers have no CRS. They fit degrees, as the model's did, so {LONLAT}.")
+    unused = [band for band in offered if band not in found.values()]
+    if unused:
+        names = [band.name for band in unused]
+        notes.append(
+            f"The model does not use {', '.join(names[:20])}{', ...' * (len(names) > 20)}."
+        )
+    notes += _on_redundant(model, unused, settings)
+    for note in notes:
+        layers = layers.with_note(note)
+    return layers, _passed_over(model, unused, found, sources, settings, present)
+
+
+def _on_redundant(model: Maxent, unused: list[Band], settings: Settings) -> list[str]:
+    """A warning, if layers are supplied whose stand-ins in the fit may not change as they do."""
+    dropped = [name for name in model.about_.ground.redundant if name not in settings.unchanged]
+    supplied = {*candidates(dropped, unused), *(band.name for band in unused)}
+    if not (names := [name for name in dropped if name in supplied]):
+        return []
+    held = ", ".join(name for name in settings.unchanged if name in model.layers_)
+    risk = f"If {held} (unchanged) took their place" if held else "If the others change unlike them"
+    return [
+        f"{REDUNDANT} some layers that this projection supplies: {', '.join(names)}. Their change "
+        f"is ignored. {risk}, the result may be far off. To use one, fit again with --keep-layer "
+        f"{as_argument(names[0])}."
+    ]
+
+
+def _passed_over(
+    model: Maxent,
+    unused: list[Band],
+    found: dict[str, Band],
+    sources: Any,
+    settings: Settings,
+    present: Any,
+) -> str:
+    """A complaint, if layers that the fit never saw go unused and look meant for the model."""
+    known = {
+        *model.about_.ground.unused,
+        *settings.without,
+        *settings.unchanged,
+        str(settings.area),
+    }
+    new = [band for band in unused if band.name not in known]
+    alike = candidates(model.layers_, new)
+    files = [band.file.absolute() for band in found.values() if band.file]
+    idle = [
+        path
+        for path in (Path(each) for each in listed(sources) if isinstance(each, str | Path))
+        if (present is not None or path.is_dir())
+        and not any(file.is_relative_to(path.absolute()) for file in files)
+        and any(band.file and band.file.absolute().is_relative_to(path.absolute()) for band in new)
+    ]
+    if not alike and not idle:
+        return ""
+    names = [each[0].name for each in alike.values()] or [band.name for band in new]
+    pairing = rename_option(names[0], next(iter(alike), "NAME"))
+    return (
+        f"This would map the present again, and leave {', '.join(names[:6])} unused. Give only the "
+        "layers of the other time, with --unchanged NAME for each that --present is to supply "
+        f"and, if a name is not matched, {pairing}"
+    )
+
+
+def _fits_grid(model: Maxent, present: Any) -> Grid | None:
+    if cells := model.about_.ground.cells:
+        return grid_of(cells)
+    return present.whole_grid if isinstance(present, Layers) else None
+
+
+def _on_the_fits_grid(model: Maxent, layers: Layers, settings: Settings, present: Any) -> Layers:
+    """Layers of the fit's ground on its cells, if theirs are much alike or are to be compared."""
+    fitted, own = _fits_grid(model, present), layers.whole_grid
+    if settings.grid is not None or not fitted or not _is_same_ground(fitted, own):
+        return layers
+    is_aligned = cell_offset(fitted, own) is not None
+    window = covering(fitted, footprint(own, fitted))
+    ratio = window.width * window.height / (own.width * own.height)
+    is_alike = 1 / SIMILAR_CELLS < ratio < SIMILAR_CELLS
+    if not settings.unchanged and (is_aligned or (present is None and not is_alike)):
+        return layers
+    left, top, width, height = window.flatten()
+    margins = np.abs([left, top, left + width - fitted.width, top + height - fitted.height])
+    grid = fitted if settings.unchanged or margins.max() <= EDGE_CELLS else fitted.crop(window)
+    return open_layers(layers, grid=grid)
+
+
+def _in_the_area(model: Maxent, layers: Layers, settings: Settings) -> Layers:
+    if settings.area is not None or layers.is_narrowed:
+        return layers
+    ground, mask = model.about_.ground, model.about_.area_layer
+    outline = ground.buffer or ground.area
+    cells = outline.cells if outline else ground.cells
+    is_home = cells is not None and _is_same_ground(grid_of(cells), layers.grid)
+    if is_home and ground.buffered and not ground.buffer:
+        raise InputError(
+            "The model was fitted within a buffer around its records, which only the training "
+            "file beside it holds. Put that file back, or give --area ('all' for every cell)."
+        )
+    if is_home and outline and mask not in layers.names:
+        what = "buffer" if ground.buffered else "study area"
+        note = f"The map keeps to the {what} of the fit; --area all maps every cell."
+        layers = layers.within(outline_band(outline)).with_note(note)
+    elif mask in layers.names:
+        layers = layers.within(mask).with_note(f"As in the fit, the study area is that of {mask}.")
+    else:
+        layers = layers.within(None)
+    return layers.keeping_to(_side(ground, layers, is_home))
+
+
+def _side(ground: Ground, layers: Layers, is_home: bool) -> str | None:
+    if not ground.side or layers.grid.crs is None:
+        return None
+    if is_home:
+        return ground.side if ground.kept_to_side else None
+    if layers.area_given or layers.is_lazy or not len(layers.coast.lines):
+        return None
+    census = take_census(layers, 2000, 0, np.empty(0, np.int64))
+    return ground.side if census.cells and side_of_layers(layers, census) == ground.side else None
+
+
+def _is_same_ground(fitted: Grid, other: Grid) -> bool:
+    """Whether most of either lies within the other."""
+    if (fitted.crs is None) != (other.crs is None):
+        return False
+    first, second = np.array(footprint(fitted, other)), np.array(other.bounds)
+    shared = np.minimum(first, second)[2:] - np.maximum(first, second)[:2]
+    smaller = min(np.prod(each[2:] - each[:2]) for each in (first, second))
+    return bool((shared > 0).all() and shared.prod() > smaller / 2)

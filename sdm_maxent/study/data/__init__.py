@@ -1,1 +1,0 @@
-"""From the inputs to one species' training table."""
