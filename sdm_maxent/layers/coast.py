@@ -110,6 +110,17 @@ class Coast:
         other = burn(self.land, window) != (side == LAND)
         return other & ~self._is_coastal(window) if other.any() else other
 
+    @staticmethod
+    def leave_out(values: np.ndarray, across: np.ndarray, confined: np.ndarray) -> np.ndarray:
+        """Blank the cells with gaps `across` the coast, and return which they are.
+
+        `confined` marks the layers that end at a coast of their own, which outranks this one.
+        """
+        known = ~np.isnan(values)
+        out = across & known.any(axis=0) & ~known.all(axis=0) & ~known[confined].any(axis=0)
+        np.copyto(values, np.nan, where=out)
+        return out
+
     def _is_coastal(self, window: Window) -> np.ndarray:
         size = max(1, ceil(self.margin / _STEPS))
         steps, (rows, cols) = ceil(self.margin / size), (each // size for each in indices(window))
