@@ -22,8 +22,17 @@ from sdm_maxent.layers.extent import (
     intersects,
     spans_all_longitudes,
 )
-from sdm_maxent.layers.formats import file_bands, usable_crs
-from sdm_maxent.layers.grid import LONLAT, Grid, apply, indices, reproject, same_crs, tile
+from sdm_maxent.layers.formats import file_bands
+from sdm_maxent.layers.grid import (
+    LONLAT,
+    Grid,
+    apply,
+    indices,
+    reproject,
+    same_crs,
+    tile,
+    usable_crs,
+)
 from sdm_maxent.layers.names import composed
 from sdm_maxent.layers.nodata import settle
 from sdm_maxent.layers.sources import RASTER_SUFFIXES

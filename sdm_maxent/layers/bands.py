@@ -20,6 +20,7 @@ from rasterio.windows import Window
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.layers.grid import Grid, apply, overlap
 from sdm_maxent.layers.names import as_argument, composed, fits, pairs, unmatched
+from sdm_maxent.layers.periods import Period
 from sdm_maxent.limits import HUGE
 
 WINDOWS, WINDOW_CELLS = 12, 2**16
@@ -250,6 +251,9 @@ class Band:
     number: int = 1  # its place in the file or array
     description: str = ""
     unit: str = ""
+    variable: str = ""  # of a step in time: the name that all the steps share
+    period: Period | None = None  # of a step in time
+    notes: tuple[str, ...] = ()  # on how it is read
     is_result: bool = False  # this program made it
     # The rest is not in the source, but is declared by the user or seen in the values.
     categorical: bool = False
@@ -437,6 +441,15 @@ def numbered(name: str, labels: list[str | None]) -> list[str]:
     if len(set(labels)) < len(labels):
         labels = [None] * len(labels)
     return [(label or "").strip() or f"{name}_{i}" for i, label in enumerate(labels, 1)]
+
+
+def check_length(path: Path, needed: int) -> None:
+    """GDAL and netCDF read the missing end of an uncompressed file as zeros."""
+    if (size := path.stat().st_size) < needed:
+        raise InputError(
+            f"{path} is cut short: it has {size:,} bytes, and its cells need {needed:,}. "
+            "Copy or export it again."
+        )
 
 
 def _blank(values: np.ndarray, gaps: np.ndarray) -> None:

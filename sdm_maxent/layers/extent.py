@@ -14,8 +14,15 @@ from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.bands import Band
-from sdm_maxent.layers.formats import usable_crs
-from sdm_maxent.layers.grid import LONLAT, Grid, apply, nearest_turn, reproject, same_crs
+from sdm_maxent.layers.grid import (
+    LONLAT,
+    Grid,
+    apply,
+    nearest_turn,
+    reproject,
+    same_crs,
+    usable_crs,
+)
 
 # Grids whose cells are nowhere further apart than this share of a cell have the same cells.
 TOLERANCE = 0.01

@@ -5,10 +5,11 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha256
+from math import prod
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -17,16 +18,15 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 import rasterio
-from rasterio.crs import CRS
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.io import DatasetReader, MemoryFile
-from rasterio.transform import Affine
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.layers.bands import Band, numbered
-from sdm_maxent.layers.grid import LONLAT, nearest_turn
+from sdm_maxent.layers.arrays import netcdf_bands
+from sdm_maxent.layers.bands import Band, check_length, numbered
+from sdm_maxent.layers.grid import usable_crs
 from sdm_maxent.layers.tags import (
     declared_gaps,
     file_class_names,
@@ -69,24 +69,10 @@ def _stand_ins(header: bytes, cells: str, size: int) -> list[MemoryFile]:
     return [*files, text]
 
 
-def is_uncompressed(path: Path, dataset: DatasetReader) -> bool:
-    if dataset.driver == "netCDF":
-        with path.open("rb") as file:
-            return file.read(3) == b"CDF"
+def _is_uncompressed(dataset: DatasetReader) -> bool:
     packed_bits = dataset.count and "NBITS" in dataset.tags(1, ns="IMAGE_STRUCTURE")
     zipped = dataset.tags(ns="ENVI").get("file_compression") == "1"
     return dataset.driver in ("EHdr", "ENVI", "RRASTER") and not packed_bits and not zipped
-
-
-def check_length(path: Path, files: tuple[Path, ...], bands: list[Band]) -> None:
-    """GDAL reads the missing end of an uncompressed file as zeros."""
-    needed = sum(band.shape[0] * band.shape[1] * band.stored_dtype.itemsize for band in bands)
-    data = [file for file in files if file.suffix.lower() == ".gri"] or [path]
-    if (size := data[0].stat().st_size) < needed:
-        raise InputError(
-            f"{data[0]} is cut short: it has {size:,} bytes, and its cells need {needed:,}. "
-            "Copy or export it again."
-        )
 
 
 def check_text(path: Path, shape: tuple[int, int]) -> None:
@@ -224,43 +210,37 @@ def file_bands(path: Path) -> list[Band]:
     """The layers in a raster file. Leaves no handle open."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    address = str(path.absolute())
-    with _open(path, address) as dataset:
-        files = _needed_files(path, dataset)
-        # Not dataset.subdatasets, which puts a folder named NETCDF in lower case.
-        listing = {} if dataset.count else dataset.tags(ns="SUBDATASETS")
-        variables = [name for key, name in listing.items() if key.endswith("_NAME")]
-        bands = _bands(path, address, dataset, files)
-        if dataset.driver == "AAIGrid":
-            check_text(path, dataset.shape)
-        is_raw = is_uncompressed(path, dataset)
-    found = {}
-    for address in variables:
-        with _open(path, address) as dataset:
-            if variable_bands := _bands(
-                path, address, dataset, files
-            ):  # not so for bounds variables
-                found[address.rsplit(":", 1)[-1].strip('"').rsplit("/", 1)[-1]] = variable_bands
-    for variable, steps in found.items():
-        name = variable if len(found) > 1 else path.stem
-        name = re.sub(r"^Band(?=\d+$)", lambda _: f"{path.stem}_", name)  # GDAL's stand-in name
-        names = numbered(name, [None] * len(steps))
-        for band, name in zip(steps, names, strict=True):
-            bands.append(replace(band, name=name, description=variable, number=len(bands) + 1))
+    bands = netcdf_bands(path) if path.suffix.lower() in (".nc", ".nc4") else _gdal_bands(path)
     if not bands:
         raise InputError(
             f"{path} does not say where its cells lie, or they are not on a regular grid. "
-            "Keep its .tfw or .hdr file beside it, give the coordinates of a NetCDF file their CF "
+            "Keep its .tfw or .hdr file beside it, give the coordinates of a netCDF file their CF "
             "attributes, or export it again as a GeoTIFF."
         )
-    if is_raw:
-        check_length(path, files, bands)
     return bands
 
 
-def usable_crs(crs: CRS | None) -> CRS | None:
-    """The CRS, unless it is a placeholder that ties nothing to the Earth."""
-    return crs if crs and (crs.is_geographic or crs.is_projected) else None
+def _gdal_bands(path: Path) -> list[Band]:
+    address = str(path.absolute())
+    with _open(path, address) as dataset:
+        if dataset.driver == "netCDF":
+            return netcdf_bands(path)
+        files = _needed_files(path, dataset)
+        bands = _bands(path, address, dataset, files)
+        if dataset.driver == "AAIGrid":
+            check_text(path, dataset.shape)
+        if _is_uncompressed(dataset):
+            cells = next((file for file in files if file.suffix.lower() == ".gri"), path)
+            check_length(cells, sum(prod(b.shape) * b.stored_dtype.itemsize for b in bands))
+        listing = {} if dataset.count else dataset.tags(ns="SUBDATASETS")
+    # A GeoPackage or an HDF file can hold several rasters.
+    for address in (name for key, name in listing.items() if key.endswith("_NAME")):
+        with _open(path, address) as dataset:
+            found = _bands(path, address, dataset, files)
+        names = numbered(re.split("[:/]", address)[-1].strip('"'), [None] * len(found))
+        for band, name in zip(found, names, strict=True):
+            bands.append(replace(band, name=name, number=len(bands) + 1))
+    return bands
 
 
 @contextmanager
@@ -285,7 +265,7 @@ def _bands(path: Path, address: str, dataset: DatasetReader, files: tuple[Path, 
     # Among the whole numbers of a text grid, GDAL would read "nan" as 0.
     as_floats = dataset.driver == "AAIGrid" and dataset.dtypes[0] != "float32"
     file = RasterFile(address, files, {"DATATYPE": "Float64"} if as_floats else {})
-    crs, transform = _georeference(path, dataset)
+    crs, transform = usable_crs(dataset.crs), dataset.transform
     alpha = _alpha_band(dataset)
     class_names = file_class_names(path, dataset)
     indexes = [index for index in dataset.indexes if index != alpha]
@@ -332,39 +312,6 @@ def _palette(dataset: DatasetReader, index: int) -> dict[int, tuple[int, ...]]:
         return dataset.colormap(index)
     except ValueError:  # a band can claim a palette and have none
         return {}
-
-
-def _georeference(path: Path, dataset: DatasetReader) -> tuple[CRS | None, Affine]:
-    crs, t = usable_crs(dataset.crs), dataset.transform
-    if dataset.driver != "netCDF" or (crs and crs.is_projected):
-        return crs, t
-    longitudes = _longitudes(path, dataset)
-    if _are_centres(longitudes, t.c, t.a, dataset.width):
-        return crs or CRS.from_string(LONLAT), t
-    if _are_centres(longitudes, t.f, t.e, dataset.height):
-        # GDAL takes the last dimension for x, even in a file ordered longitude, latitude.
-        return crs or CRS.from_string(LONLAT), Affine(t.d, t.e, t.f, t.a, t.b, t.c)
-    return crs, t
-
-
-def _longitudes(path: Path, dataset: DatasetReader) -> np.ndarray:
-    """The values of a NetCDF variable's longitude axis, if it has one."""
-    for key, units in dataset.tags().items():
-        variable, _, attribute = key.partition("#")
-        if attribute == "units" and re.fullmatch("degrees?_?e(ast)?", units.lower()):
-            address = f'NETCDF:"{path.absolute()}":{variable}'
-            with suppress(InputError), _open(path, address) as axis:  # a lone number will not open
-                if axis.count == axis.height == 1:
-                    return axis.read(1)[0]
-    return np.empty(0)
-
-
-def _are_centres(longitudes: np.ndarray, edge: float, step: float, count: int) -> bool:
-    if len(longitudes) != count:
-        return False
-    ends = edge + step * np.array([0.5, count - 0.5])
-    errors = nearest_turn(np.sort(ends) - np.sort(longitudes[[0, -1]]), 0)
-    return bool(np.abs(errors).max() < abs(step) / 2)
 
 
 def _alpha_band(dataset: DatasetReader) -> int | None:

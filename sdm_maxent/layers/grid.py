@@ -178,6 +178,11 @@ def nearest_turn(lon: Any, centre: float) -> Any:
     return lon - 360 * np.floor((lon - centre + 180) / 360)
 
 
+def usable_crs(crs: CRS | None) -> CRS | None:
+    """The CRS, unless it is a placeholder that ties nothing to the Earth."""
+    return crs if crs and (crs.is_geographic or crs.is_projected) else None
+
+
 def same_crs(first: CRS | None, second: CRS | None) -> bool:
     """Whether coordinates mean the same in both, however a file spells them."""
     if first is None or second is None:

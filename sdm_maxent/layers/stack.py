@@ -193,7 +193,8 @@ class Layers:
             t, crs = self.grid.transform, self.grid.crs
             system = f" in {crs_name(crs)}" if crs else ""
             aligned.insert(0, f"The grid has cells of {t.a:g} by {-t.e:g}{system}.")
-        return (*self._source_notes, *aligned, *self._area_notes)
+        own = dict.fromkeys(note for band in self.bands for note in band.notes)
+        return (*self._source_notes, *own, *aligned, *self._area_notes)
 
     def read(self, window: Window, halo: int = 0) -> np.ndarray:
         """The values in a window and `halo` cells around it, as (layer, row, column).

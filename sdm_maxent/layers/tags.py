@@ -15,6 +15,7 @@ from sdm_maxent.errors import InputError
 
 # GDAL's codes for the columns of an attribute table.
 _STRING_TYPE, _NAME_USAGE, _VALUE_USAGE = "2", "2", "5"
+_NUMBER = r"-?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?"  # Fortran writes 1.d+20
 
 
 def declared_gaps(*tag_sets: Mapping[str, Any]) -> tuple[float, ...]:
@@ -131,4 +132,4 @@ def _tagged(key: str, tag_sets: tuple[Mapping[str, Any], ...]) -> list[float]:
     """The numbers under a key, in whatever case, in the first set of tags that has it."""
     value = next((tags[k] for tags in tag_sets for k in tags if str(k).lower() == key), "")
     text = " ".join(map(str, np.ravel(value).tolist()))
-    return [float(number) for number in re.findall(r"-?\d*\.?\d+(?:[eE][-+]?\d+)?", text)]
+    return [float(re.sub("[dD]", "e", number)) for number in re.findall(_NUMBER, text)]
