@@ -90,6 +90,7 @@ class Layers:
     _mask: PolygonMask | RasterMask | None = None
     _outer_masks: tuple[PolygonMask | RasterMask, ...] = ()
     side: str | None = None  # "land" or "sea": gappy cells clearly on the other are outside
+    confined: tuple[str, ...] = ()  # layers that end at their own coast: a cell with one is inside
     collinearity: dict[str, Any] | None = None  # as a summary gives it, once layers are chosen
 
     @property
@@ -160,7 +161,8 @@ class Layers:
     def identity(self) -> tuple[Any, ...]:
         """Equal for layers that read alike, and so can share a pass."""
         bands = tuple(band.identity for band in self.bands)
-        return bands, self.grid, self.area_layer or self._mask, self._outer_masks, self.side
+        area = self.area_layer or self._mask, self._outer_masks
+        return bands, self.grid, area, self.side, self.confined
 
     @property
     def is_lazy(self) -> bool:
@@ -212,7 +214,9 @@ class Layers:
         """
         left, top, width, height = map(int, window.flatten())
         padded = Window(left - halo, top - halo, width + 2 * halo, height + 2 * halo)
-        across = self.coast.across(self.side, padded) if self.side else np.zeros((1, 1), bool)
+        confined, across = np.isin(self.names, self.confined), np.zeros((1, 1), bool)
+        if self.side and not confined.all():
+            across = self.coast.across(self.side, padded)
         if rows is None or across.any():
             rows = range(len(self.bands))
         values = np.empty((len(rows), padded.height, padded.width), self.dtype)
@@ -222,9 +226,7 @@ class Layers:
         if part is not None:
             self._fill(part, rows, values[:, *place])
         if across.any():
-            gaps = np.isnan(values)
-            across = across & gaps.any(axis=0) & ~gaps.all(axis=0)
-            np.copyto(values, np.nan, where=across)
+            across = self.coast.leave_out(values, across, confined)
         return values, int(across[halo : halo + height, halo : halo + width].sum())
 
     @cached_property
@@ -234,8 +236,9 @@ class Layers:
 
         return coast_of(self.grid)
 
-    def keeping_to(self, side: str | None) -> "Layers":
-        return self if side == self.side else replace(self, side=side)
+    def keeping_to(self, side: str | None, confined: Sequence[str] = ()) -> "Layers":
+        same = (side, tuple(confined)) == (self.side, self.confined)
+        return self if same else replace(self, side=side, confined=tuple(confined))
 
     def windows(self, cells: int = 2**19) -> list[Window]:
         """Windows of at most `cells` cells that cover the grid and suit the files' blocks."""
