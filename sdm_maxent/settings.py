@@ -76,16 +76,25 @@ class Settings:
         (), "NAME", "model only this species (default: all)", stage=Stage.NONE, tables=True
     )
     species_column: str | None = _records(
-        None, "NAME", "the column of species names, or 'none' if all are one species"
+        None,
+        "NAME",
+        "the column of species names, to be used as typed; 'none' if all are one species, or "
+        "'headers' if each species has a column",
     )
     x_column: str | None = _records(None, "NAME", "the column of longitudes or eastings")
     y_column: str | None = _records(None, "NAME", "the column of latitudes or northings")
     presence_column: str | None = _records(
-        None, "NAME", "the column whose zeros are not presences, or 'none' if there is none"
+        None,
+        "NAME",
+        "the column that tells presences from absences (NAME=VALUE says which value is a "
+        "presence), or 'none' if there is none",
     )
     occurrence_crs: Any = _records(None, "CRS", "the CRS of records that carry none", tables=True)
     years: str | None = _records(None, "FROM-TO", "use only the records of these years")
     months: str | None = _records(None, "FROM-TO", "use only these months; 11-2 is November on")
+    date_order: str | None = _records(
+        None, "ORDER", "how dates such as 03/04/19 are written", choices=("dmy", "mdy", "ymd")
+    )
     only: tuple[str, ...] = _records((), "COLUMN=VALUE", "use only the rows that have this value")
     exclude: tuple[str, ...] = _records((), "COLUMN=VALUE", "leave out the rows with this value")
     keep_flagged: bool = _records(

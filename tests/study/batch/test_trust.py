@@ -15,7 +15,7 @@ from climates import CRS, KM, NOW, holed, records, summary, write_stack
 from studies import assert_same_maps, done_by
 
 from sdm_maxent import InputError
-from sdm_maxent.settings import option
+from sdm_maxent.notes import option
 from sdm_maxent.study.batch import run as running
 from sdm_maxent.study.batch.run import run
 
