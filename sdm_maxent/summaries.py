@@ -132,9 +132,6 @@ class ComparisonSummary(Closing):
     notes: list[str]
 
 
-REDUNDANT = "The fit dropped as redundant"  # starts the note that the page repeats as a caution
-
-
 class Change(TypedDict):
     """Areas over the cells that could be compared. Lost and kept make up the present's range."""
 

@@ -87,15 +87,14 @@ class Coast:
     def margin(self) -> int:
         return round(MARGIN_KM / self.cell_km)
 
-    def sides(self, rows: np.ndarray, cols: np.ndarray) -> dict[str, np.ndarray]:
-        """For each side, whether each of these cells is clearly on it."""
-        return {side: self.clearly_on(side, rows, cols) for side in (LAND, SEA)}
-
-    def clearly_on(self, side: str, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    def clearly_on(
+        self, side: str, rows: np.ndarray, cols: np.ndarray, margin: float | None = None
+    ) -> np.ndarray:
         land, lines = self._prepared
         x, y = cols + 0.5, rows + 0.5
         on = shapely.contains_xy(land, x, y) == (side == LAND)
-        on[on] = ~shapely.dwithin(lines, shapely.points(x[on], y[on]), self.margin + sqrt(0.5))
+        distance = (margin or self.margin) + sqrt(0.5)
+        on[on] = ~shapely.dwithin(lines, shapely.points(x[on], y[on]), distance)
         return on
 
     def across(self, side: str, window: Window) -> np.ndarray:
@@ -156,9 +155,3 @@ def coast_of(grid: Grid) -> Coast:
         lines = lines[np.isfinite(shapely.length(lines))]
     middle = grid.height // 2 * grid.width + grid.width // 2
     return Coast(in_cells(shapes, grid), in_cells(lines, grid), sqrt(grid.cell_areas([middle])[0]))
-
-
-def side_of(sides: dict[str, np.ndarray], strays: float) -> str | None:
-    """The side that cells keep to, but for this many that are clearly on the other."""
-    (few, _), (most, side) = sorted((int(cells.sum()), side) for side, cells in sides.items())
-    return side if few <= strays and 2 * few < most else None

@@ -15,6 +15,7 @@ from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GLANCE_BYTES
 from sdm_maxent.models.gaps import DEFAULT
 from sdm_maxent.models.metadata import Fill, Neighbours
+from sdm_maxent.notes import Answer, Decision, ask, option
 from sdm_maxent.records.fates import Fate, with_points
 from sdm_maxent.sampling.background import (
     Background,
@@ -24,7 +25,15 @@ from sdm_maxent.sampling.background import (
     filled_values_at,
     given_cells,
 )
-from sdm_maxent.sampling.land_sea import MOST_TESTED, likely_side, records_allow, side_of_layers
+from sdm_maxent.sampling.land_sea import (
+    MOST_TESTED,
+    STRAY_CELLS,
+    Coverage,
+    is_on_the_shore,
+    records_allow,
+    side_of_layers,
+    side_of_records,
+)
 from sdm_maxent.sampling.placement import explain_no_records, snap
 from sdm_maxent.sampling.predictors import chosen_layers
 from sdm_maxent.sampling.records import located, missing_layers, rows_by_species, sifted
@@ -44,7 +53,7 @@ class Region:
     values: np.ndarray  # one column for each of those records
     effort: np.ndarray  # likewise
     settings: Settings
-    side: str | None  # of the coast, if the complete cells keep to one
+    coverage: Coverage | None  # of land and sea, if the complete cells keep to one of them
     as_read: pd.DataFrame  # the records and the layers, to sample again from
     as_opened: Layers
     tested: Neighbours | None = None  # made with the sample, so that a study's batches share it
@@ -54,12 +63,17 @@ class Region:
         """The side of the coast is guessed before the census, so that one pass usually does."""
         some = located(records.iloc[:: 1 + len(records) // MOST_TESTED], layers, settings)
         cells = some["cell"].to_numpy()
-        if not layers.area_given:
-            layers = layers.keeping_to(likely_side(layers, cells))
-        return cls._sample(records, layers, settings)._keeping_to(cells)
+        guess = None
+        if not layers.area_given and (side := side_of_records(layers, cells)):
+            guess = Coverage.of(layers, side)
+            masked = layers.keeping_to(side, guess.confined())
+            layers = masked if records_allow(masked, cells) else layers
+        return cls._sample(records, layers, settings, guess)._keeping_to(cells)
 
     @classmethod
-    def _sample(cls, as_read: pd.DataFrame, layers: Layers, settings: Settings) -> Self:
+    def _sample(
+        cls, as_read: pd.DataFrame, layers: Layers, settings: Settings, coverage: Coverage | None
+    ) -> Self:
         records, as_opened = located(as_read, layers, settings), layers
         given, notes = given_cells(layers, settings)
         layers = reduce(Layers.with_note, notes, layers)
@@ -79,10 +93,12 @@ class Region:
         background = choose_background(layers, census, given, given_values.astype(float), settings)
         effort = effort_at(layers, records["cell"].to_numpy(), settings)
         records.loc[(effort == 0) & (records["fate"] == Fate.USED), "fate"] = Fate.NO_EFFORT.value
-        side = side_of_layers(layers, census)
-        region = cls(
-            layers, census, background, records, values, effort, settings, side, as_read, as_opened
-        )
+        if not (side := side_of_layers(layers, census)):
+            coverage = None
+        elif not coverage or coverage.side != side:
+            coverage = Coverage.of(layers, side)
+        sampled = layers, census, background, records, values, effort
+        region = cls(*sampled, settings, coverage, as_read, as_opened)
         is_wanted = settings.neighbours and settings.missing == DEFAULT and not settings.buffer
         return replace(region, tested=region.neighbours) if is_wanted else region
 
@@ -96,25 +112,30 @@ class Region:
         if own.empty:
             return region
         layers = region.as_opened.narrowed(buffer_area(with_points(own).geometry, settings.buffer))
-        return self._sample(self.as_read, layers, self.settings)
+        return self._sample(self.as_read, layers, self.settings, self.coverage)
 
     def on_side_of(self, species: str) -> Self:
         return self._keeping_to(self.records["cell"].to_numpy()[self.rows_of[species]])
 
     def side_for(self, cells: np.ndarray) -> str | None:
         """The side of the coast that the complete cells and the records in these cells share."""
-        return self.side if self.side and records_allow(self.layers, cells, self.side) else None
+        if not (coverage := self.coverage):
+            return None
+        masked = self.layers.keeping_to(coverage.side, coverage.confined())
+        return coverage.side if records_allow(masked, cells) else None
 
     def _keeping_to(self, cells: np.ndarray) -> Self:
         if self.layers.area_given or (side := self.side_for(cells)) == self.layers.side:
             return self
         if side not in self._on_side:
-            opened = self.as_opened.keeping_to(side)
-            if side or self.census.across_the_coast:
-                region = self._sample(self.as_read, opened, self.settings)
-            else:  # the guess left nothing out
-                region = replace(self, layers=self.layers.keeping_to(None), as_opened=opened)
-            self._on_side[side] = replace(region, side=self.side)
+            confined = self.coverage.confined() if side and self.coverage else ()
+            opened = self.as_opened.keeping_to(side, confined)
+            if self.census.across_the_coast or (side and {*self.layers.names} - {*confined}):
+                region = self._sample(self.as_read, opened, self.settings, self.coverage)
+            else:  # the mask leaves nothing out
+                layers = self.layers.keeping_to(side, confined)
+                region = replace(self, layers=layers, as_opened=opened)
+            self._on_side[side] = replace(region, coverage=self.coverage)
         return self._on_side[side]
 
     @cached_property
@@ -147,6 +168,18 @@ class Region:
                 layers.read, layers.names, layers.categorical, places, census.background_values
             )
 
+    def values_of_dropped(self, cells: np.ndarray) -> dict[str, np.ndarray]:
+        """The values of the layers that were dropped as collinear, read once for all species."""
+        dropped = {each["layer"] for each in (self.layers.collinearity or {}).get("dropped", ())}
+        if dropped and (key := cells.tobytes()) not in self._dropped:
+            with self.layers.beside([b for b in self.as_opened.bands if b.name in dropped]) as rest:
+                self._dropped[key] = dict(zip(rest.names, rest.values_at(cells), strict=True))
+        return self._dropped[key] if dropped else {}
+
+    @cached_property
+    def _dropped(self) -> dict[bytes, dict[str, np.ndarray]]:
+        return {}
+
     def filled(self, fill: Fill) -> Self:
         """With the values' gaps filled from neighbouring cells."""
         if fill not in self._filled:
@@ -169,23 +202,35 @@ class Region:
     def _filled(self) -> dict[Fill, Self]:
         return {}
 
-    def doubtful_gap(self) -> str | None:
-        """The largest gap that the records cannot tell from sea, in words, if there is one."""
-        if self._usable.sum() < self.settings.min_records:
+    def doubtful_gap(self) -> Decision | None:
+        """The question, if there is one, about a gap that the records cannot tell from sea."""
+        if self.layers.area_given or (used := self._usable.sum()) < self.settings.min_records:
             return None
+        if self.coverage and self.census.across_the_coast and (doubt := self.coverage.question()):
+            return doubt
         cells = 1 - self.census.known / self.census.cells
         held = np.isnan(self.values)[:, self._usable].sum(axis=1)
-        doubtful = (cells > DOUBTFUL_AREA) & (held < DOUBTFUL_RECORDS * self._usable.sum())
+        doubtful = (cells > DOUBTFUL_AREA) & (held < DOUBTFUL_RECORDS * used)
+        why = "Records cannot tell sea from unsurveyed land."
+        places = self.records["cell"].to_numpy()[self._usable]
+        if self.coverage and not self.layers.side and is_on_the_shore(self.layers, places):
+            doubtful |= np.isin(self.layers.names, self.coverage.ending()) & (cells > STRAY_CELLS)
+            why = (
+                "Records on the shore do not show which side of the coast the species lives on. "
+                f"To map just one side, give a polygon or a raster of it as {option('area')}."
+            )
         if not doubtful.any():
             return None
         layer = np.where(doubtful, cells, 0).argmax()
         name, count = self.layers.names[layer], held[layer]
-        records = f"only {count} of the {self._usable.sum():,} records" if count else "no record"
-        return (
-            f"{cells[layer]:.0%} of the area lacks {name} and holds {records}. Records cannot tell "
-            f"sea from unsurveyed land. If the species cannot live there, give --area {name} (or a "
-            "polygon file); to map it all, give --area all."
+        records = f"{count:,} of the {used:,} records" if count else "no record"
+        evidence = f"{cells[layer]:.0%} of the area lacks {name} and holds {records}. {why}"
+        answers = (
+            Answer("the species cannot live there", "area", name),
+            Answer("it should all be mapped", "area", "all"),
         )
+        others = answers[1:] if 2 * count > used else answers
+        return Decision("coast", "the study area", evidence, others=others)
 
     def require_records(self) -> None:
         if not self._usable.any():
@@ -193,5 +238,5 @@ class Region:
                 raise InputError(explain_no_records(self.records, self.layers))
 
     def require_clear_area(self) -> None:
-        if not self.layers.area_given and (doubt := self.doubtful_gap()):
-            raise InputError(doubt)
+        if doubt := self.doubtful_gap():
+            ask(doubt)

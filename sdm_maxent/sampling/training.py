@@ -15,13 +15,13 @@ from sdm_maxent.evaluation.folds import MAX_FOLDS
 from sdm_maxent.evaluation.novelty import unvisited_spans
 from sdm_maxent.evaluation.scores import threshold
 from sdm_maxent.layers.area import cells_of
-from sdm_maxent.layers.grid import Grid
 from sdm_maxent.models.gaps import DEFAULT
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.metadata import About, FoldPlan, Ground, Landmarks, Neighbours
 from sdm_maxent.models.sample import Sample
 from sdm_maxent.records.coordinates import to_text
 from sdm_maxent.records.fates import Fate
+from sdm_maxent.sampling.land_sea import coast_decisions
 from sdm_maxent.sampling.placement import check_axes, explain_no_records, settle_crs
 from sdm_maxent.sampling.predictors import read_layers
 from sdm_maxent.sampling.records import chosen_species, read_records, require_group
@@ -171,14 +171,15 @@ LANDMARKS = 200
 NO_EFFORT = 1e-6  # of the highest
 
 
-def landmarks(
-    grid: Grid, names: tuple[str, ...], cells: np.ndarray, values: np.ndarray
-) -> Landmarks:
-    chosen = slice(None, None, -(-len(cells) // LANDMARKS))
-    x, y = grid.centres(cells[chosen])
-    rows = np.where(np.isnan(values[:, chosen]), np.array(None), values[:, chosen]).tolist()
+def landmarks(region: Region) -> Landmarks:
+    grid, census = region.layers.grid, region.census
+    chosen = slice(None, None, -(-len(census.background) // LANDMARKS))
+    x, y = grid.centres(cells := census.background[chosen])
+    values = dict(zip(region.layers.names, census.background_values[:, chosen], strict=True))
+    values |= region.values_of_dropped(cells)
+    rows = {n: np.where(np.isnan(row), np.array(None), row).tolist() for n, row in values.items()}
     crs = grid.crs.to_wkt() if grid.crs else None
-    return Landmarks(crs, x.tolist(), y.tolist(), dict(zip(names, rows, strict=True)))
+    return Landmarks(crs, x.tolist(), y.tolist(), rows)
 
 
 def ground_of(region: Region, records: np.ndarray, sample: Sample, buffered: bool) -> Ground:
@@ -302,7 +303,7 @@ class RasterTraining(Training):
         return sample.with_target_group(in_group) if background.group else sample
 
     def _about(self, missing: str) -> About:
-        layers, census = self.region.layers, self.region.census
+        layers = self.region.layers
         recorded = ("background", "thin", "snap", "max_uncertainty", "buffer")
         return replace(
             super()._about(missing),
@@ -310,10 +311,8 @@ class RasterTraining(Training):
             fill_radius=self._fill_radius(missing),
             neighbours=self._neighbours(missing),
             area_layer=layers.area_layer,
-            decisions=list(layers.decisions),
-            landmarks=landmarks(
-                layers.grid, layers.names, census.background, census.background_values
-            ),
+            decisions=[*layers.decisions, *coast_decisions(layers)],
+            landmarks=landmarks(self.region),
             ground=ground_of(
                 self.region,
                 self.cells[-len(self.used) :],

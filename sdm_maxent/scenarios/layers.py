@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,24 +16,24 @@ from sdm_maxent.layers.area import grid_of, outline_band
 from sdm_maxent.layers.bands import Band
 from sdm_maxent.layers.extent import cell_offset, covering, footprint
 from sdm_maxent.layers.grid import LONLAT, Grid
-from sdm_maxent.layers.names import as_argument, listed, pairs
+from sdm_maxent.layers.names import listed, matching, pairs
 from sdm_maxent.layers.opening import open_layers
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.metadata import Ground
+from sdm_maxent.notes import Note, OpenQuestions, _questions, ask, asking_once, option
 from sdm_maxent.sampling.background import take_census
-from sdm_maxent.sampling.land_sea import side_of_layers
+from sdm_maxent.sampling.land_sea import Coverage, side_of_layers
 from sdm_maxent.scenarios.pairing import (
     candidates,
     match_notes,
     matched_bands,
     offered_bands,
-    rename_option,
     with_trained_codes,
 )
+from sdm_maxent.scenarios.redundant import check_redundant
 from sdm_maxent.scenarios.units import check_units, is_as_fitted
 from sdm_maxent.settings import Settings, Stage
-from sdm_maxent.summaries import REDUNDANT
 
 SIMILAR_CELLS = 2.25  # times the area
 EDGE_CELLS = 2  # by which two extents may differ and still be meant as one
@@ -43,7 +44,7 @@ _opened: ContextVar[dict[Any, Any]] = ContextVar("opened")
 
 @contextmanager
 def opening_once() -> Iterator[None]:
-    """Inside the block, models of the same layers and ground get the very same `Layers`."""
+    """Inside the block, models of the same layers and study area get the very same `Layers`."""
     token = _opened.set({})
     try:
         yield
@@ -51,52 +52,72 @@ def opening_once() -> Iterator[None]:
         _opened.reset(token)
 
 
+@asking_once()
 def layers_for(model: Maxent, sources: Any, settings: Settings, present: Any = None) -> Layers:
     """The model's layers out of the sources. `present` supplies those that are unchanged.
 
     Leave `settings.area` empty for the fit's area and buffer to be kept.
     """
     present = settings.present if present is None else present
-    about, asked = model.about_, (settings.key(Stage.OPENING), settings.unchanged, settings.without)
+    matching(settings.trust_layer, [*model.layers_, *model.about_.ground.unused, *settings.without])
+    about, ground = model.about_, replace(model.about_.ground, unvisited={})
     given = [each if isinstance(each, Hashable) else id(each) for each in listed(sources)]
-    key = *given, None, *listed(present), asked, model.layers_, model.categorical_.tobytes()
-    own, strays = _once(
-        (*key, str(about.ground.class_names), *about.ground.unused, None, *about.ground.redundant),
-        lambda: _own_layers(model, sources, settings, present),
+    asked = settings.key(Stage.OPENING), settings.unchanged, settings.without
+    fitted = model.layers_, model.categorical_.tobytes(), str((ground.class_names, about.decisions))
+    opened = _once(
+        (*given, None, *listed(present), asked, fitted),
+        lambda: _paired(model, sources, settings, present),
     )
-
-    def placed() -> Layers:
-        layers = _in_the_area(model, _on_the_fits_grid(model, own, settings, present), settings)
-        if not layers.is_lazy:
-            if strays and is_as_fitted(model, layers):
-                raise InputError(strays)
-            if not settings.trust_units:
-                check_units(model, layers)
-        return layers
-
-    ground = replace(about.ground, unvisited={})
-    known = pickle.dumps((ground, about.landmarks, about.area_layer, settings.trust_units))
-    return _once((own, known), placed)
+    placing = ground, about.landmarks, about.area_layer, settings.trust_layer, settings.trust_units
+    return _once(
+        (opened[0], pickle.dumps(placing)),
+        lambda: _checked(model, *opened, sources, settings, present),
+    )
 
 
 def _once(key: Any, make: Callable[[], Made]) -> Made:
-    made = _opened.get({})
-    if key not in made:
-        made[key] = make()
-    return made[key]
+    made, asked = _opened.get({}), len(_questions.get())
+    result = made[key] if key in made else make()
+    if len(_questions.get()) == asked:  # or the next model would not be asked
+        made[key] = result
+    return result
 
 
-def _own_layers(
+def _checked(
+    model: Maxent,
+    layers: Layers,
+    found: dict[str, Band],
+    unused: list[Band],
+    sources: Any,
+    settings: Settings,
+    present: Any,
+) -> Layers:
+    """It goes on past each question, as far as it can, so that all come in one message."""
+    layers = _in_the_area(model, _on_the_fits_grid(model, layers, settings, present), settings)
+    notes = []
+    if not layers.is_lazy:
+        strays = _passed_over(model, unused, found, sources, settings, present)
+        if strays and is_as_fitted(model, layers):
+            raise InputError(strays)
+        notes += check_units(model, layers, settings)
+    if len(found) < len(model.layers_):
+        raise OpenQuestions
+    notes += check_redundant(model, layers, unused, settings)
+    return reduce(Layers.with_note, notes, layers)
+
+
+def _paired(
     model: Maxent, sources: Any, settings: Settings, present: Any
-) -> tuple[Layers, str]:
-    """The layers under the model's names and types, and why they must not be the fit's own."""
+) -> tuple[Layers, dict[str, Band], list[Band]]:
+    """The layers under the model's names and types, the band of each, and the bands left over."""
     offered, notes = offered_bands(sources, settings)
-    found = matched_bands(model.layers_, offered, settings, present)
+    if not (found := matched_bands(model.layers_, offered, settings, present)):
+        raise OpenQuestions
     notes += match_notes(found, settings)
     area = settings.area
     if isinstance(area, str) and area != "all":  # it may name a layer that the model lacks
         area = next((band for band in offered if band.name == area), area)
-    classes = np.array(model.layers_)[model.categorical_].tolist()
+    classes = [name for name in found if model.categorical_[model.layers_.index(name)]]
     new_name = {band.name: name for name, band in found.items()}
     nodata = [
         value if name is None else f"{new_name.get(name, name)}={value}"
@@ -116,7 +137,7 @@ def _own_layers(
         replace(opened, bands=tuple(bands)) if opened else bands,
         nodata=nodata,
         categorical=classes,
-        continuous={*model.layers_} - {*classes},
+        continuous={*found} - {*classes},
         layer_crs=settings.layer_crs,
         grid=settings.grid,
         area="all" if area is None and not (opened and opened.is_narrowed) else area,
@@ -125,31 +146,10 @@ def _own_layers(
     if layers.grid.crs is None and layers.grid.fits_degrees and (trained or "").startswith("GEOG"):
         layers = layers.with_crs(LONLAT)
         notes.append(f"The layers have no CRS. They fit degrees, as the model's did, so {LONLAT}.")
-    unused = [band for band in offered if band not in found.values()]
-    if unused:
-        names = [band.name for band in unused]
-        notes.append(
-            f"The model does not use {', '.join(names[:20])}{', ...' * (len(names) > 20)}."
-        )
-    notes += _on_redundant(model, unused, settings)
-    for note in notes:
-        layers = layers.with_note(note)
-    return layers, _passed_over(model, unused, found, sources, settings, present)
-
-
-def _on_redundant(model: Maxent, unused: list[Band], settings: Settings) -> list[str]:
-    """A warning, if layers are supplied whose stand-ins in the fit may not change as they do."""
-    dropped = [name for name in model.about_.ground.redundant if name not in settings.unchanged]
-    supplied = {*candidates(dropped, unused), *(band.name for band in unused)}
-    if not (names := [name for name in dropped if name in supplied]):
-        return []
-    held = ", ".join(name for name in settings.unchanged if name in model.layers_)
-    risk = f"If {held} (unchanged) took their place" if held else "If the others change unlike them"
-    return [
-        f"{REDUNDANT} some layers that this projection supplies: {', '.join(names)}. Their change "
-        f"is ignored. {risk}, the result may be far off. To use one, fit again with --keep-layer "
-        f"{as_argument(names[0])}."
-    ]
+    if unused := [band for band in offered if band not in found.values()]:
+        names = ", ".join(band.name for band in unused[:20]) + ", ..." * (len(unused) > 20)
+        notes.append(f"The model does not use {names}.")
+    return reduce(Layers.with_note, notes, layers), found, unused
 
 
 def _passed_over(
@@ -180,11 +180,10 @@ def _passed_over(
     if not alike and not idle:
         return ""
     names = [each[0].name for each in alike.values()] or [band.name for band in new]
-    pairing = rename_option(names[0], next(iter(alike), "NAME"))
     return (
         f"This would map the present again, and leave {', '.join(names[:6])} unused. Give only the "
-        "layers of the other time, with --unchanged NAME for each that --present is to supply "
-        f"and, if a name is not matched, {pairing}"
+        f"layers of the other time, and {option('unchanged')} for each that is to come from "
+        f"{option('present')}."
     )
 
 
@@ -195,9 +194,9 @@ def _fits_grid(model: Maxent, present: Any) -> Grid | None:
 
 
 def _on_the_fits_grid(model: Maxent, layers: Layers, settings: Settings, present: Any) -> Layers:
-    """Layers of the fit's ground on its cells, if theirs are much alike or are to be compared."""
+    """Layers of the fit's place on its cells, if theirs are much alike or are to be compared."""
     fitted, own = _fits_grid(model, present), layers.whole_grid
-    if settings.grid is not None or not fitted or not _is_same_ground(fitted, own):
+    if settings.grid is not None or not fitted or not _is_same_place(fitted, own):
         return layers
     is_aligned = cell_offset(fitted, own) is not None
     window = covering(fitted, footprint(own, fitted))
@@ -217,21 +216,31 @@ def _in_the_area(model: Maxent, layers: Layers, settings: Settings) -> Layers:
     ground, mask = model.about_.ground, model.about_.area_layer
     outline = ground.buffer or ground.area
     cells = outline.cells if outline else ground.cells
-    is_home = cells is not None and _is_same_ground(grid_of(cells), layers.grid)
+    is_home = cells is not None and _is_same_place(grid_of(cells), layers.grid)
     if is_home and ground.buffered and not ground.buffer:
         raise InputError(
             "The model was fitted within a buffer around its records, which only the training "
-            "file beside it holds. Put that file back, or give --area ('all' for every cell)."
+            f"file beside it holds. Put that file back, or give {option('area')} ('all' for every "
+            "cell)."
         )
     if is_home and outline and mask not in layers.names:
         what = "buffer" if ground.buffered else "study area"
-        note = f"The map keeps to the {what} of the fit; --area all maps every cell."
+        text = f"The map keeps to the {what} of the fit; {option('area', 'all')} maps every cell."
+        note = Note(text, "buffer" if ground.buffered else "area")
         layers = layers.within(outline_band(outline)).with_note(note)
     elif mask in layers.names:
         layers = layers.within(mask).with_note(f"As in the fit, the study area is that of {mask}.")
     else:
         layers = layers.within(None)
-    return layers.keeping_to(_side(ground, layers, is_home))
+    if not (side := _side(ground, layers, is_home)):
+        return layers
+    before = tuple(each.subject for each in model.about_.decisions if each.topic == "coast")
+    if layers.is_lazy:
+        return layers.keeping_to(side, before)
+    coverage = Coverage.of(layers, side)
+    if doubt := coverage.question(before):
+        ask(doubt)
+    return layers.keeping_to(side, coverage.confined(before))
 
 
 def _side(ground: Ground, layers: Layers, is_home: bool) -> str | None:
@@ -245,7 +254,7 @@ def _side(ground: Ground, layers: Layers, is_home: bool) -> str | None:
     return ground.side if census.cells and side_of_layers(layers, census) == ground.side else None
 
 
-def _is_same_ground(fitted: Grid, other: Grid) -> bool:
+def _is_same_place(fitted: Grid, other: Grid) -> bool:
     """Whether most of either lies within the other."""
     if (fitted.crs is None) != (other.crs is None):
         return False

@@ -1,47 +1,88 @@
 """Pairing a model's layers, and their classes, with those of another place or time."""
 
 import re
-import shlex
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import Any
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.bands import Band, chosen, renamed
 from sdm_maxent.layers.names import listed
 from sdm_maxent.layers.opening import list_bands
+from sdm_maxent.notes import Answer, Decision, ask, asking_once, option
 from sdm_maxent.settings import Settings
 
-Words = tuple[str, ...]
-
 BIOCLIMS = 19
-_BIOCLIM = re.compile(
-    r"""bio10_(0[1-9]|1[0-9])(?![0-9a-z])              # CHELSA 1, where 10 is a scale
-    | (?<![a-z])bio(?:c|clim)?[ _.-]?([0-9]{1,2})(?![0-9])
-    | ^[a-z]{2}(?:(?:26|45|60|85)bi[57]0|(?:lgm|mid)bi)([0-9]{1,2})$  # WorldClim 1.4
-    """,
-    re.VERBOSE,
-)
-# A band of a WorldClim stack, named after its place in it.
-_IN_A_STACK = re.compile(r"(?:^wc2|(?<![a-z])bioc?_.+)_([0-9]{1,2})$")
-# What tells of a time, a pathway or a source, and not of a variable.
-_SETTING = re.compile(
+_WORLDCLIM_1 = {"bi": "bio", "tn": "tmin", "tx": "tmax", "pr": "prec"}
+# How products write a variable, and the plain way. They are applied in this order.
+_PRODUCTS: list[tuple[str, Any]] = [
+    (r"(?<=chelsa_)bio10_(0?[1-9]|1[0-9])(?![0-9a-z])", r"bio\1"),  # 10 is CHELSA 1's scale
+    (r"^bio10_(0[1-9]|1[0-9])$", r"bio\1"),
+    (r"^[a-z]{2}(?:26|45|60|85|lgm|mid)(bi|tn|tx|pr)(?:[57]0)?", lambda m: _WORLDCLIM_1[m[1]]),
+    (r"^((?:wc2|worldclim|bio).*?)[_ ](?:10m|5m|2[._]5m|30s)(?![a-z])", r"\1"),  # a cell size
+    (r"^(wc2\.1_bioc)_[^_]+(?=_ssp)", r"\1"),  # the place of any climate model
+    (r"(?<![a-z])bioc(?:lim)?(?![a-z])", "bio"),
+]
+# What tells of a time, a pathway, a product or a climate model, and never of a variable.
+_SCENARIO = re.compile(
     r"""(?<![a-z0-9])(?:
-    (?:1[89]|2[0-3])[0-9]{2}s? | (?:ssp|rcp)[0-9._-]*[0-9] | wc2(?:\.[01])? | v\.?[0-9](?:\.[0-9])?
-    | (?:10|5|2\.5)m | 30s | chelsa | worldclim | current | present | now | today | baseline
-    | hist(?:orical)? | future | past | lgm | lig | holocene
+    (?<!depth.)(?<!level.)(?:1[89]|2[0-3])[0-9]{2}(?:s|aogcm)?(?!.k?m(?![a-z]))
+    | (?:ssp|rcp).?(?:[1-5][-_]?)?(?:1.?9|2.?6|3.?4|4.?5|6.?0|7.?0|8.?5) | ssp[1-5]
+    | wc2(?:\.[01])? | v\.?[0-9]\.[0-9] | chelsa | worldclim | cmip[56] | r[0-9]+i1p1(?:f[0-9])?
+    | current(?!.(?:speed|vel|dir)) | present | now | today | baseline | hist(?:orical)?
+    | future | later | past | lgm | lig | holocene | ensemble
+    | (?:access|bcc|canesm|ccsm|cesm|cmcc|cnrm|csiro|ec.?earth|fgoals|fio|gfdl|giss|hadcm|hadgem
+      |inm|ipsl|miroc|mpi|mri|noresm|ukesm)[0-9]?
+      (?:[-_]?(?:esm|csm|cgcm|cm|gc|mk|g|e)[0-9]{0,2}a?(?:-[0-9](?![0-9]))? | -[0-9](?![0-9])
+      | [-_](?:[lmh][rlm]|es|es2l|cc|ao|veg|chem|[ghpr]))*
     )(?![a-z0-9])""",
     re.VERBOSE,
 )
-# What makes another variable of a name, however many names have it.
-_QUALIFIER = re.compile(
-    "min(imum)?|max(imum)?|mean|median|sum|range|sd|std|cv|var|seasonality|anom(aly)?|delta|diff"
-    "|change|trend|log|error|uncertainty|qa|qc|mask|spring|summer|autumn|fall|winter|wet|dry"
-)
 
 
+def variable(name: str) -> str:
+    """What is left of a name without its time, its source and its spelling."""
+    name = name.casefold()
+    for written, plain in _PRODUCTS:
+        name = re.sub(written, plain, name)
+    # WorldClim numbers the bands of a stack without saying what they are.
+    return _spelling(_SCENARIO.sub(" ", re.sub(r"^wc2_(?=[0-9]+$)", "bio", name)))
+
+
+def _spelling(name: str) -> str:
+    """Without case, spacing, punctuation and leading zeros, but with numbers kept apart."""
+    words = re.findall(r"[^\W\d_]+|[0-9]+", name.casefold())
+    return "".join(f"({int(word)})" if word.isdecimal() else word for word in words)
+
+
+def candidates(needed: Sequence[str], bands: Sequence[Band]) -> dict[str, list[Band]]:
+    """For each name, the bands that pass the strictest test that any passes."""
+    stacks, wanted = Counter(band.origin for band in bands), Counter(map(variable, needed))
+    found: dict[str, list[Band]] = {}
+    for key in (str, _spelling, variable):
+        taken = {band for each in found.values() for band in each}
+        keys = {band: key(band.name) for band in bands if band not in taken}
+        if key is variable:
+            keys = {b: keys[b] for b in keys if not _is_bare_number(b, stacks[b.origin])}
+        for name in needed:
+            # Two dates of one variable are told apart by nothing but their own names.
+            if name in found or not (own := key(name)) or (key is variable and wanted[own] > 1):
+                continue
+            if hits := [band for band in keys if keys[band] == own]:
+                found[name] = hits
+    return {name: found[name] for name in needed if name in found}
+
+
+def _is_bare_number(band: Band, in_its_file: int) -> bool:
+    """Whether a bioclim's number is only the band's place, in a stack that lacks some of them."""
+    if in_its_file == BIOCLIMS or not variable(band.name).startswith("bio("):
+        return False
+    by_place = in_its_file > 1 and not band.description and band.name.endswith(f"_{band.number}")
+    return by_place or band.name.startswith("wc2_")
+
+
+@asking_once()
 def match_names(needed: Sequence[str], bands: Sequence[Band]) -> dict[str, Band]:
     """The one band that is plainly each needed layer. A layer that has none is left out."""
     found = candidates(needed, bands)
@@ -54,95 +95,10 @@ def match_names(needed: Sequence[str], bands: Sequence[Band]) -> dict[str, Band]
                 "pattern such as future/{model}.tif."
             )
         if len(each) > 1 or claims[each[0]] > 1:
-            raise InputError(
-                f"It is unclear which layer is the model's {name}: "
-                f"{' or '.join(band.name for band in each[:6])}"
-                f"{', which suits another of its layers too' * (len(each) == 1)}. Say so with "
-                f"{rename_option(each[0].name, name)}"
-            )
+            answers = (Answer(f"it is {b.name}", "rename", f"{b.name}={name}") for b in each[:6])
+            evidence = f"It is unclear which layer is the model's {name}."
+            ask(Decision("pairing", name, evidence, others=tuple(answers)))
     return {name: each[0] for name, each in found.items()}
-
-
-def candidates(needed: Sequence[str], bands: Sequence[Band]) -> dict[str, list[Band]]:
-    """For each name, the bands that pass the strictest test that any passes."""
-    stacks = Counter(band.origin for band in bands)
-    bioclims = {band: _bioclim_of(band, stacks[band.origin]) for band in bands}
-    affixed = _affixed([name for name in needed if not _bioclim(name)], bands)
-    tests: list[Callable[[str, Band], bool]] = [
-        lambda name, band: band.name == name,
-        lambda name, band: _spelling(band.name) == _spelling(name),
-        lambda name, band: bioclims[band] == _bioclim(name) != 0,
-        lambda name, band: not bioclims[band] and (name, band) in affixed,
-    ]
-    found: dict[str, list[Band]] = {}
-    for test in tests:
-        taken = {band for each in found.values() for band in each}
-        for name in needed:
-            if name not in found and (
-                hits := [b for b in bands if b not in taken and test(name, b)]
-            ):
-                found[name] = hits
-    return {name: found[name] for name in needed if name in found}
-
-
-def rename_option(old: str, new: str) -> str:
-    """As it can be pasted into any shell."""
-    pair = f"{old}={new}"
-    return f"--rename {pair}" if shlex.quote(pair) == pair else f'--rename "{pair}"'
-
-
-def _words(name: str) -> Words:
-    found = re.findall(r"[^\W\d_]+|[0-9]+", name.casefold())
-    return tuple(str(int(word)) if word.isdecimal() else word for word in found)
-
-
-def _spelling(name: str) -> str:
-    """Without case, spacing, punctuation and leading zeros, but with numbers kept apart."""
-    return "".join(f"({word})" if word.isdecimal() else word for word in _words(name))
-
-
-def _bioclim(name: str) -> int:
-    """Which of the bioclimatic variables a name is, or 0."""
-    found = _BIOCLIM.search(name.casefold()) or _IN_A_STACK.search(name.casefold())
-    number = int(next(filter(None, found.groups()))) if found else 0
-    qualified = any(_QUALIFIER.fullmatch(word) for word in _words(name)[1:][-1:])
-    return number if number <= BIOCLIMS and not qualified else 0
-
-
-def _bioclim_of(band: Band, in_its_file: int) -> int:
-    by_place = not _BIOCLIM.search(band.name.casefold())
-    return 0 if by_place and in_its_file != BIOCLIMS else _bioclim(band.name)
-
-
-def _affixed(needed: Sequence[str], bands: Sequence[Band]) -> set[tuple[str, Band]]:
-    """The pairs that differ by words of a setting, or by words that other pairs differ by too."""
-    cores = {band: _words(_SETTING.sub(" ", band.name.casefold())) for band in bands}
-    differences: dict[tuple[Words, Words], list[tuple[str, Band]]] = {}
-    for name in needed:
-        core = _words(_SETTING.sub(" ", name.casefold()))
-        for band, other in cores.items():
-            if core and "".join(core) == "".join(other) and _numbers(core) == _numbers(other):
-                differences.setdefault(((), ()), []).append((name, band))
-            elif set(core) & set(other):
-                own = tuple(word for word in core if word not in other)
-                theirs = tuple(word for word in other if word not in core)
-                is_stem = not (own and theirs) or core[0] == other[0]
-                if (
-                    is_stem
-                    and not _numbers(own)
-                    and not any(map(_QUALIFIER.fullmatch, own + theirs))
-                ):
-                    differences.setdefault((own, theirs), []).append((name, band))
-    return {
-        pair
-        for difference, pairs in differences.items()
-        if difference == ((), ()) or len({name for name, _ in pairs}) > 1
-        for pair in pairs
-    }
-
-
-def _numbers(words: Words) -> list[str]:
-    return [word for word in words if word.isdecimal()]
 
 
 def offered_bands(sources: Any, settings: Settings) -> tuple[list[Band], list[str]]:
@@ -154,17 +110,71 @@ def offered_bands(sources: Any, settings: Settings) -> tuple[list[Band], list[st
         return renamed(bands, settings.rename), notes
 
 
+@asking_once()
 def matched_bands(
     needed: Sequence[str], offered: Sequence[Band], settings: Settings, present: Any = None
 ) -> dict[str, Band]:
-    """The band for each of the needed layers, under its own name still."""
+    """The band for each of the needed layers, under its own name still. It asks about the rest."""
     found = match_names([name for name in needed if name not in settings.unchanged], offered)
     if settings.unchanged:
         found |= _unchanged(needed, settings, present)
-    if absent := [name for name in needed if name not in found]:
-        spare = [band.name for band in offered if band not in found.values()]
-        raise InputError(_absence(absent, spare, [band.name for band in offered]))
+    spare = [band.name for band in offered if band not in found.values()]
+    _ask_about_absent([name for name in needed if name not in found], needed, spare)
     return found
+
+
+def _unchanged(needed: Sequence[str], settings: Settings, present: Any) -> dict[str, Band]:
+    remedy = f"Give their folder as {option('present')}, or add their files to the layers."
+    if present is None:
+        raise InputError(f"{option('unchanged')} takes layers from the present. {remedy}")
+    bands, _ = offered_bands(listed(present), replace(settings, layer=()))
+    found = match_names(settings.unchanged, bands)
+    if absent := [name for name in settings.unchanged if name not in found]:
+        raise InputError(
+            f"{option('unchanged', absent[0])}: the present layers are only "
+            f"{', '.join(band.name for band in bands) or 'results'}. {remedy}"
+        )
+    return {name: band for name, band in found.items() if name in needed}
+
+
+def _ask_about_absent(absent: list[str], needed: Sequence[str], spare: Sequence[str]) -> None:
+    """It proposes no pair, since names that are nearly the same are often of other variables."""
+    unlike = []
+    for name in absent:
+        ours, theirs = ([n for n in names if _stem(n) == _stem(name)] for names in (needed, spare))
+        if len(ours) > 1 and theirs:
+            evidence = (
+                f"The model has {len(ours)} dates or bands of one variable ({_some(ours)}), and "
+                f"the layers given have {len(theirs)} ({_some(theirs)}). Give a layer for each, "
+                f"and pair them with {option('rename')}, or fit again on one of them."
+            )
+            ask(Decision("pairing", ours[0], evidence))
+        elif spare:
+            unlike.append(name)
+        else:
+            answers = (
+                Answer(f"it does not change and {option('present')} has it", "unchanged", name),
+                Answer("the model should be fitted again without it", "without", name),
+            )
+            ask(Decision("pairing", name, f"The model needs {name}.", others=answers))
+    if unlike:
+        evidence = (
+            f"The model needs {', '.join(unlike)}, and no layer that is left over ({_some(spare)}) "
+            "is plainly the same variable. For each, add its file, or name it as in "
+            f"{option('rename', f'ITS_NAME={unlike[0]}')}, or take it from the present as in "
+            f"{option('unchanged', unlike[0])}, or go without it as in "
+            f"{option('without', unlike[0])}."
+        )
+        ask(Decision("pairing", unlike[0], evidence))
+
+
+def _stem(name: str) -> str:
+    """The variable without the number of its band or its month."""
+    return re.sub(r"(?<!^bio)\([0-9]+\)$", "", variable(name))
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:8]) + ", ..." * (len(names) > 8)
 
 
 def match_notes(found: Mapping[str, Band], settings: Settings) -> list[str]:
@@ -178,8 +188,8 @@ def match_notes(found: Mapping[str, Band], settings: Settings) -> list[str]:
 
 def with_trained_codes(band: Band, trained: Mapping[str, str]) -> tuple[Band, list[str]]:
     """A class layer whose named classes have the codes that those names had in the fit."""
-    before = {int(code): _key(label) for code, label in trained.items()}
-    now = {code: _key(label) for code, label in band.class_names.items()}
+    before = {int(code): _spelling(label) for code, label in trained.items()}
+    now = {code: _spelling(label) for code, label in band.class_names.items()}
     if not before or all(before.get(code) == label for code, label in now.items()):
         return band, []
     code_of = {label: code for code, label in before.items()}
@@ -199,36 +209,3 @@ def with_trained_codes(band: Band, trained: Mapping[str, str]) -> tuple[Band, li
     if codes:
         notes.insert(0, f"The classes of {band.name} have other codes, and are matched by name.")
     return band.with_codes(codes), notes
-
-
-def _key(label: str) -> str:
-    return "".join(letter for letter in label.casefold() if letter.isalnum())
-
-
-def _unchanged(needed: Sequence[str], settings: Settings, present: Any) -> dict[str, Band]:
-    remedy = "Give the folder of the present layers as --present, or add their files to the layers."
-    if present is None:
-        raise InputError(f"--unchanged takes layers from the present. {remedy}")
-    bands, _ = offered_bands(listed(present), replace(settings, layer=()))
-    found = match_names(settings.unchanged, bands)
-    if absent := [name for name in settings.unchanged if name not in found]:
-        raise InputError(
-            f"--unchanged {absent[0]}: the present has only "
-            f"{', '.join(band.name for band in bands) or 'results'}. {remedy}"
-        )
-    return {name: band for name, band in found.items() if name in needed}
-
-
-def _absence(absent: list[str], spare: list[str], offered: list[str]) -> str:
-    shown = ", ".join(offered[:30]) + ", ..." * (len(offered) > 30)
-    guesses, left = [], list(spare)
-    for name in absent:
-        for nearest in get_close_matches(name, left, 1, 0):
-            guesses.append(rename_option(nearest, name))
-            left.remove(nearest)
-    pairing = f" If these are the pairs, add: {' '.join(guesses)}" * bool(guesses)
-    return (
-        f"The model needs {', '.join(absent)}, but the layers given are {shown}. Add the file, or "
-        f"take it from the present with --unchanged {absent[0]}, or go without it with --without "
-        f"{absent[0]} (in Python, model.without({absent[0]!r})).{pairing}"
-    )

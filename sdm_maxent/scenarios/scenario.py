@@ -26,9 +26,10 @@ from sdm_maxent.maps.change import Outlook, Present, PresentLayers, PresentMap, 
 from sdm_maxent.maps.derived import MeasuredSuitability
 from sdm_maxent.maps.writing import offset_within, reframed
 from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.notes import asking_once
 from sdm_maxent.scenarios.layers import layers_for
 from sdm_maxent.scenarios.patterns import Members
-from sdm_maxent.scenarios.units import check_members
+from sdm_maxent.scenarios.units import check_members, is_trusted
 from sdm_maxent.settings import FILES, Settings
 
 # The settings that say how a fit's files are read, which need not suit those of another time.
@@ -181,10 +182,11 @@ class Scenario:
                 raise
             present, notes = None, [f"No range change is mapped. {error}"]
         now, then = self._sampled(members, present)
-        if len(members) > 1 and not settings.trust_units:
+        with asking_once():
             for layer in np.flatnonzero(~model.categorical_):
-                values = {name: sample[layer] for name, sample in then.items()}
-                check_members(model.layers_[layer], values, None if now is None else now[layer])
+                if len(members) > 1 and not is_trusted(name := model.layers_[layer], settings):
+                    values = {member: sample[layer] for member, sample in then.items()}
+                    check_members(name, values, None if now is None else now[layer])
 
         files = [[band.store.files for band in layers.bands] for layers in members.values()]
         own = tuple(at for at, each in enumerate(zip(*files, strict=True)) if len(set(each)) > 1)

@@ -1,17 +1,21 @@
 """Catching a layer in other units than the model's, or than the other climate models'."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sdm_maxent.errors import InputError
 from sdm_maxent.layers.grid import reproject
+from sdm_maxent.layers.names import fits
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.notes import Answer, Decision, Note, ask
 from sdm_maxent.sampling.background import take_census
+from sdm_maxent.scenarios.pairing import variable
+from sdm_maxent.settings import Settings
 
-ENOUGH = 5
+ENOUGH = 5  # cells
 LARGE_CELLS = 4_000_000
 
 _TENS = [10.0**power for power in (-4, -3, -2, -1, 1, 2, 3, 4)]
@@ -22,49 +26,88 @@ _FAHRENHEIT = [
     for scale, offset in ((1.8, 32.0), (1 / 1.8, -32 / 1.8))
 ]
 _KELVIN = 180, 345  # the air and water of the Earth
+_CELSIUS, _PH = (-90, 60), (0, 14)
 _ZERO_CELSIUS = 273.15
 
+# These go by `variable`. A temperature has limits, but its sums and its spread have other ones.
+_TEMPERATURE = re.compile(
+    r"temp|^(?:tmp|tmi?n|tma?x|tmean|tavg|tas(?!s)|sst|lst|thetao|t\(2\)m|bio\(([125-9]|1[01])\))"
+)
+_DERIVED = re.compile("sum|season|sd|std|cv|var|days")
+_AMOUNT = re.compile(r"rain|prec|ppt|snow|elev|alt|dem|depth|dist|^pr(?![a-z])|^bio\(1[2-9]\)")
 
-def check_units(model: Maxent, layers: Layers) -> None:
-    """Refuse a layer that a change of units would bring far closer to the training values.
 
-    Where the layers cover training cells, the same places are compared, so a lowland corner of the
-    region is not mistaken for other units. Elsewhere, only distributions can be.
-    """
-    if (trained := _trained(model)) is None:
-        return
-    before, now = _same_places(model, layers)
-    sampled = None
-    for layer in np.flatnonzero(~model.categorical_):
-        both = ~np.isnan(before[layer] + now[layer])
-        if both.sum() >= ENOUGH:
-            old, new = before[layer, both], now[layer, both]
-            verdict = _paired_verdict(old, new)
+def is_trusted(name: str, settings: Settings) -> bool:
+    """Whether the user vouches for a layer."""
+    return settings.trust_units or any(fits(each, name) for each in settings.trust_layer)
+
+
+def check_units(model: Maxent, layers: Layers, settings: Settings) -> list[Note]:
+    """Ask about each layer that seems to be in other units. Lesser doubts come back as notes."""
+    names = [n for n in layers.names if n not in layers.categorical and not is_trusted(n, settings)]
+    if not names or not (trained := _trained(model)):
+        return []
+    notes, same, sampled = [], at_same_places(model, layers), None
+    for name in names:
+        if name in same and (both := ~np.isnan(same[name]).any(axis=0)).sum() >= ENOUGH:
+            old, new = same[name][:, both]
+            verdict, is_possible = _at_same_places(name, old, new), False
         else:
             sampled = sampled or take_census(layers, 2000, 0, np.empty(0, np.int64))
-            old, new = trained[layer], sampled.background_values[layer]
+            old, new = trained[name], sampled.background_values[layers.names.index(name)]
             old, new = old[~np.isnan(old)], new[~np.isnan(new)]
-            verdict = _unpaired_verdict(old, new) if min(len(old), len(new)) >= ENOUGH else None
-        if verdict:
-            raise InputError(
-                f"The layer {model.layers_[layer]!r} seems to be in other units: its values "
-                f"({new.min():.4g} to {new.max():.4g}) look {verdict} that the model was fitted on "
-                f"({old.min():.4g} to {old.max():.4g}). Convert it or, if the values are right, "
-                "add --trust-units."
-            )
+            if min(len(old), len(new)) < ENOUGH:
+                continue
+            verdict, is_possible = _elsewhere(name, old, new)
+        evidence = (
+            f"its values ({new.min():.4g} to {new.max():.4g}) look {verdict} that the model was "
+            f"fitted on ({old.min():.4g} to {old.max():.4g})."
+        )
+        if verdict and is_possible:
+            text = f"Check the units of {name}: {evidence} Another region may truly differ so much."
+            notes.append(Note(text, "units", layer=name))
+        elif verdict:
+            evidence = f"The layer {name!r} seems to be in other units: {evidence} Convert it."
+            ask(_question(name, evidence))
+    return notes
+
+
+def _question(name: str, evidence: str) -> Decision:
+    trust = Answer("its values are right", "trust_layer", name)
+    return Decision("units", name, evidence, others=(trust,))
+
+
+def at_same_places(model: Maxent, layers: Layers) -> dict[str, np.ndarray]:
+    """Two rows for each layer: its values at the fit's reference cells, then and in `layers`."""
+    marks, grid = model.about_.landmarks, layers.grid
+    if not marks or (marks.crs is None) != (grid.crs is None):
+        return {}
+    # Each costs a block of every layer, which adds up to all of a large raster.
+    some = slice(None, None, 1 if grid.width * grid.height < LARGE_CELLS else 4)
+    x, y = np.array([marks.x[some], marks.y[some]])
+    if marks.crs and grid.crs:
+        x, y = reproject(x, y, marks.crs, grid.crs)
+    with layers:
+        rows = zip(layers.names, layers.values_at(grid.cells_at(x, y)), strict=True)
+    then = marks.values
+    return {name: np.array([then[name][some], row], float) for name, row in rows if name in then}
 
 
 def is_as_fitted(model: Maxent, layers: Layers) -> bool:
     """Whether every layer has the fit's own values."""
-    before, now = _same_places(model, layers)
-    both = ~np.isnan(before + now)
-    return bool(both.sum() >= ENOUGH and np.allclose(before[both], now[both]))
+    values = np.hstack([np.empty((2, 0)), *at_same_places(model, layers).values()])
+    before, now = values[:, ~np.isnan(values).any(axis=0)]
+    return len(now) >= ENOUGH and np.allclose(before, now)
 
 
-def _trained(model: Maxent) -> np.ndarray | None:
+def _trained(model: Maxent) -> dict[str, np.ndarray]:
     if marks := model.about_.landmarks:
-        return np.array([marks.values[name] for name in model.layers_], float)
-    return None if model.sample_ is None else model.sample_.background
+        return {name: np.array(marks.values[name], float) for name in model.layers_}
+    return dict(zip(model.layers_, model.sample_.background, strict=True)) if model.sample_ else {}
+
+
+def _is_temperature(name: str) -> bool:
+    return bool(_TEMPERATURE.search(variable(name)) and not _DERIVED.search(variable(name)))
 
 
 def _conversions(old: np.ndarray, new: np.ndarray) -> list[tuple[float, float, str]]:
@@ -88,28 +131,17 @@ def _conversions(old: np.ndarray, new: np.ndarray) -> list[tuple[float, float, s
     ]
 
 
-def _same_places(model: Maxent, layers: Layers) -> tuple[np.ndarray, np.ndarray]:
-    marks, grid = model.about_.landmarks, layers.grid
-    if not marks or (marks.crs is None) != (grid.crs is None):
-        nothing = np.empty((len(model.layers_), 0))
-        return nothing, nothing
-    # Each costs a block of every layer, which adds up to all of a large raster.
-    some = slice(None, None, 1 if grid.width * grid.height < LARGE_CELLS else 8)
-    x, y = np.array([marks.x[some], marks.y[some]])
-    if marks.crs and grid.crs:
-        x, y = reproject(x, y, marks.crs, grid.crs)
-    before = np.array([marks.values[name][some] for name in model.layers_], float)
-    with layers:
-        return before, layers.values_at(grid.cells_at(x, y))
-
-
-def _nearest(old: np.ndarray, new: np.ndarray, conversions: list[Any]) -> tuple[float, str]:
+def _nearest(old: np.ndarray, new: np.ndarray, conversions: list[Any]) -> tuple[Any, ...]:
+    """The error that the best conversion leaves, its words, and its scale and offset."""
     return min(
-        (np.abs(scale * new + offset - old).mean(), words) for scale, offset, words in conversions
+        (np.abs(scale * new + offset - old).mean(), words, scale, offset)
+        for scale, offset, words in conversions
     )
 
 
-def _paired_verdict(old: np.ndarray, new: np.ndarray) -> str | None:
+def _at_same_places(name: str, old: np.ndarray, new: np.ndarray) -> str | None:
+    """A climate keeps its pattern as it changes, so a conversion that fits is telling."""
+    is_flat = new.std() < 0.3 * old.std() and np.abs(new).mean() < 0.4 * np.abs(old).mean()
     could_be_air = max(np.abs(old).max(), np.abs(new).max()) < 150
     conversions = _conversions(old, new) + (_FAHRENHEIT if could_be_air else [])
     if old.min() * old.max() >= 0:  # depth, but not an anomaly, which may truly turn about
@@ -118,28 +150,41 @@ def _paired_verdict(old: np.ndarray, new: np.ndarray) -> str | None:
         ratio = np.abs(new).mean() / np.abs(old).mean()
         if not 1 / 3 < ratio < 3 and np.abs(new / ratio - old).mean() < 0.1 * old.std():
             return f"{ratio:.3g} times those"  # feet, inches, a day against a year
-    error, words = _nearest(old, new, conversions)
+    error, words, *_ = _nearest(old, new, conversions)
     # Shrinking by ten "improves" any layer that has grown a lot; it must also fit.
     fits = error < 0.5 * max(np.abs(old).mean(), old.std())
-    return words if fits and error < 0.3 * np.abs(new - old).mean() else None
+    if fits and error < 0.3 * np.abs(new - old).mean():
+        return words
+    return "like a change in those" if is_flat and _is_temperature(name) else None
 
 
-def _unpaired_verdict(old: np.ndarray, new: np.ndarray) -> str | None:
+def _elsewhere(name: str, old: np.ndarray, new: np.ndarray) -> tuple[str | None, bool]:
+    """How the new values look beside the old, and whether another region could explain that."""
     old, new = (np.quantile(values, np.linspace(0.05, 0.95, 10)) for values in (old, new))
-    error, words = _nearest(old, new, _conversions(old, new))
+    error, words, scale, offset = _nearest(old, new, _conversions(old, new))
     as_it_is, spread = np.abs(new - old).mean(), np.ptp(old)
     plainly = error < 0.15 * as_it_is or (error < 0.3 * as_it_is and old[0] > spread / 2)
-    return words if plainly and error < spread else None
+    verdict = words if plainly and error < spread else None
+
+    def within(low: float, high: float) -> int:
+        return sum(bool(low <= values[0] and values[-1] <= high) for values in (old, new))
+
+    if _is_temperature(name) or variable(name) in ("ph", "soilph"):
+        ordinary = within(*_CELSIUS if _is_temperature(name) else _PH)
+        return verdict or ("on another scale than those" if ordinary == 1 else None), ordinary == 2
+    factor = max(scale, 1 / scale)
+    is_percent = factor > 50 and within(-1, 1) == 1
+    is_odd = (offset != 0 or is_percent) and not _AMOUNT.search(variable(name))
+    return verdict, factor < 500 and not is_odd
 
 
-ENOUGH_CELLS = 5  # cells
 # Of seven published models of the last ice age, one has 1.5 times the others' temperature range,
 # and lies 6.5 times as far from them as they do from each other.
 MOST_RATIO, FAR, VERY_FAR = 1.75, 3, 10
 
 
 def check_members(layer: str, samples: dict[str, np.ndarray], present: np.ndarray | None) -> None:
-    """Refuse the member that is farthest out of line, given one layer's values in the same cells.
+    """Ask about the member that is most out of line, given one layer's values in the same cells.
 
     Two members cannot outvote each other, so the present sides with the nearer.
     """
@@ -147,18 +192,19 @@ def check_members(layer: str, samples: dict[str, np.ndarray], present: np.ndarra
     if len(names) == 2 and present is not None:
         rows = np.vstack([rows, present])
     rows = rows[:, ~np.isnan(rows).any(axis=0)]
-    if len(names) < 2 or rows.shape[1] < ENOUGH_CELLS:
+    if len(names) < 2 or rows.shape[1] < ENOUGH:
         return
     misfits = [_misfit(rows[at], np.delete(rows, at, axis=0)) for at in range(len(names))]
     if any(misfits):
         at = int(np.argmax(misfits))
         rest = np.median(np.delete(rows, at, axis=0), axis=0)
         others = names[1 - at] if len(rows) == 2 else "the others"
-        raise InputError(
+        evidence = (
             f"The member {names[at]} is far out of line with {others}: its {layer} averages "
             f"{rows[at].mean():.4g}, against {rest.mean():.4g} in the same cells. Check the scale "
-            "of its file, and convert or remove it. If the values are right, add --trust-units."
+            "of its file, and convert or remove it."
         )
+        ask(_question(layer, evidence))
 
 
 def _misfit(own: np.ndarray, others: Sequence[np.ndarray] | np.ndarray) -> float:

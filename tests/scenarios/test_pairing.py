@@ -54,6 +54,22 @@ def test_bioclims_find_each_other_in_any_two_styles(match, ours):
         ("temp,rain", "rain_miroc6,temp_miroc6,temp_range", "temp_miroc6,rain_miroc6"),
         ("temp,rain", "temp_seasonality,rain_seasonality", ","),
         ("temp", "temp_water", ""),
+        ("thetao_baseline_2000_2019_depthsurf", "thetao_ssp585_2020_2100_depthmax", ""),
+        ("sst_surface,salt_surface", "sst_bottom,salt_bottom", ","),
+        ("bio1,bio12", "bio1_anomaly_2050,delta_bio12", ","),
+        ("tmax_jan,prec_jan", "tmax_jul,prec_jul", ","),
+        ("tmax,prec", "tmax_ssp585_07,prec_miroc6_7", ","),
+        ("temp_10m,salt_depth_1800", "temp_5m,salt_depth_2000", ","),
+        ("temp,salt", "temp_2000m,salt_2000_m", ","),
+        ("speed", "current_speed", ""),
+        ("forest_1990,forest_2020", "forest_2020,forest_2050", ",forest_2020"),
+        ("CHELSA_bio10_1", "CHELSA_bio10_2041-2070,CHELSA_bio1_2041-2070", "CHELSA_bio1_2041-2070"),
+        ("CHELSA_bio10_1981-2010_V.2.1", "bio1,bio10", "bio10"),
+        ("wc2.0_bio_10m_01", "bio10,bio1", "bio1"),
+        ("tmin7", "he85tn701,he85tn707,he85tx707", "he85tn707"),
+        ("tas", "tas_MPI-ESM1-2-HR_ssp245", "tas_MPI-ESM1-2-HR_ssp245"),
+        ("tas", "tas_UKESM1-0-LL_SSP5-8.5", "tas_UKESM1-0-LL_SSP5-8.5"),
+        ("tas", "tas_IPSL-CM6A-LR_2050s", "tas_IPSL-CM6A-LR_2050s"),
         ("tmax_1,tmin_1", "tmax_10,tmin_10", ","),
         ("wc2.1_10m_tmax_01", "tmax_1_2050,tmax_11_2050", "tmax_1_2050"),
         ("a1_2", "a12", ""),
@@ -64,5 +80,5 @@ def test_only_what_is_plainly_the_same_is_matched(match, needed, offered, found)
 
 
 def test_doubt_gives_the_line_to_paste(match):
-    with pytest.raises(InputError, match=r"--rename heat_2050=heat$"):
+    with pytest.raises(InputError, match=r"add: --rename heat_2050=heat$"):
         match("heat", "heat_2050,heat_2070")

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from sdm_maxent.layers.grid import LONLAT, reproject
 from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.notes import coded
 from sdm_maxent.report.figures.drawing import publish
 from sdm_maxent.report.figures.maps import Atlas, side_by_side, single_map
 from sdm_maxent.report.pages.explorer import explorer
@@ -17,7 +18,7 @@ from sdm_maxent.report.text import transfer as transfer_text
 from sdm_maxent.report.text.methods import cited_in
 from sdm_maxent.report.text.odmap import transfer_rows
 from sdm_maxent.report.text.transfer import cautions
-from sdm_maxent.summaries import REDUNDANT, ProjectionSummary
+from sdm_maxent.summaries import ProjectionSummary
 
 PREVIEW = 700  # cells; this page has more maps than a fit's, and must stay as small
 # By the stems of their rasters.
@@ -37,6 +38,7 @@ def write_projection_page(
 ) -> None:
     """The rasters must be in the folder already. The present may be the fit's own map."""
     atlas = _atlas(folder / "suitability.tif", summary["settings"], model, present_is_map)
+    doubts = [*coded(summary["notes"], "redundant"), *coded(summary["notes"], "units")]
     said = transfer_text.sentences(summary)
     paragraph = " ".join(filter(None, said.values()))
     write_page(
@@ -47,8 +49,7 @@ def write_projection_page(
         atlas=atlas,
         pictures=publish(folder, _figures(atlas, summary)),
         explorer=explorer(atlas, VIEWS),
-        cautions=[note for note in summary["notes"] if note.startswith(REDUNDANT)]
-        + cautions(summary),
+        cautions=[*doubts, *cautions(summary)],
         dispersal_name=transfer_text.dispersal_name,
         paragraph=paragraph,
         references=cited_in(paragraph),

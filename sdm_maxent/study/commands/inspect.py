@@ -79,7 +79,7 @@ def inspect(
     }
     with region.layers:
         problem = None if used.size else explain_no_records(region.records, region.layers)
-    doubt = None if region.layers.area_given else region.doubtful_gap()
+    doubt = str(region.doubtful_gap() or "")
     summary["advice"] = [
         *filter(None, [problem, doubt, vif_suggestion(region.layers, census, settings)]),
         *advise(summary),

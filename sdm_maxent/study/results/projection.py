@@ -25,6 +25,7 @@ from sdm_maxent.maps.consensus import Consensus
 from sdm_maxent.maps.derived import BinaryMap, map_facts
 from sdm_maxent.maps.writing import Canvas, CoverageMap, Map, Totals
 from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.notes import coded
 from sdm_maxent.report.qgis.projects import write_styles
 from sdm_maxent.sampling.land_sea import coast_note
 from sdm_maxent.scenarios.patterns import LONE
@@ -130,7 +131,7 @@ class Projection:
                 raise InputError(
                     f"--present {self.settings.present} shares no cell with the layers that change."
                 )
-        if any(note.startswith("The map keeps to the buffer") for note in notes):
+        if coded(notes, "buffer"):
             facts["buffer_km"] = self.model.about_.settings["buffer"]
         if self.is_set:
             facts |= self._write_members(draft) | totals.get("agreement", {})

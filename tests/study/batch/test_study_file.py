@@ -66,7 +66,7 @@ def test_a_bad_study_stops_before_any_work(study, cli, demo, tmp_path, lines, me
     lines = lines.replace("REGIONS", quoted(demo / "regions.geojson"))
     result = cli("run", study(lines.replace("SLOPE", quoted(demo / "future" / "slope.tif"))))
     assert result.status == 2
-    assert re.search(f"study.toml.*{message}", result.err), result.err
+    assert re.search(f"study.toml.*{message}", result.err, re.DOTALL), result.err
     assert not (tmp_path / "out").exists()
 
 

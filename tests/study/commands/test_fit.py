@@ -222,6 +222,7 @@ def test_other_units_are_caught(fit, cli, layers, tmp_path, name, change, is_ref
             raster.transform = rasterio.Affine(0.01, 0, 100, 0, -0.01, 10)
     command = "predict", tmp_path / "out/Cloud_frog/model.sdm", layers, "--map-only", "--out"
     result = cli(*command, tmp_path / "p")
+    is_refused &= not (elsewhere and name == "rainfall")  # another region may be that dry
     assert result.status == 2 * is_refused
     assert (f"{name!r} seems to be in other units" in result.err) == is_refused
     assert cli(*command, tmp_path / "trusted", "--trust-units").status == 0

@@ -49,7 +49,7 @@ def home(tmp_path_factory):
 def consensus(home):
     options = "--present", home / "vole", "--unchanged", "soil", "--dispersal", 3.5
     with pytest.MonkeyPatch.context() as patch:  # so that reach crosses blocks
-        for module in ("maps.views", "study.results.dispersal"):
+        for module in ("maps.writing", "maps.change"):
             patch.setattr(f"sdm_maxent.{module}.BLOCK", 16)
         command("predict", home / "vole", home / "set/{gcm}", *options, "--out", home / "all")
     return home / "all"
@@ -219,7 +219,8 @@ def test_a_supplied_layer_that_was_dropped_is_warned_of(home, tmp_path, monkeypa
     monkeypatch.undo()
     layers = write_stack(tmp_path / "now", NOW | {"wet": NOW["rain"] * 2})
     fit = fit_again(home, layers, tmp_path, "--max-vif", 10, "--keep-layer", "rain")
-    command("predict", fit, layers, "--out", tmp_path / "out")
+    wetter = {"rain": NOW["rain"] * 1.1, "wet": NOW["rain"] * 2.2}
+    command("predict", fit, write_stack(tmp_path / "then", NOW | wetter), "--out", tmp_path / "out")
     assert any("--keep-layer wet" in note for note in summary(tmp_path / "out")["notes"])
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert "--keep-layer wet" in page[page.index("Beware") : page.index("<nav>")]

@@ -112,3 +112,87 @@ def test_a_projection_keeps_to_the_side_at_home_and_abroad(cli, site, tmp_path):
     mapped = ~np.isnan(read(tmp_path / "abroad/suitability.tif"))
     offshore = shapely.distance(LAND, shapely.points(x, y))
     assert mapped[offshore < 0.03].all() and not mapped[offshore > 0.12].any()
+
+
+WIDE, WIDE_SHAPE = Affine(0.05, 0, -11.5, 0, -0.05, 42), (40, 90)
+EAST, NORTH = centres(WIDE, WIDE_SHAPE)
+MAINLAND = shapely.contains_xy(LAND, EAST, NORTH)
+OUT = shapely.distance(LAND, shapely.points(EAST, NORTH))
+HEAT, SOIL = 15 + np.sin(3 * EAST) + NORTH - 41, 6 + np.cos(5 * NORTH) * np.sin(7 * EAST)
+SHORE = MAINLAND & (shapely.distance(LAND.boundary, shapely.points(EAST, NORTH)) < 0.04)
+
+
+@pytest.fixture
+def coastal(cli, tmp_path, monkeypatch):
+    """Fit or project on layers that are given as the cells that each one has."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(folder, *options, records=None, **layers):
+        for name, cells in layers.items():
+            values = np.where(cells, SOIL if name == "soil" else HEAT, np.nan)
+            write(tmp_path / folder / f"{name}.tif", values, WIDE)
+        start = "predict", "now-out/newt", folder, "--present=now", "--unchanged=soil"
+        if records is not None:
+            table = pd.DataFrame({"species": "newt", "lon": EAST[records], "lat": NORTH[records]})
+            table.to_csv("records.csv", index=False)
+            start = "fit", "records.csv", folder
+        result = cli(*start, *options, "--map-only", "--json", "--out", f"{folder}-out")
+        if not result.status:
+            (path,) = tmp_path.glob(f"{folder}-out/**/suitability.tif")
+            result.mapped = ~np.isnan(read(path))
+        return result
+
+    return run
+
+
+SOME = MAINLAND & (np.arange(HEAT.size).reshape(WIDE_SHAPE) % 17 == 0)
+ALL = np.ones(WIDE_SHAPE, bool)
+
+
+@pytest.mark.parametrize("has_records", [False, True])
+def test_an_island_that_only_the_layers_know_is_land(coastal, has_records):
+    island = np.hypot(EAST + 10.5, NORTH - 41) < 0.12
+    records = SOME | island & has_records
+    run = coastal("now", records=records, heat=MAINLAND | island, soil=MAINLAND, wind=ALL)
+    assert run.mapped[island].all() and not run.mapped[(OUT > 0.12) & ~island].any()
+    assert json.loads(run.out)["records"]["used"] == records.sum()
+
+
+def test_a_stray_record_does_not_make_the_sea_land(coastal):
+    stray = (abs(EAST + 10.5) < 0.03) & (abs(NORTH - 41.02) < 0.02) & (EAST > -10.5)
+    run = coastal("now", records=SOME | stray, heat=ALL, soil=MAINLAND)
+    assert stray.sum() == 1 and not run.mapped[OUT > 0.12].any()
+
+
+def test_the_overhang_of_coarse_cells_is_no_land(coastal, tmp_path):
+    touched = MAINLAND.reshape(4, 10, 9, 10).any(axis=(1, 3))
+    heat = np.where(touched, HEAT[::10, ::10], np.nan)
+    write(tmp_path / "now/cold.tif", heat, WIDE * Affine.scale(10))
+    run = coastal("now", records=SOME, heat=MAINLAND, soil=MAINLAND)
+    assert run.mapped[MAINLAND].all() and not run.mapped[OUT > 0.12].any()
+
+
+def test_records_on_the_shore_show_neither_side(coastal):
+    asked = coastal("now", records=SHORE, heat=ALL, sst=~MAINLAND)
+    assert "on the shore" in asked.err and "--area sst" not in asked.err
+    asked = coastal("dunes", records=SHORE, heat=ALL, soil=MAINLAND)
+    assert "on the shore" in asked.err and asked.err.rstrip().endswith("--area soil")
+
+
+@pytest.mark.parametrize("width", [0.3, 2])
+def test_a_dry_shelf_is_land(coastal, width):
+    coastal("now", records=SOME, heat=MAINLAND, soil=MAINLAND)
+    np.testing.assert_array_equal(coastal("past", heat=width > OUT).mapped, width > OUT)
+
+
+def test_a_layer_that_no_longer_ends_at_any_coast_is_asked_about(coastal):
+    coastal("now", records=SOME, heat=MAINLAND, soil=MAINLAND)
+    asked = coastal("then", heat=ALL)
+    assert "in the fit it ended at the coast" in asked.err
+    np.testing.assert_array_equal(coastal("then", "--area=soil").mapped, MAINLAND)
+    assert coastal("then", "--area=all", "--overwrite").mapped.all()
+
+
+def test_a_fit_on_a_shelf_is_asked_about(coastal):
+    asked = coastal("now", records=SOME, heat=OUT < 0.6, soil=MAINLAND)
+    assert asked.status == 2 and "of what is sea today" in asked.err
