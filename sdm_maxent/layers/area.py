@@ -15,6 +15,7 @@ from rasterio.windows import Window
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.layers.alignment import Alignment
 from sdm_maxent.layers.bands import Band, spread_windows
+from sdm_maxent.layers.decisions import without_questions
 from sdm_maxent.layers.extent import (
     NEARLY_A_TURN,
     covering,
@@ -34,7 +35,6 @@ from sdm_maxent.layers.grid import (
     usable_crs,
 )
 from sdm_maxent.layers.names import composed
-from sdm_maxent.layers.nodata import settle
 from sdm_maxent.layers.sources import RASTER_SUFFIXES
 from sdm_maxent.models.metadata import Cells, Outline
 from sdm_maxent.threads import swapping_filters
@@ -200,8 +200,8 @@ def _raster_area(path: Path) -> tuple[Band, list[str]]:
             f"is {inside}."
         )
         return replace(band, fills=(outside,)), [note]
-    (found,) = settle([band])
-    return replace(found.band, sampled_ends=None), found.notes
+    (band,) = without_questions([band])
+    return band, list(band.notes)
 
 
 def _two_marks(band: Band) -> tuple[int, int] | None:
@@ -364,7 +364,7 @@ def outline_band(outline: Outline) -> Band:
     grid, name = grid_of(outline.cells), "The area of the fit"
     store = _Runs(outline.edges, grid.width)
     shape, dtype = grid.shape, np.dtype("uint8")
-    return Band(name, name, store, grid.crs, grid.transform, shape, shape, dtype, settled=True)
+    return Band(name, name, store, grid.crs, grid.transform, shape, shape, dtype, examined=True)
 
 
 @dataclass(frozen=True, eq=False)

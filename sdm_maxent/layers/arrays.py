@@ -224,7 +224,7 @@ def _bands(
             variable=times[i][0],
             period=times[i][1],
             notes=notes,
-        )
+        ).with_true_scale(float(array.encoding.get("scale_factor") or 1))
         for i, step in enumerate(steps)
     ]
 

@@ -1,10 +1,7 @@
-"""One layer on its own grid: stored numbers in, measurements and NaN out.
+"""One layer on its own grid: stored numbers in, measurements and NaN out."""
 
-A fill lies at one end of a layer's values. It is told from data by the void between it and the
-rest, or else by the cliff where its cells meet theirs: saturation is reached by a slope.
-"""
-
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil, hypot, inf, isqrt
@@ -12,16 +9,17 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
 from rasterio.crs import CRS
 from rasterio.transform import Affine
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.layers.grid import Grid, apply, overlap
-from sdm_maxent.layers.names import as_argument, composed, fits, pairs, unmatched
+from sdm_maxent.layers.names import composed, fits, pairs, unmatched
 from sdm_maxent.layers.periods import Period
+from sdm_maxent.layers.tags import is_divisor
 from sdm_maxent.limits import HUGE
+from sdm_maxent.notes import Answer, Decision, Note, option
 
 WINDOWS, WINDOW_CELLS = 12, 2**16
 
@@ -30,8 +28,8 @@ _STEPS = np.array([0.7548776662466927, 0.5698402909980532])
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """Rectangles of cells, with NaN for gaps."""
+class Excerpt:
+    """Rectangles of cells from all over a band, with NaN for gaps."""
 
     patches: list[np.ndarray]
 
@@ -49,11 +47,11 @@ class Sample:
     def counts(self) -> np.ndarray:
         return self._tally[1]
 
-    def without(self, gaps: np.ndarray) -> "Sample":
+    def without(self, gaps: np.ndarray) -> "Excerpt":
         """With these of its values as gaps."""
         if not len(gaps):
             return self
-        return Sample([np.where(np.isin(patch, gaps), np.nan, patch) for patch in self.patches])
+        return Excerpt([np.where(np.isin(patch, gaps), np.nan, patch) for patch in self.patches])
 
     def runs(self, length: int) -> Iterator[list[np.ndarray]]:
         """Shifted views that line up each `length` cells of a row, and then of a column."""
@@ -91,129 +89,10 @@ def around(window: Window, shape: tuple[int, int], side: int) -> Window:
     return Window(left, top, width, height)
 
 
-_TYPE_LIMITS = [127, 255, 32767, 65535, 2**31 - 1, 2**32 - 1, -127, -128, -32767, 1 - 2**31]
-_NINES = [99, 999, 9999, 99999, 999999, 9999999, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99]
-_OTHERS = [253, 254, 32766, 65534, -1, -9, -1000, -3000, -8888, -9998, -10000, -28672, -32000]
-_USUAL = np.array([*_TYPE_LIMITS, *_NINES, *np.negative(_NINES), *_OTHERS, 1e10, -1e10], np.float32)
-
-# MODIS gives each reason for a gap a code of its own, such as 249 to 255.
-_FAMILY = 7
-# How many of the last values show how closely they lie there.
-TAIL = 12
-# A cliff is this many times as high as the steps behind it, and is seen in this many places.
-_STEEP, _PLACES = 3, 10
-
-CLIFF = "and those cells meet their neighbours in a cliff, as a fill does"
-
-
-class UnseenFill(InputError):
-    """A read met a fill that the layer's sample had missed."""
-
-    def __init__(self, name: str, origin: str, value: float) -> None:
-        super().__init__(name, origin, value)
-        self.name, self.value = name, value
-
-    def __str__(self) -> str:
-        name, origin, value = self.args
-        return str(doubt(name, origin, value, "which stands far from its other values"))
-
-
-def is_usual(value: float) -> bool:
-    return np.float32(value) in _USUAL
-
-
-def far_fills(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Those of a layer's different values, ascending, that are usual fills far from the rest."""
-    for inward in (1, -1):
-        if size := _far_end(values[::inward].astype(np.float64), counts[::inward]):
-            rest = far_fills(values[::inward][size:][::inward], counts[::inward][size:][::inward])
-            return np.sort(np.concatenate([values[::inward][:size], rest]))
-    return values[:0]
-
-
-def doubtful_fill(sample: Sample) -> float | None:
-    """A common value at one end that may be a fill, though its size does not prove it."""
-    values, counts = sample.values.astype(np.float64), sample.counts
-    if len(values) <= TAIL:
-        return None
-    for end, near, far in ((0, 1, -1), (-1, -2, 0)):
-        value, span = values[end], abs(values[near] - values[far])
-        stands_apart = abs(value - values[near]) > max(span / 5, 2 * span / (len(values) - 2))
-        is_common = counts[end] >= max(_PLACES, counts.sum() / 1000)
-        if is_common and (stands_apart or is_usual(value)) and _is_cliff(sample, value, span):
-            return float(value)
-    return None
-
-
-def doubt(name: str, origin: str, value: float, evidence: str) -> InputError:
-    exact = int(value) if value % 1 == 0 else value
-    as_gap, as_data = (as_argument(f"{name}={answer}") for answer in (exact, "none"))
-    return InputError(
-        f"{name} ({origin}) holds {in_words(value)}, {evidence}. If that marks a gap, give "
-        f"--nodata {as_gap}; if it is data, --nodata {as_data}."
-    )
-
-
-def fill_note(name: str, fills: ArrayLike) -> str:
-    return (
-        f"In {name}, {in_words(fills)} stands far from the other values, so it is read as a gap; "
-        f"--nodata {as_argument(f'{name}=none')} overrides that."
-    )
-
-
-def in_words(values: ArrayLike) -> str:
-    """The first few of some stored numbers."""
-    numbers = np.ravel(values).tolist()
-    shown = [f"{n:.0f}" if n % 1 == 0 and abs(n) < 1e11 else f"{n:.7g}" for n in numbers[:3]]
-    return " and ".join(shown) + " and more" * (len(numbers) > 3)
-
-
-def _far_end(values: np.ndarray, counts: np.ndarray) -> int:
-    """How many of the first values are fills."""
-    if len(values) < 3 or not is_usual(values[0]):
-        return 0
-    is_limit = values[0] in (255, 32767, 65535)
-    family = int((np.abs(values - values[0]) < _FAMILY).sum()) if is_limit else 1
-    for size in dict.fromkeys([1, family]):
-        rest = values[size:]
-        if len(rest) < 2:
-            break
-        void, span = abs(values[size - 1] - rest[0]), np.ptp(rest)
-        if void > span:
-            return size
-        # Nearer, it must not pass for the last of a thinning tail.
-        if len(rest) > TAIL and counts[:size].sum() >= 3:
-            spacing = np.median(np.abs(np.diff(rest[:TAIL])))
-            if void > max(span / 20, 20 * spacing):
-                return size
-    return 0
-
-
-def _is_cliff(sample: Sample, value: float, span: float) -> bool:
-    """Whether the drop from the value to its neighbours dwarfs the next step in the same line."""
-    drops, steps = [], []
-    for first, middle, last in sample.runs(3):
-        for edge, behind in ((first, last), (last, first)):
-            there = (edge == value) & (middle != value) & (behind != value)
-            drops.append(np.abs(middle[there] - value))
-            steps.append(np.abs(middle[there] - behind[there]))
-    drop, step = (np.concatenate([[], *each]) for each in (drops, steps))
-    drop, step = drop[drop > 0], step[step > 0]
-    # One outlying cell of a layer that was made finer has many copies, but only four neighbours.
-    if len(drop) < _PLACES or (len(np.unique(drop)) <= 4 and not is_usual(value)):
-        return False
-    if len(step) < _PLACES:  # in a layer that was made finer, the next cells are copies
-        changes = [np.abs(first - second) for first, second in sample.runs(2)]
-        step = np.concatenate([each[each > 0] for each in changes])
-    return bool(np.median(drop) > max(_STEEP * np.median(step), span / 20))
-
-
 # Numbers that stand for "no data" even in files that do not say so.
 SENTINELS = (-9999.0, -32768.0, -2147483648.0)
 
 ANY = (-inf, inf)  # the valid range of a band that declares none
-
-_NEARBY = 256
 
 
 class Store(Protocol):
@@ -259,18 +138,29 @@ class Band:
     categorical: bool = False
     type_given: bool = False
     fills: tuple[float, ...] = ()  # more stored numbers that mean a gap
-    trusted: bool = False  # no other number is suspected of meaning one
+    shared_fill: "SharedFill | None" = None
+    suspected: tuple[float, ...] = ()  # numbers to ask about, if the band holds them
+    kept: tuple[float, ...] = ()  # numbers that look like fills, but are data
+    vouched: bool = False  # no question is asked about a number
+    trusted: bool = False  # nor is any a gap unless it is declared one
     codes: Mapping[int, int] = field(default_factory=dict)  # what class codes are read as
-    settled: bool = False  # its values have been looked at
-    sampled_ends: tuple[float, ...] | None = None  # the extremes seen, unless all was seen
+    examined: bool = False  # its values have been looked at
+    watch: Callable[["Band", Window, np.ndarray], None] | None = None  # if not all were seen
+    evidence: Mapping[str, str] = field(default_factory=dict)  # for each topic of a decision
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", composed(self.name))
 
     @property
+    def label(self) -> str:
+        """The name by which settings and messages know it. A series has one for all its steps."""
+        return self.variable or self.name
+
+    @property
     def identity(self) -> tuple[Any, ...]:
         """Equal for bands that read alike."""
-        gaps = self.gap_values, self.valid_range, self.trusted
+        partners = (band.store for band in (self.shared_fill.bands if self.shared_fill else ()))
+        gaps = self.gap_values, self.valid_range, self.trusted, *partners
         return self.name, self.store, self.categorical, gaps, tuple(self.codes.items())
 
     @property
@@ -316,8 +206,28 @@ class Band:
         whole = round(columns)
         return whole if whole == self.shape[1] or abs(columns - whole) < 0.01 else None
 
-    def with_crs(self, crs: CRS | None) -> "Band":
-        return replace(self, crs=crs) if self.crs is None else self
+    def with_crs(self, crs: CRS | None, evidence: str = "Its file gives none.") -> "Band":
+        if self.crs is not None or crs is None:
+            return self
+        return replace(self, crs=crs, evidence={**self.evidence, "crs": evidence})
+
+    def with_true_scale(self, applied: float = 1) -> "Band":
+        """Dividing by a scale that is a divisor, even if it has been `applied` as a factor."""
+        scale = self.scale * applied
+        valid = self.valid_range[0] / applied, self.valid_range[1] / applied
+        about = f"{self.label} {self.description}"
+        if self.offset or not is_divisor(scale, self.unit, about, valid):
+            return self
+        note = f"The scale of {self.label}, {scale:g}, can only be a divisor, as in MODIS files."
+        return replace(self, scale=1 / scale / applied).noting(note)
+
+    def noting(self, note: str) -> "Band":
+        return replace(self, notes=(*self.notes, note))
+
+    def because(self, topic: str, evidence: str, *others: Answer) -> "Band":
+        """With the evidence for a decision, and a note that gives the other answers."""
+        note = Note(str(Decision(topic, self.label, evidence, others=others)), topic)
+        return replace(self, evidence={**self.evidence, topic: evidence}).noting(note)
 
     def named(self, name: str) -> "Band":
         return self if name == self.name else replace(self, name=name)
@@ -353,6 +263,10 @@ class Band:
         with np.errstate(invalid="ignore"):
             return np.add(values, 0, out=values)  # quietens R's NA
 
+    def close(self) -> None:
+        for band in (self, *(self.shared_fill.bands if self.shared_fill else ())):
+            band.store.close()
+
     def is_marked_gap(self, stored: np.ndarray) -> np.ndarray:
         return np.isin(stored, self.gap_values) | ~(np.abs(stored) < HUGE)
 
@@ -367,7 +281,8 @@ class Band:
             tags = [float(np.float32(tag)) for tag in tags]
         # Packing with an offset spreads real values over all integers, -9999 among them.
         packed = self.offset != 0 and self.nodata
-        return tuple({*tags, *(() if packed or self.trusted else SENTINELS)})
+        sentinels = () if packed or self.trusted else {*SENTINELS} - {*self.kept}
+        return tuple({*tags, *sentinels})
 
     def _turns(self, window: Window) -> list[Window]:
         """The window, at each turn of the globe that may meet the band."""
@@ -384,44 +299,29 @@ class Band:
             left, top, width, height = window.flatten()
             window = Window(left, self.shape[0] - top - height, width, height)
         self.store.read(window, out)
-        self._blank_gaps(out)
-        if self.sampled_ends is not None and not self.trusted:
-            self._check_unsampled(window, out)
+        self.blank_gaps(out)
+        if self.shared_fill and (out == self.shared_fill.value).any():
+            _blank(out, self.shared_fill(window))
+        if self.watch and not self.trusted:
+            self.watch(self, window, out)
         self._decode(out)
         if is_flipped:
             out[:] = out[::-1]
 
-    def _blank_gaps(self, values: np.ndarray) -> None:
+    def blank_gaps(self, values: np.ndarray) -> None:
         with np.errstate(invalid="ignore"):
             values += 0  # R writes NA as a signalling NaN, which would spoil minima and maxima
         # The range is quick to find, and rules out most passes over the values.
-        low, high = _value_range(values)
+        low, high = value_range(values)
         if low <= -HUGE or high >= HUGE:
             _blank(values, np.abs(values) >= HUGE)
-            low, high = _value_range(values)
+            low, high = value_range(values)
         for gap in self.gap_values:
             if low <= gap <= high:
                 _blank(values, values == gap)
         least, most = ANY if self.trusted else self.valid_range
         if low < least or high > most:
             _blank(values, (values < least) | (values > most))
-
-    def _check_unsampled(self, window: Window, values: np.ndarray) -> None:
-        """A fill in a small part of a large band escapes its sample, but not the reads."""
-        ends = np.array(self.sampled_ends, self.dtype)
-        for value in _value_range(values):
-            is_new = len(ends) < 3 or not ends[0] <= value <= ends[-1]
-            if not (is_new and is_usual(value)) or value in self.class_names:
-                continue
-            # Judged by the cells around, since the window itself may be a single cell.
-            row, col = np.unravel_index((values == value).argmax(), values.shape)
-            cell = Window(window.col_off + col, window.row_off + row, 1, 1)
-            self._blank_gaps(patch := self.read_stored(around(cell, self.shape, _NEARBY)))
-            nearby = Sample([patch, ends[None]])
-            if value in far_fills(nearby.values, nearby.counts):
-                raise UnseenFill(self.name, self.origin, value)
-            if not self.categorical and doubtful_fill(nearby) == value:
-                raise doubt(self.name, self.origin, value, CLIFF)
 
     def _decode(self, values: np.ndarray) -> None:
         if self.scale != 1:
@@ -432,6 +332,29 @@ class Band:
             old, new = np.array(sorted(self.codes.items())).T
             nearest = old.searchsorted(values).clip(max=len(old) - 1)
             np.copyto(values, new[nearest], where=old[nearest] == values)
+
+
+@dataclass(frozen=True, eq=False)
+class SharedFill:
+    """A number that marks a gap only in the cells where all of some bands hold it."""
+
+    given: str  # as the setting names the bands
+    value: float
+    bands: tuple[Band, ...]  # on the same cells
+    _last: threading.local = field(default_factory=threading.local)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedFill, (self.given, self.value, self.bands)
+
+    def __call__(self, window: Window) -> np.ndarray:
+        """Where it marks a gap. Each of the bands asks in turn."""
+        if getattr(self._last, "window", None) != window:
+            shared = np.ones((window.height, window.width), bool)
+            for band in self.bands:
+                if shared.any():
+                    shared &= band.read_stored(window) == self.value
+            self._last.window, self._last.shared = window, shared
+        return self._last.shared
 
 
 def numbered(name: str, labels: list[str | None]) -> list[str]:
@@ -458,25 +381,27 @@ def _blank(values: np.ndarray, gaps: np.ndarray) -> None:
     bits |= -gaps.view(np.int8)
 
 
-def _value_range(values: np.ndarray) -> tuple[float, float]:
+def value_range(values: np.ndarray) -> tuple[float, float]:
     return float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))
 
 
 def renamed(bands: Sequence[Band], rename: Any) -> list[Band]:
-    """The bands under the names that `--rename` gives them, in the same order."""
+    """The bands under the names that `rename` gives them, in the same order."""
     names, new_names = {band.name for band in bands}, dict[str, str]()
     for old, new in pairs(rename):
         if not old or not new:
-            raise InputError(f"--rename takes OLD=NEW, not {old or new!r} alone.")
+            raise InputError(f"{option('rename')} takes OLD=NEW, not {old or new!r} alone.")
         if new_names.setdefault(old, new) != new:
-            raise InputError(f"--rename gives {old} two names, {new_names[old]} and {new}.")
+            raise InputError(
+                f"{option('rename')} gives {old} two names, {new_names[old]} and {new}."
+            )
         if not {old, new} & names:  # of a study's present and future, only one may need it
             raise unknown_name("layer", old, names)
     return [band.named(new_names.get(band.name, band.name)) for band in bands]
 
 
 def chosen(bands: Sequence[Band], patterns: Sequence[str], rename: Any = ()) -> list[Band]:
-    """The bands that `--layer` picks, renamed. With no pattern, all of them.
+    """The bands that `layer` picks, renamed. With no pattern, all of them.
 
     A pattern is for the layers' new names; if it fits none, for the old ones; and then for the
     names of their files.

@@ -1,62 +1,140 @@
-"""Which layers hold classes."""
+"""Which layers hold classes: their files say so, or their names and values agree, or we ask."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.layers.bands import Band, Sample
+from sdm_maxent.layers.bands import Band, Excerpt
+from sdm_maxent.layers.names import words
 from sdm_maxent.limits import MAX_CLASSES
+from sdm_maxent.notes import Answer, Decision, option
 
-# With a colour table, this many values are classes whatever their colours...
-_SURELY_FEW = 16
-# ...and this many, unless the colours form a ramp: steps under _RAMP_STEP in red + green + blue.
-_FEW = 64
-_RAMP_STEP = 32
+# A colour table shows classes if they are no more than this, and the colours are no ramp, whose
+# steps are under _RAMP_STEP in red + green + blue.
+_FEW_COLOURS, _RAMP_STEP = 64, 32
 
-# With no word from its file, a layer may have this many codes. Few need less evidence.
-_MOST_CODES, _FEW_CODES = 250, 30
+_VERY_FEW_CODES, _FEW_CODES = 12, 30
 _FEWEST_BORDERS = 100
 
+# Words of a name: for a class map, for what often is one, and for a measurement.
+_CLASSES = re.compile(
+    "landcover|landforms?|lulc|lc|lccs|clc|nlcd|corine|igbp|biomes?|"
+    "eco(reg|zone).*|geolog.*|litholog.*|geomorph.*|koe?ppen|class(es)?|.*types?|categor(y|ies)"
+)
+_OFTEN_CLASSES = re.compile(
+    "labels?|codes?|zones?|regions?|soils?|sediments?|substrates?|habitats?|veg(etation)?|use"
+)
+_MEASURES = re.compile(
+    "temp.*|t(min|max|mean|avg|as)|sst|rain.*|pre?c.*|bio|elev.*|alt(itude)?|dem|depth|height|"
+    "slope|aspect|dist.*|age|years?|days?|months?|counts?|n|num(ber)?|richness|diversity|density|"
+    "percent.*|pct|frac.*|share|prop.*|index|ndvi|evi|ph|mean|min|max|sum|sd|thickness|frost"
+)
+_NO_UNIT = re.compile("(?i)|1|-|n/?a|none|no.?units?|unitless|class.*|categor.*")
 
-def detect_type(band: Band, sample: Sample) -> tuple[Band, list[str]]:
-    """The band with the type that its file or its values suggest, and a note on why."""
-    if evidence := _evidence_of_classes(band, sample):
-        return replace(band, categorical=True), [
-            f"{band.name} is taken as categorical because it has {evidence}; "
-            f"--continuous {band.name} overrides that."
-        ]
-    if band.palette:
-        return band, [
-            f"{band.name} has a colour table, but its values look like a scale, so it is "
-            f"taken as continuous; --categorical {band.name} overrides that."
-        ]
-    return band, []
+
+def detect_type(band: Band, excerpt: Excerpt) -> tuple[Band, Decision | None]:
+    """The band with its likeliest type, and a question if that is open."""
+    name, values = band.label, excerpt.values
+    answers = {
+        True: Answer("it holds classes", "categorical", name),
+        False: Answer("it is a measurement", "continuous", name),
+    }
+
+    def decided(is_class: bool, evidence: str) -> tuple[Band, None]:
+        text = f"{name} is taken as {answers[is_class].setting} because {evidence}."
+        typed = replace(band, categorical=is_class)
+        return typed.because("classes", text, answers[not is_class]), None
+
+    def asked(is_class: bool, evidence: str) -> tuple[Band, Decision]:
+        text = f"{name} ({band.origin}) {evidence}."
+        ways = answers[is_class], answers[not is_class]
+        return replace(band, categorical=is_class), Decision("classes", name, text, others=ways)
+
+    # Measurements can have names for a few special codes, such as cloud and water.
+    if band.class_names and np.isin(values, list(band.class_names)).sum() >= len(values) / 2:
+        return decided(True, "it has category names")
+    says = _name_says(band)
+    if (band.scale, band.offset) != (1, 0) or (values % 1).any():
+        return band, None
+    if band.lazy and says == "classes":
+        return asked(True, "is named like a map of classes, and its values are not computed yet")
+    is_coloured = band.palette and 1 < len(values) <= _FEW_COLOURS and not _is_ramp(band, values)
+    if is_coloured and says != "measurement":
+        return decided(True, "its colour table gives its few values unlike colours")
+    if not 2 < len(values) <= MAX_CLASSES:
+        return band, None
+
+    is_few = len(values) <= _FEW_CODES
+    held = f"holds {'only ' * is_few}{len(values)} whole numbers"
+    in_patches, jumps = _pattern(excerpt)
+    if says == "classes" and (jumps or len(values) <= _VERY_FEW_CODES or _are_codes(excerpt)):
+        return decided(True, f"its name says so, and it {held}")
+    if not in_patches and _is_a_count(excerpt):
+        return decided(False, f"it {held} that run like a count") if is_few else (band, None)
+    if jumps and in_patches and says == "often classes" and is_few:
+        return decided(True, f"its name suggests so, and it {held} in patches of no order")
+    if jumps and (in_patches or says != "measurement"):
+        evidence = f"{held}, between which neighbouring cells jump"
+        return asked(says != "measurement" and (is_few or bool(says)), evidence)
+    if says != "measurement" and (_are_codes(excerpt) or (says == "classes" and is_few)):
+        return asked(bool(says) or np.ptp(values) >= len(values), held)
+    return decided(False, f"it {held} that lie in order") if is_few else (band, None)
 
 
-def check_class_count(band: Band, sample: Sample) -> None:
-    if len(sample.values) > MAX_CLASSES:
+def check_class_count(band: Band, excerpt: Excerpt) -> None:
+    if len(excerpt.values) > MAX_CLASSES:
         raise InputError(
             f"{band.name} ({band.origin}) is declared categorical, but has more than "
             f"{MAX_CLASSES:,} different values, the limit for classes. If it is a measurement, "
-            "leave out --categorical; otherwise merge its classes."
+            f"leave out {option('categorical')}; otherwise merge its classes."
         )
 
 
-def _evidence_of_classes(band: Band, sample: Sample) -> str | None:
-    values = sample.values
-    # Measurements can have names for a few special codes, such as cloud and water.
-    if band.class_names and np.isin(values, list(band.class_names)).sum() >= len(values) / 2:
-        return "category names"
-    if (band.scale, band.offset) != (1, 0):
-        return None
-    if band.palette:
-        is_few = len(values) <= _SURELY_FEW or (len(values) <= _FEW and not _is_ramp(band, values))
-        return "a colour table and few different values" if is_few else None
-    could_be_codes = 2 < len(values) <= _MOST_CODES and not (values % 1).any()
-    if could_be_codes and _jumps(_adjacency(sample), has_zero=values[0] == 0):
-        return f"{len(values)} whole numbers, between which neighbouring cells jump"
-    return None
+def _name_says(band: Band) -> str:
+    """ "classes", "often classes", "measurement", or nothing if the name is silent or torn."""
+    parts = words(re.sub("(?i)(land|world|glob)[ _.-]*(cover|use)", "_landcover_", band.label))
+    classes, often, measures = (
+        any(map(pattern.fullmatch, parts)) for pattern in (_CLASSES, _OFTEN_CLASSES, _MEASURES)
+    )
+    # Soil depth is a measurement, but an age class may not be.
+    if measures or not _NO_UNIT.fullmatch(band.unit):
+        return "" if classes or parts[-1:] in (["zone"], ["zones"]) else "measurement"
+    return "classes" if classes else "often classes" if often else ""
+
+
+def _are_codes(excerpt: Excerpt) -> bool:
+    """Whether few values are spaced or shared out as no rounded measurement's need be."""
+    values, counts = excerpt.values, excerpt.counts
+    if len(values) > _FEW_CODES or counts.sum() < 10 * len(values):
+        return False
+    if len(values) <= _VERY_FEW_CODES and values[0] in (0, 1):
+        return True
+    # A measurement may pile up at either end, and one with very few values in its middle.
+    beside = np.fmin(counts[:-2], counts[2:])
+    is_ragged = len(values) > 6 and (counts[1:-1] > 10 * beside + 100).any()
+    return bool(is_ragged or np.mean(np.diff(values) == 1) < 0.8)
+
+
+def _is_a_count(excerpt: Excerpt) -> bool:
+    """Whether values become rarer step by step on either side of the commonest."""
+    counts, peak = excerpt.counts, excerpt.counts.argmax()
+    if len(counts) < 5 or np.mean(np.diff(excerpt.values) == 1) < 0.8:
+        return False
+    rises = np.diff(counts) * np.where(np.arange(len(counts) - 1) < peak, -1, 1)
+    return bool((rises < 3 * np.sqrt(counts[1:])).all() and counts[peak] > 5 * counts[-1])
+
+
+def _pattern(excerpt: Excerpt) -> tuple[bool, bool]:
+    """Whether equal values lie in patches, and whether values meet without regard to order."""
+    if len(excerpt.values) > _FEW_CODES:  # a quick way out for most measurements
+        same = sum(np.count_nonzero(first == second) for first, second in excerpt.runs(2))
+        if same < 0.3 * 2 * excerpt.counts.sum():
+            return False, False
+    adjacency = _adjacency(excerpt)
+    in_patches = bool(np.median(np.diag(adjacency) / adjacency.sum(axis=0).clip(1)) > 0.3)
+    return in_patches, _jumps(adjacency, in_patches, has_zero=excerpt.values[0] == 0)
 
 
 def _is_ramp(band: Band, values: np.ndarray) -> bool:
@@ -64,24 +142,23 @@ def _is_ramp(band: Band, values: np.ndarray) -> bool:
     return np.median(np.abs(np.diff(colours, axis=0)).sum(axis=1)) < _RAMP_STEP
 
 
-def _adjacency(sample: Sample) -> np.ndarray:
+def _adjacency(excerpt: Excerpt) -> np.ndarray:
     """How often each two values lie side by side, in the order of the values."""
-    size = len(sample.values)
+    size = len(excerpt.values)
     counts = np.zeros((size + 1) ** 2)  # NaN sorts last
-    ranks = Sample([sample.values.searchsorted(patch) for patch in sample.patches])
+    ranks = Excerpt([excerpt.values.searchsorted(patch) for patch in excerpt.patches])
     for first, second in ranks.runs(2):
         counts += np.bincount((first * (size + 1) + second).ravel("K"), minlength=len(counts))
     table = counts.reshape(size + 1, size + 1)[:-1, :-1]
     return table + table.T
 
 
-def _jumps(adjacency: np.ndarray, has_zero: bool) -> bool:
+def _jumps(adjacency: np.ndarray, in_patches: bool, has_zero: bool) -> bool:
     """Whether values meet without regard to their order.
 
     In a measurement, two values meet less often the farther apart they are. The bounds here lie
     between real class maps and real layers that were rounded or made coarse.
     """
-    in_patches = np.median(np.diag(adjacency) / adjacency.sum(axis=0).clip(1)) > 0.3
     if has_zero and len(adjacency) > 4:  # tree cover, too, drops to nothing at a forest's edge
         adjacency = adjacency[1:, 1:]
     borders = np.triu(adjacency, 1)

@@ -23,6 +23,7 @@ from sdm_maxent.layers.grid import (
     same_crs,
     usable_crs,
 )
+from sdm_maxent.notes import Answer, Decision, OpenQuestions, ask, option
 
 # Grids whose cells are nowhere further apart than this share of a cell have the same cells.
 TOLERANCE = 0.01
@@ -54,10 +55,11 @@ def infer_crs(bands: Sequence[Band]) -> tuple[list[Band], list[str]]:
     for band in bands:
         if band.crs is None and tagged:
             crs, reason = _plain_crs(band, tagged)
-            notes.append(f"{band.name} has no CRS; it is taken as {crs_name(crs)}, {reason}.")
-            band = band.with_crs(crs)
+            evidence = f"{band.label} has no CRS; it is taken as {crs_name(crs)}, {reason}."
+            band = band.with_crs(crs, evidence)
+            notes.append(evidence)
         settled.append(band)
-    return settled, notes
+    return settled, list(dict.fromkeys(notes))
 
 
 def commonest_grid(bands: Sequence[Band]) -> Grid:
@@ -140,8 +142,8 @@ def check_extents(bands: Sequence[Band], extent: Grid) -> None:
     else:
         return
     raise InputError(
-        f"{cause}, so the study area is unclear. Give --area (polygons, a raster, or a layer's "
-        f"name, as in --area {regional.name}) or --grid FILE."
+        f"{cause}, so the study area is unclear. Give {option('area')} (polygons, a raster, or a "
+        f"layer's name, as in {option('area', regional.name)}) or a raster as {option('grid')}."
     )
 
 
@@ -153,7 +155,7 @@ def check_room(bands: Sequence[Band], cells: Grid) -> None:
         if _is_global(band.grid) and not same_crs(band.crs, cells.crs):
             raise InputError(
                 f"{band.name} is global, and does not fit the projection of the other layers. "
-                "Give a smaller --area, or a global raster as --grid."
+                f"Give a smaller {option('area')}, or a global raster as {option('grid')}."
             )
 
 
@@ -195,10 +197,14 @@ def _plain_crs(band: Band, tagged: Sequence[Grid]) -> tuple[CRS, str]:
         intersects(footprint(g, degrees), degrees.bounds) for g in tagged
     ):
         return degrees.crs, "since its coordinates are plainly degrees"
-    raise InputError(
-        f"{band.origin} has no CRS, and its grid is not that of the layers that have one. "
-        "Give its CRS with --layer-crs."
-    )
+    near = [g.crs for g in tagged if g.crs and intersects(band.grid.bounds, g.bounds)]
+    evidence = f"{band.origin} has no CRS, and its grid is not that of the layers that have one."
+    if not near:
+        unknown = f"{evidence} Give its CRS with {option('layer_crs')}."
+        raise OpenQuestions(Decision("crs", band.label, unknown))
+    answer = Answer("it is in their CRS", "layer_crs", near[0].to_string())
+    ask(Decision("crs", band.label, evidence, others=(answer,)))
+    return near[0], "like the layers that it overlaps"
 
 
 def _size(grid: Grid) -> float:

@@ -302,7 +302,9 @@ def _bands(path: Path, address: str, dataset: DatasetReader, files: tuple[Path, 
                 unit=(dataset.units[i] or tags[0].get("units", "")).strip(),
                 is_result=is_result,
                 trusted=is_result,
-            )
+                vouched=is_result,
+                type_given=is_result,
+            ).with_true_scale()
         )
     return bands
 

@@ -13,6 +13,12 @@ def composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def words(name: str) -> list[str]:
+    """The words of a name such as "ESA_LandCover2020", in lower case and without accents."""
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", plain)]
+
+
 def listed(items: Any) -> list[Any]:
     """One thing or many, as a list."""
     is_one = isinstance(items, str) or hasattr(items, "coords") or not isinstance(items, Iterable)

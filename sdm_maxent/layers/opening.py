@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from rasterio.crs import CRS
 from rasterio.windows import Window
 
 from sdm_maxent.layers.arrays import as_dataset
-from sdm_maxent.layers.bands import CLIFF, Band, chosen, doubt, renamed, spread_windows
+from sdm_maxent.layers.bands import Band, chosen, renamed
+from sdm_maxent.layers.decisions import declare, remember, without_questions
 from sdm_maxent.layers.extent import (
     check_overlap,
     commonest_grid,
@@ -21,69 +21,11 @@ from sdm_maxent.layers.extent import (
 )
 from sdm_maxent.layers.formats import file_bands
 from sdm_maxent.layers.grid import Grid
-from sdm_maxent.layers.names import composed, listed, matching, pairs
-from sdm_maxent.layers.nodata import Finding, declare, settle
+from sdm_maxent.layers.names import composed, listed, matching
+from sdm_maxent.layers.questions import examined
 from sdm_maxent.layers.sources import in_name_order, source_bands
 from sdm_maxent.layers.stack import Layers
-
-# Two sets of cells are the same if they share this much of their union: coasts differ a little.
-_SAME = 0.9
-_FEWEST_ZEROS = 20
-
-
-def check_doubts(layers: Layers, findings: Sequence[Finding]) -> None:
-    """Stop if a doubtful number lies in the study area."""
-    with layers:
-        for found in findings:
-            band = found.band
-            if found.has_many_zeros and (others := _ending_at_zeros(layers, band.name)):
-                evidence = (
-                    f"and its zeros lie just where other layers end ({', '.join(others[:3])})"
-                )
-                raise doubt(band.name, band.origin, 0, evidence)
-            if found.doubtful is not None and _in_area(layers, band.name, found.doubtful):
-                raise doubt(band.name, band.origin, found.doubtful, CLIFF)
-
-
-def _windows(layers: Layers) -> list[Window]:
-    block_width = min(band.block_shape[1] for band in layers.bands)
-    return spread_windows(Window(0, 0, layers.grid.width, layers.grid.height), block_width)
-
-
-def _in_area(layers: Layers, name: str, stored: float) -> bool:
-    own = layers.select([name])
-    value = own.bands[0].measured(stored)
-    return not own.area_given or any((own.read(w) == value).any() for w in _windows(own))
-
-
-def _ending_at_zeros(layers: Layers, name: str) -> list[str]:
-    """The layers whose gaps are this one's zeros, if most others have gaps or zeros there."""
-    own = layers.select([name])
-    others = [layers.select([b.name]) for b in layers.bands if b.name != name and not b.lazy]
-    windows = _windows(own)
-    patches = [own.read(window) for window in windows]
-    zeros = [patch == own.bands[0].measured(0) for patch in patches]
-    counts = np.array([np.count_nonzero(each) for each in zeros])
-    if counts.sum() < _FEWEST_ZEROS:
-        return []
-
-    ending: list[str] = []
-    unlike = 0
-    for other in others:
-        missed, stray = np.zeros((2, 2))  # by its gaps, and by its gaps and zeros
-        for i in np.argsort(-counts):  # so that honest zeros are cleared after a read or two
-            theirs, known = other.read(windows[i]), ~np.isnan(patches[i])
-            for way, blank in enumerate((np.isnan(theirs), np.isnan(theirs) | (theirs == 0))):
-                missed[way] += np.count_nonzero(zeros[i] & ~blank)
-                stray[way] += np.count_nonzero(known & blank & ~zeros[i])
-            agrees = counts.sum() - missed >= _SAME * (counts.sum() + stray)
-            if not agrees.any():
-                break
-        unlike += not agrees.any()
-        if 2 * unlike > len(others):
-            return []
-        ending += other.names if agrees[0] else []
-    return ending
+from sdm_maxent.notes import Decision, asking_once
 
 
 def list_bands(sources: Any) -> tuple[list[Band], list[str]]:
@@ -96,6 +38,7 @@ def list_bands(sources: Any) -> tuple[list[Band], list[str]]:
     return source_bands(listed(sources), ["*"])
 
 
+@asking_once()
 def open_layers(
     sources: Any,
     *more_sources: Any,
@@ -107,6 +50,7 @@ def open_layers(
     layer_crs: Any = None,
     grid: str | os.PathLike[str] | Grid | Layers | None = None,
     area: Any = None,
+    remembered: Iterable[Decision] = (),
 ) -> Layers:
     """Open environmental layers and align them to one grid. Values are read when asked for.
 
@@ -132,6 +76,9 @@ def open_layers(
     area
         The study area: a polygon file, a GeoDataFrame or GeoSeries, a raster file or a layer's
         name (its valid cells), or "all". The grid is cropped to its bounds.
+    remembered
+        What a fit settled about the layers of these names: `model.about_.decisions`. The other
+        arguments come first.
     """
     given = [source for group in (sources, *more_sources) for source in listed(group)]
     opened = [source for source in given if isinstance(source, Layers)]
@@ -141,9 +88,11 @@ def open_layers(
     bands = in_name_order(chosen(found, listed(layer), rename))
     # The other options may name a layer that --layer leaves out.
     offered = {band.name: band for band in renamed(found, rename)}
-    matching([name for name, _ in pairs(nodata) if name is not None], list(offered))
-    types = (matching(listed(names), list(offered)) for names in (categorical, continuous))
-    bands = declare(bands, nodata, *types)
+    names = list({name: None for band in offered.values() for name in (band.name, band.label)})
+    types = [matching(listed(each), names) for each in (categorical, continuous)]
+    bands = declare(bands, nodata, types[0], types[1], list(offered.values()))
+    if remembered := list(remembered):
+        bands = remember([band.with_crs(crs) for band in bands], remembered)
     notes = [*(note for layers in opened for note in layers._source_notes), *notes]
 
     if len(given) == len(opened) == 1 and grid is None:
@@ -158,19 +107,9 @@ def open_layers(
         if area is None:  # layers that were opened before keep their study area
             layers = layers.within(next((each._area for each in opened if each.area_given), None))
     if isinstance(area, str) and composed(area) in offered.keys() - {"all", *layers.names}:
-        area = settle(declare([offered[composed(area)].with_crs(crs)], nodata))[0].band
-    return _settled(layers if area is None else layers.within(area))
-
-
-def _settled(layers: Layers) -> Layers:
-    """The layers after a look at their values, which waits until the study area is known."""
-    if all(band.settled for band in layers.bands):
-        return layers
-    findings = settle(layers.bands, layers.grid)
-    layers = layers.with_bands([found.band for found in findings])
-    check_doubts(layers, findings)
-    notes = (note for found in findings for note in found.notes)
-    return replace(layers, _source_notes=(*layers._source_notes, *notes))
+        mask = offered[composed(area)].with_crs(crs)
+        (area,) = without_questions(declare([mask], nodata, offered=list(offered.values())))
+    return examined(layers if area is None else layers.within(area))
 
 
 def _on_one_grid(bands: Sequence[Band], grid: Any, crs: CRS | None, notes: list[str]) -> Layers:

@@ -1,8 +1,10 @@
 """Finding the layers among what the user points at."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from sdm_maxent.layers.bands import Band
 from sdm_maxent.layers.formats import file_bands
 from sdm_maxent.layers.names import fits
 from sdm_maxent.limits import MAX_LAYERS
+from sdm_maxent.notes import option
 
 # In a folder, only these are layers. A file named outright can be anything that GDAL reads.
 RASTER_SUFFIXES = frozenset(
@@ -32,8 +35,9 @@ def source_bands(
     notes: list[str] = []
     for source in sources:
         if isinstance(source, str | os.PathLike):
-            found = _path_bands(Path(source).expanduser(), wanted, notes)
-            files |= {os.path.abspath(file): bands for file, bands in found.items()}
+            for path in expanded(source):
+                found = _path_bands(path, wanted, notes)
+                files |= {os.path.abspath(file): bands for file, bands in found.items()}
         elif isinstance(source, Band):
             others.append(source)
         elif hasattr(source, "coords"):
@@ -46,6 +50,18 @@ def source_bands(
                 "xarray Dataset."
             )
     return [*(band for bands in files.values() for band in bands), *others], sorted(set(notes))
+
+
+def expanded(source: str | os.PathLike[str]) -> list[Path]:
+    """The path, or the rasters and folders that its wildcards match. Windows leaves that to us."""
+    path = Path(source).expanduser()
+    if path.exists() or not re.search(r"[*?]", str(path)):
+        return [path]
+    matches = sorted(map(Path, glob(str(path).replace("[", "[[]"), recursive=True)))
+    rasters = [each for each in matches if _is_raster(each)]
+    if not (found := rasters or [each for each in matches if each.is_dir()]):
+        raise InputError(f"No raster matches {path}. Check the path.")
+    return found
 
 
 def in_name_order(bands: Iterable[Band]) -> list[Band]:
@@ -63,7 +79,7 @@ def in_name_order(bands: Iterable[Band]) -> list[Band]:
     if count > MAX_LAYERS:
         raise InputError(
             f"{origin} has {count} bands or time steps, and the limit is {MAX_LAYERS} layers. "
-            "Choose some with --layer, or summarise them first, for instance as means and ranges."
+            f"Choose some with {option('layer')}, or summarise them first, such as by their mean."
         )
     _check_count(len(named), "The input")
     return [named[name] for name in sorted(named)]
@@ -163,5 +179,5 @@ def _check_count(count: int, what: str) -> None:
     if count > MAX_LAYERS:
         raise InputError(
             f"{what} has {count} layers, and the limit is {MAX_LAYERS}. Choose fewer with "
-            "--layer; if they are tiles of one layer, join them in a VRT."
+            f"{option('layer')}."
         )

@@ -25,6 +25,7 @@ from sdm_maxent.layers.area import (
     read_area,
 )
 from sdm_maxent.layers.bands import Band
+from sdm_maxent.layers.decisions import decisions_on, without_questions
 from sdm_maxent.layers.extent import (
     check_extents,
     check_room,
@@ -35,10 +36,9 @@ from sdm_maxent.layers.extent import (
 )
 from sdm_maxent.layers.grid import LONLAT, Grid, overlap, tile
 from sdm_maxent.layers.names import composed, listed
-from sdm_maxent.layers.nodata import declare, settle
 from sdm_maxent.layers.sources import in_name_order, source_bands
 from sdm_maxent.models.metadata import Outline
-from sdm_maxent.notes import Decision
+from sdm_maxent.notes import Decision, option
 
 if TYPE_CHECKING:
     import xarray
@@ -114,7 +114,7 @@ class Layers:
     @property
     def decisions(self) -> tuple[Decision, ...]:
         """What was settled about the layers, by their values or by the user. A model keeps it."""
-        return ()
+        return tuple(decision for band in self.bands for decision in decisions_on(band))
 
     @cached_property
     def grid(self) -> Grid:
@@ -302,11 +302,9 @@ class Layers:
     def beside(self, source: Any) -> "Layers":
         """Another raster's measurements, on this grid and in this study area."""
         found, _ = source_bands(listed(source))
-        bands = declare(in_name_order(found), continuous=[band.name for band in found])
+        bands = [replace(band, categorical=False) for band in in_name_order(found)]
         located = infer_crs([*bands, *self.bands])[0][: len(bands)]
-        # Effort has honest cliffs, so there is nothing to ask about.
-        settled = (replace(found.band, sampled_ends=None) for found in settle(located, self.grid))
-        return replace(self, bands=tuple(settled))
+        return replace(self, bands=tuple(without_questions(located, self.grid)))
 
     def with_bands(self, bands: Sequence[Band]) -> "Layers":
         """Other bands on the same cells. A study area that is one of them follows it."""
@@ -321,7 +319,7 @@ class Layers:
 
     def close(self) -> None:
         for band in self._bands_in_use:
-            band.store.close()
+            band.close()
 
     def __enter__(self) -> "Layers":
         return self
@@ -389,7 +387,7 @@ class Layers:
         else:
             raise InputError(
                 f"{self.bands[0].origin} has no CRS, so the study area cannot be laid over it. "
-                "Give the layers' CRS with --layer-crs."
+                f"Give the layers' CRS with {option('layer_crs')}."
             )
         layers = replace(self, _area="all", _source_notes=(*self._source_notes, *notes))
         return layers.with_crs(crs)

@@ -12,6 +12,7 @@ import rasterio.shutil
 from rasterio.io import DatasetReader, MemoryFile
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.layers.names import words
 
 # GDAL's codes for the columns of an attribute table.
 _STRING_TYPE, _NAME_USAGE, _VALUE_USAGE = "2", "2", "5"
@@ -29,6 +30,16 @@ def valid_range(*tag_sets: Mapping[str, Any]) -> tuple[float, float]:
         return min(ends), max(ends)
     low, high = _tagged("valid_min", tag_sets), _tagged("valid_max", tag_sets)
     return min(low, default=-inf), max(high, default=inf)
+
+
+def is_divisor(scale: float, unit: str, name: str, valid: tuple[float, float]) -> bool:
+    """Some MODIS products divide by their scale. It shows where multiplying is impossible."""
+    if scale not in (10, 100, 1000, 10000):
+        return False
+    said = {*words(f"{unit} {name}")}
+    is_ratio = not said.isdisjoint({"ndvi", "evi", "reflectance", "refl", "albedo"})
+    is_angle = unit.lower() in ("degree", "degrees") and 720 < valid[1] * scale < inf
+    return is_ratio or is_angle or scale == np.floor(valid[1]) == 10000
 
 
 def is_sidecar(path: Path) -> bool:

@@ -8,16 +8,15 @@ import numpy as np
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.collinearity import ENDLESS, Collinearity, collinearity
-from sdm_maxent.layers.bands import UnseenFill, fill_note
-from sdm_maxent.layers.names import as_argument, fits, matching
-from sdm_maxent.layers.nodata import declare
+from sdm_maxent.layers.names import fits, matching
 from sdm_maxent.layers.opening import open_layers
+from sdm_maxent.layers.questions import in_one_pass
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.limits import MAX_BACKGROUND_VALUES
+from sdm_maxent.notes import option
 from sdm_maxent.sampling.background import Census, take_census
 from sdm_maxent.settings import Settings
 
-FEW_CODES = 30
 USUAL_MAX_VIF = 10.0
 
 
@@ -53,8 +52,7 @@ def chosen_layers(
     for note in _collinearity_notes(found):
         layers = layers.with_note(note)
     layers = replace(layers, collinearity=found.summary())
-    layers, census = _without([d.layer for d in found.dropped], layers, census, settings, probes)
-    return _noting_possible_classes(layers, census, settings), census
+    return _without([each.layer for each in found.dropped], layers, census, settings, probes)
 
 
 def chosen_columns(
@@ -80,40 +78,35 @@ def vif_suggestion(layers: Layers, census: Census, settings: Settings) -> str | 
         return None
     dropped = [each.layer for each in found.dropped]
     return (
-        f"--max-vif {USUAL_MAX_VIF:g} would drop {', '.join(dropped)}, which the other layers "
-        f"largely explain. To spare one, add --keep-layer {as_argument(dropped[0])}."
+        f"{option('max_vif', USUAL_MAX_VIF)} would drop {', '.join(dropped)}, which the other "
+        f"layers largely explain. To spare one, add {option('keep_layer', dropped[0])}."
     )
 
 
 def _counted(layers: Layers, settings: Settings, probes: np.ndarray) -> tuple[Layers, Census]:
     most = MAX_BACKGROUND_VALUES // (len(layers.names) + 5)
-    while True:
-        try:
-            census = take_census(layers, min(settings.background, most), settings.seed, probes)
-        except UnseenFill as fill:
-            if fill.name not in layers.names:  # it is in the mask of the study area
-                raise
-            bands = declare(layers.bands, {fill.name: fill.value})
-            layers = layers.with_bands(bands).with_note(fill_note(fill.name, [fill.value]))
-        else:
-            if min(settings.background, census.cells) > most:
-                raise InputError(
-                    f"With {len(layers.names)} layers the background may have {most:,} cells, "
-                    "which take 3 GB to fit on. Give a smaller --background; 10,000 usually do."
-                )
-            return layers, census
+    size = min(settings.background, most)
+    layers, census = in_one_pass(layers, lambda own: take_census(own, size, settings.seed, probes))
+    if min(settings.background, census.cells) > most:
+        raise InputError(
+            f"With {len(layers.names)} layers the background may have {most:,} cells, which take "
+            f"3 GB to fit on. Give a smaller {option('background')}; 10,000 usually do."
+        )
+    return layers, census
 
 
 def _varying(
     layers: Layers, census: Census, settings: Settings, probes: np.ndarray
 ) -> tuple[Layers, Census]:
     if not census.cells:
-        raise InputError("No layer has a value in the study area. Check the layers and --area.")
+        raise InputError(
+            f"No layer has a value in the study area. Check the layers and {option('area')}."
+        )
     useless = np.flatnonzero(~(census.high > census.low))
     if len(useless) == len(layers.names):
         raise InputError(
             f"Every layer ({', '.join(layers.names)}) is constant or empty in the study area, so "
-            "there is nothing to fit. Check the layers and --area."
+            f"there is nothing to fit. Check the layers and {option('area')}."
         )
     for layer in useless:
         why = f"constant ({census.low[layer]:g})" if census.known[layer] else "empty"
@@ -169,19 +162,7 @@ def _collinearity_notes(found: Collinearity) -> list[str]:
         )
     if found.beyond_help:
         notes.append(
-            f"{', '.join(found.beyond_help)} stay above --max-vif, since the layers of "
-            "--keep-layer are collinear among themselves."
+            f"{', '.join(found.beyond_help)} stay above {option('max_vif')}, since the layers of "
+            f"{option('keep_layer')} are collinear among themselves."
         )
     return notes
-
-
-def _noting_possible_classes(layers: Layers, census: Census, settings: Settings) -> Layers:
-    for name, row in zip(layers.names, census.background_values, strict=True):
-        if name not in (*layers.categorical, *settings.continuous):
-            codes = np.unique(row[~np.isnan(row)])
-            if 2 < len(codes) <= FEW_CODES and (codes % 1 == 0).all():
-                layers = layers.with_note(
-                    f"{name} is taken as a measurement, but holds only {len(codes)} whole numbers. "
-                    f"If they are classes, add --categorical {name}."
-                )
-    return layers

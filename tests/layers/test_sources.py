@@ -269,7 +269,7 @@ MOTLEY = dict(enumerate(map(tuple, np.random.default_rng(0).integers(256, size=(
 
 @pytest.mark.parametrize(
     ("count", "palette", "is_categorical"),
-    [(5, GREENS, True), (44, MOTLEY, True), (44, GREENS, False), (101, MOTLEY, False)],
+    [(5, MOTLEY, True), (44, MOTLEY, True), (44, GREENS, False), (101, MOTLEY, False)],
 )
 def test_a_colour_table_means_classes_only_with_few_values(
     tmp_path, count, palette, is_categorical

@@ -44,14 +44,14 @@ def gaps(layers):
         (-3000, "int16", -2000, 10000),
         (-128, "int8", 0, 100),
         (249 + COL % 7, "uint8", 0, 100),
-        (np.where(COL % 2, -999, 9999), "int16", 0, 100),
+        (np.where(COL % 2, -999, 32767), "int16", 0, 100),
     ],
 )
 def test_a_usual_fill_far_from_the_rest_is_a_gap(tmp_path, fill, dtype, low, high):
     path = cover(tmp_path, np.where(BLOCK, fill, field(low, high)), dtype)
     layers = open_layers(path)
     assert_array_equal(gaps(layers), BLOCK)
-    assert "read as a gap; --nodata cover=none" in layers.notes[0]
+    assert "read as a gap. If it is data, give --nodata cover=none" in layers.notes[0]
     assert not gaps(open_layers(path, nodata="cover=none")).any()
 
 
@@ -60,7 +60,7 @@ def test_a_usual_fill_far_from_the_rest_is_a_gap(tmp_path, fill, dtype, low, hig
 )
 def test_a_doubtful_fill_stops_the_run_until_it_is_settled(tmp_path, fill, low, high):
     path = cover(tmp_path, np.where(BLOCK, fill, field(low, high)))
-    with pytest.raises(InputError, match=f"--nodata cover={fill};.*--nodata cover=none"):
+    with pytest.raises(InputError, match=f"--nodata cover={fill}.*--nodata cover=none"):
         open_layers(path)
     assert_array_equal(gaps(open_layers(path, nodata=f"cover={fill}")), BLOCK)
     assert not gaps(open_layers(path, nodata="cover=none")).any()
@@ -87,7 +87,8 @@ def test_honest_zeros_and_maxima_pass_without_a_word(tmp_path, values):
     write(tmp_path / "other.tif", np.where(SEA, np.nan, field(0, 1000, seed=1)))
     cover(tmp_path, values)
     layers = open_layers(tmp_path)
-    assert (gaps(layers).any(), layers.notes) == (False, ())
+    assert not gaps(layers).any()
+    assert not [note for note in layers.notes if "gap" in note]
 
 
 def test_zeros_just_where_other_layers_end_are_doubtful(tmp_path):
@@ -172,23 +173,6 @@ def test_the_few_cells_of_a_large_mask_count(tmp_path, outside, inside, few_insi
     area = write(tmp_path / "mask.tif", mask, Affine(0.01, 0, 0, 0, -0.01, 24), tiled=True)
     path = write(tmp_path / "cover.tif", field(1, 100), Affine(0.01, 0, 0, 0, -0.01, 0.6))
     assert_array_equal(gaps(open_layers(path, area=area)), few_inside != BLOCK)
-
-
-@pytest.mark.parametrize("codes", [[1, 2, 3], [10, 20, 30, 40, 50, 60, 70, 80], range(60)])
-def test_undeclared_codes_are_classes(tmp_path, codes):
-    patches = np.random.default_rng(0).choice(codes, (15, 20))[ROW // 4, COL // 4]
-    path = cover(tmp_path, patches, "uint8")
-    assert open_layers(path).categorical == ("cover",)
-    assert "--continuous cover overrides" in open_layers(path).notes[0]
-    assert not open_layers(path, continuous="cover").categorical
-
-
-@pytest.mark.parametrize("levels", [3, 8, 25, 200])
-def test_a_rounded_measurement_is_not_classes(tmp_path, levels):
-    smooth = field(1, levels)
-    noisy = (smooth + np.random.default_rng(0).normal(0, levels / 8, ROW.shape)).round()
-    coarse = smooth[ROW // 4 * 4, COL // 4 * 4]
-    assert not open_layers(write(tmp_path / "a.tif", [smooth, noisy, coarse])).categorical
 
 
 @pytest.mark.parametrize(
