@@ -5,16 +5,20 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from itertools import product
 from typing import Self
 
 from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.notes import option
 
 # Patterns for a name's key (its letters and digits, in lower case), with the best name first.
 # "scientific" and "occurren_1" are what a shapefile leaves of the Darwin Core terms.
-SPECIES = """species speciesname taxonspeciesname scientificname acceptedscientificname scientific
-    sciname latinname binomial taxon taxonname taxa spname spp? specie especies? especes? art soort
-    nom(bre|e)cientifico nomscientifique (species|sp)(code|id) (individual)?taxoncanonicalname spec
-    commonname vernacularname"""
+SCIENTIFIC = """(accepted)?scientificname scientific sciname latinname binomial
+    nom(bre|e)cientifico nomscientifique (individual)?taxoncanonicalname"""
+SPECIES_CODE = "(species|sp)(code|id)"
+VERNACULAR = "commonname vernacularname"
+SPECIES = f"""species speciesname taxonspeciesname scientificname {SCIENTIFIC} taxon taxonname taxa
+    spname spp? specie especies? especes? art soort {SPECIES_CODE} spec {VERNACULAR}"""
 GENUS = "genus"
 RANKS = "kingdom phylum class order family genus (taxon|species)(key|id) infraspecificepithet"
 ID = "gbifid occurrenceid globaluniqueidentifier id"
@@ -25,11 +29,15 @@ PRESENCE = """(is|sp|species)?(presen(ce|t|cia|ca)|detect(ed|ion)|observed)(01|1
     pres(ence|ent)?(or)?abs(ence|ent)? prab pres pa pb presbg occ occurrence"""
 ABSENCE = "absence absent"
 COUNT = "individualcount organismquantity observationcount count abundance"
+# Names that may be of absences, but need a question.
+RESPONSE = r"""class resp(onse)?(var)? label target outcome result case used? occupancy catch cpue
+    (n|n(um(ber)?|o)(of)?)?individuals \w*(presen(ce|t)|occurrence|detected|occupied|found|seen)"""
 DATE = """eventdate observedon observationdate date fecha date(collected|obs(erved)?|time)
-    (obs|collect(ion)?|survey|sampl(e|ing)|record|capture|start)date date(ddmm|mmdd)y* timestamp"""
+    (obs|collect(ion)?|survey|sampl(e|ing)|record|capture|start)date date(ddmm|mmdd|y+mm)[dy]*
+    timestamp timeobservedat obsdt"""
 MAYBE_DATE = "time data datum"
 DATE_PARTS = (
-    "year yr ano annee jahr anno yearcollected (obs|observation|collection|survey)year",
+    "year yr ano annee jahr anno yearcollected dateyear (obs|observation|collection|survey)year",
     "month mes mois monat mese monthcollected (obs|observation|collection|survey)month",
     "day dia jour daycollected",
 )
@@ -41,24 +49,55 @@ ESTABLISHMENT = "establishm(entmeans)? degreeofes(tablishment)?"
 VERIFICATION = "(identification)?verificationstatus"
 ISSUES = "issues? assertions"
 CENTROID_DISTANCE = "distancefromcentroidinmeters"
-OBSCURED = "coordinatesobscured"
+OBSCURED = "coordinatesobscured (taxon)?geoprivacy"
+PRIVATE = "privatelongitude privatelatitude"
+TRAVELLED = "effortdistancekm"
+OUTLIER = "(manually|algorithm|import)markedoutlier"
+# Names that only one portal's files have.
+EBIRD = "globaluniqueidentifier samplingeventidentifier checklistid"
+OBIS = "aphiaid dateyear shoredistance flags"
+MOVEBANK = "individuallocalidentifier taglocalidentifier locationlong"
 _KNOWN = " ".join(
     (
         *(SPECIES, GENUS, UNCERTAINTY, STATUS, PRESENCE, ABSENCE, COUNT, DATE, MAYBE_DATE),
         *(*DATE_PARTS, DATUM, ZONE, BASIS, CAPTIVE, ESTABLISHMENT, VERIFICATION, ISSUES),
-        *(CENTROID_DISTANCE, OBSCURED, "fate suspect"),
+        *(CENTROID_DISTANCE, OBSCURED, PRIVATE, TRAVELLED, OUTLIER),
+        "exoticcode approved dropped flags visible manuallymarkedvalid fate suspect",
     )
 )
 # Names that need no guess, and names that only a portal's download has.
 _STANDARD = """species scientificname (decimal|dd)?(lon|long|longitude|lat|latitude) x y
-    easting northing coordinateuncertaintyinmeters (public)?positionalaccuracy
-    occurrencestatus eventdate observedon observationdate date year month day"""
-_DOWNLOAD = "gbifid occurrencestatus basisofrecord qualitygrade globaluniqueidentifier"
+    location(long|lat) easting northing coordinateuncertaintyinmeters timestamp
+    (public)?positionalaccuracy eventdate observedon observationdate date year month day"""
+_DOWNLOAD = """gbifid occurrencestatus basisofrecord qualitygrade globaluniqueidentifier
+    individuallocalidentifier"""
 NONE = "none"  # in place of a column's name: there is no such column
+HEADERS = "headers"  # in place of the species' column: each species has a column of its own
+BINOMIAL = "binomial"  # after the column of species: subspecies belong to their species
+
+TWO_NAMES = re.compile(r"[A-Z][a-zë]{2,}[ _][a-zë-]{3,}")  # Bufo bufo, or Glass frog
+# Words in a column's name that speak for its holding species, and for its holding something else.
+_TAXON = re.compile(
+    r"spp?|spec\w*|tax[oa]\w*|name|nom(bre|e)?|organism|animal|bird|plant|alpha|aou"
+)
+_DESCRIPTIVE = re.compile(
+    r"site|loc(al|at)\w*|loc|place|plot|station|transect|area|park|reserve|region|country|county|"
+    r"state(province)?|province|island|habitat|veg(etation)?|\w*cover|land(use|form|scape)?|soil|"
+    r"substrate|notes?|remarks?|comments?|descr\w*|source|method|protocol|basis|type|status|stage|"
+    r"behaviou?r|observer|collector|recorde[dr]|user|by|author\w*|project|survey|dataset|file|"
+    r"layer|vessel|campaign|weather|specimen|rank|individual|season|period|age|sex[eo]?|group|"
+    r"kingdom|phylum|order|family|code|id|team|gear|sensor|treatment|quality|grade|licen[cs]e|"
+    r"institution|collection|reference|elev(ation)?|altitude|depth|slope|distance|height"
+)
+# A name of two words, one of which is such, is of the site: "Open water", not "Water vole".
+_SITE = re.compile(
+    r"water|roads?|forest|wood(land)?|trees?|shrubs?|canopy|litter|ground|rocks?|fire|burn\w*|"
+    r"graz\w*|\w+ed|presen\w+|nearby|rivers?|streams?|edge|use|zone|index|class|count|number"
+)
 
 _LONGITUDE = "longitude|longitudine|longitud|long|lon|lng|lae?ngengrad"
 _LATITUDE = "latitude|latitudine|latitud|lat|breitengrad"
-_DEGREES = "(?:decimal|dec|dd|degrees?|deg|wgs(?:19)?84|(?:epsg)?4326|gps|geo|[nsewxy])*"
+_DEGREES = "(?:decimal|dec|dd|degrees?|deg|wgs(?:19)?84|(?:epsg)?4326|gps|geo|location|[nsewxy])*"
 _PLANE = "(?:utm[0-9]*|point|coord(?:inates?|s)?|proj|wgs(?:19)?84|gps|dd|m)*"
 
 
@@ -82,6 +121,21 @@ def matching(header: Sequence[str], names: str) -> list[int]:
 
 def is_standard(*names: str) -> bool:
     return len(matching(names, _STANDARD)) == len(names)
+
+
+def mentions_taxon(name: str) -> bool:
+    return any(map(_TAXON.fullmatch, words(name)))
+
+
+def is_descriptive(name: str) -> bool:
+    """Whether a column's name says that it describes the place, the visit or the animal."""
+    return any(map(_DESCRIPTIVE.fullmatch, words(name)))
+
+
+def is_species_name(name: str) -> bool:
+    """Whether a column's name could be that of a species, such as Bufo_bufo or Glass frog."""
+    is_worded = re.fullmatch(r"[A-Z][^\W\d_]*(?:(?:[ _.-]|\. |'s )[^\W\d_]{2,}){1,3}", name)
+    return bool(is_worded) and not is_descriptive(name) and not _SITE.fullmatch(words(name)[-1])
 
 
 def is_download(header: Sequence[str]) -> bool:
@@ -118,6 +172,20 @@ def _axis(header: Sequence[str], angle: str, plane: str) -> list[list[int]]:
     return [darwin_core or degrees, planar, mentions]
 
 
+def _twins(header: Sequence[str], xs: list[int], ys: list[int]) -> list[tuple[int, int]]:
+    """The pairs of an x and a y, or only those whose names are the most alike."""
+
+    def likeness(pair: tuple[int, int]) -> tuple[bool, bool]:
+        axis = f"{_LONGITUDE}|{_LATITUDE}|(east|north)(ings?)?|[xy]"
+        x, y = (header[at] for at in pair)
+        is_twin = re.sub(axis, "", key(x)) == re.sub(axis, "", key(y))
+        return is_twin, is_twin and x.islower() == y.islower()  # R calls its row numbers X
+
+    pairs = [(x, y) for x, y in product(xs, ys) if x != y]
+    best = max(map(likeness, pairs), default=None)
+    return [pair for pair in pairs if likeness(pair) == best]
+
+
 class Role(Enum):
     """What a file is for. The user's options describe the records, and may fit the others too."""
 
@@ -133,30 +201,42 @@ class Wanted:
     species: str | None = None
     x: str | None = None
     y: str | None = None
+    presence: str | None = None
     keep: tuple[str, ...] | bool = ()
     projected: bool = False  # whether x and y outrank a longitude and latitude beside them
-    presence: str | None = None
     filtered: tuple[str, ...] = ()
     role: Role = Role.RECORDS
+    modelled: tuple[str, ...] = ()  # the species that a survey's columns may be named after
+    present: str = ""  # the values of the presence column that are presences
+    binomials: bool = False  # whether subspecies are joined though the column was named
 
     def fitted_to(self, header: Sequence[str]) -> Self:
-        """Without the records' column names that another file lacks."""
-        if self.role == Role.RECORDS:
-            return self
+        """With NAME=VALUE taken apart, and without the records' names that another file lacks."""
+
+        def split(name: str | None) -> tuple[str | None, str]:
+            column, _, value = (name or "").partition("=")
+            return (column, value) if value and name not in header else (name, "")
 
         def held(name: str | None) -> str | None:
-            return name if name and named(header, name) is not None else None
+            is_held = self.role == Role.RECORDS or named(header, name or "") is not None
+            return name if name and is_held else None
 
+        (species, level), (presence, present) = split(self.species), split(self.presence)
+        if level not in ("", BINOMIAL):
+            raise InputError(f"After the column of species, only ={BINOMIAL} may follow.")
         return replace(
             self,
-            species=held(self.species),
+            species=held(species),
             x=held(self.x),
             y=held(self.y),
-            presence=held(self.presence),
+            presence=held(presence),
             filtered=tuple(filter(held, self.filtered)),
+            present=present or self.present,
+            binomials=bool(level) or self.binomials,
         )
 
-    def _candidates(self, header: Sequence[str]) -> tuple[list[int], list[int]]:
+    def pairs(self, header: Sequence[str]) -> list[tuple[int, int]]:
+        """The pairs of columns that could be x and y. More than one leaves a question."""
         xs = _axis(
             header, _LONGITUDE, f"{_PLANE}(?:x|eastings?|east|rechtswert){_PLANE}|utme|coordsx1"
         )
@@ -164,37 +244,41 @@ class Wanted:
             header, _LATITUDE, f"{_PLANE}(?:y|northings?|north|hochwert){_PLANE}|utmn|coordsx2"
         )
         given = self.fitted_to(header)
-        for groups, name in ((xs, given.x), (ys, given.y)):
-            if name is not None:
-                at = named(header, name)
-                groups[:] = [[] if at is None else [at]] * len(groups)
-        for rank in (1, 0, 2) if self.projected else (0, 1, 2):
-            x, y = xs[rank], ys[rank]
-            if x and y and x != y:
-                return x, y
-        return [], []
+        x, y = (named(header, name) if name else None for name in (given.x, given.y))
+        if (given.x and x is None) or (given.y and y is None):
+            return []
+        if x is None and y is None:
+            degrees, planar, mentions = map(_twins, [header] * 3, xs, ys)
+            return (self.projected and planar) or degrees or [*dict.fromkeys(planar + mentions)]
+        # A named column takes the partner that is named like it, also if the two are swapped.
+        all_x, all_y = ([*dict.fromkeys(at for group in axis for at in group)] for axis in (xs, ys))
+        if x in all_y or y in all_x:
+            all_x, all_y = all_y, all_x
+        return _twins(header, all_x if x is None else [x], all_y if y is None else [y])
 
     def is_header(self, cells: Sequence[str]) -> bool:
-        return bool(self._candidates(cells)[0])
+        return bool(self.pairs(cells))
+
+    def held_axes(self, header: Sequence[str]) -> set[int]:
+        return {at for pair in self.pairs(header) for at in pair}
 
     def coordinates(self, header: Sequence[str]) -> tuple[int, int]:
-        """The positions of the x and y columns."""
-        xs, ys = self._candidates(header)
-        if not xs:
+        """The positions of the likeliest x and y columns."""
+        if not (pairs := self.pairs(header)):
             raise self.no_coordinates(header)
-        for axis, found in (("x", xs), ("y", ys)):
-            if len(found) > 1:
-                raise InputError(
-                    f"The columns {' and '.join(repr(header[at]) for at in found)} could each be "
-                    f"the {axis} coordinate. Name the right one with --{axis}-column."
-                )
+        x, y = pairs[0]
         minutes = matching(header, f"(?:{_LATITUDE})(?:minutes?|mins?|m)")
-        if minutes and self.y is None and re.search("deg(rees?)?$", key(header[ys[0]])):
+        if minutes and self.y is None and re.search("deg(rees?)?$", key(header[y])):
             raise InputError(
-                f"Degrees and minutes are in separate columns ({header[ys[0]]!r}, "
+                f"Degrees and minutes are in separate columns ({header[y]!r}, "
                 f"{header[minutes[0]]!r}). Join them into one column for each coordinate."
             )
-        return xs[0], ys[0]
+        return x, y
+
+    def may_be_wide(self, header: Sequence[str]) -> bool:
+        """Whether nothing names a column of species or of presences."""
+        is_long = matching(header, f"{SPECIES} {PRESENCE}") or is_download(header)
+        return self.presence in (None, NONE) and not (self.species or is_long)
 
     def no_coordinates(self, header: Sequence[str]) -> InputError:
         for name in (self.x, self.y) if self.role == Role.RECORDS else ():
@@ -203,23 +287,36 @@ class Wanted:
         listed = ", ".join(repr(name[:40]) for name in header[:20] if name)
         return InputError(
             f"There are no coordinate columns among {listed or 'its columns'}. Call them "
-            "longitude and latitude, or name them with --x-column and --y-column."
+            f"longitude and latitude, or name them with {axis_options()}."
         )
 
     def known(self, header: Sequence[str]) -> set[int]:
         """The columns that the user named, or whose names tell what they hold."""
         given = self.fitted_to(header)
-        names = [name for name in (given.species, given.presence) if name and name != NONE]
+        names = [
+            name for name in (given.species, given.presence) if name not in (None, NONE, HEADERS)
+        ]
         names += [name for name in given.filtered if name != "suspect"]
         names += () if isinstance(self.keep, bool) else self.keep
         found = *matching(header, _KNOWN), *matching(header, ID)[:1], *matching(header, _DOWNLOAD)
-        return {*(require(header, name) for name in names), *found}
+        return {*(require(header, str(name)) for name in names), *found}
 
     def needed(self, header: Sequence[str]) -> list[int]:
         """The columns worth holding in memory: a GBIF download has up to 260."""
-        if self.keep is True:
+        has_names = set(matching(header, SPECIES)) - set(matching(header, f"{SPECIES_CODE} spp?"))
+        is_open = self.role != Role.VISITS and not has_names and not is_download(header)
+        if self.keep is True or is_open or self.species == HEADERS:  # any column may be a species
             return list(range(len(header)))
-        return sorted({*self.coordinates(header), *self.known(header)})
+        maybe = matching(header, f"{RESPONSE} name longitude latitude")
+        maybe += [at for portal in (EBIRD, OBIS, MOVEBANK) for at in matching(header, portal)[:1]]
+        maybe += [at for name in self.modelled if (at := named(header, name)) is not None]
+        return sorted(
+            {*self.coordinates(header), *self.held_axes(header), *self.known(header), *maybe}
+        )
+
+
+def axis_options() -> str:
+    return f"{option('x_column')} and {option('y_column')}"
 
 
 def names_degrees(name: str) -> bool:

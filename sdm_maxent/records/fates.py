@@ -75,16 +75,23 @@ class Fate(StrEnum):
     )
     OTHER_YEAR = "other year", Step.FILTERED, "from outside the chosen years"
     OTHER_MONTH = "other month", Step.FILTERED, "from outside the chosen months"
-    UNDATED = "undated", Step.FILTERED, "with no date exact enough for the chosen years or months"
-    NOT_CHOSEN = "not chosen", Step.FILTERED, "without a value that --only asks for"
-    EXCLUDED = "excluded", Step.FILTERED, "with a value that --exclude names"
+    UNDATED = "undated", Step.FILTERED, "with no date, or none that places it in the chosen time"
+    VAGUE_DATE = "vague date", Step.FILTERED, "dated too vaguely for the time steps of the layers"
+    OUTSIDE_SERIES = "outside series", Step.FILTERED, "from a time that the layers do not cover"
+    NOT_CHOSEN = "not chosen", Step.FILTERED, "without any of the chosen values"
+    EXCLUDED = "excluded", Step.FILTERED, "with a value that was excluded"
     FOSSIL = "fossil", Step.FLAGGED, "marked as a fossil"
     LIVING_COLLECTION = "living collection", Step.FLAGGED, "from a zoo, garden or seed bank"
     CAPTIVE = "captive or cultivated", Step.FLAGGED, "marked as captive or cultivated"
     REJECTED = "rejected", Step.FLAGGED, "with an identification that was rejected"
     WRONG_COUNTRY = "wrong country", Step.FLAGGED, "with coordinates outside the stated country"
     CENTROID = "centroid", Step.FLAGGED, "placed at the centre of a country or province"
-    SUSPECT = "suspect", Step.FLAGGED, "marked as suspect, and left out by --exclude"
+    DOUBTFUL = "doubtful", Step.FLAGGED, "marked as a doubtful presence"
+    ESCAPEE = "escapee", Step.FLAGGED, "marked by eBird as escaped from captivity"
+    ON_LAND = "on land", Step.FLAGGED, "marked by OBIS as lying on land"
+    DROPPED = "dropped", Step.FLAGGED, "dropped by the quality checks of OBIS"
+    OUTLIER = "outlier", Step.FLAGGED, "marked in Movebank as a false position"
+    SUSPECT = "suspect", Step.FLAGGED, "marked as suspect, and excluded for it"
 
 
 class Suspect(StrEnum):

@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.notes import ask, option
 from sdm_maxent.records import columns
 from sdm_maxent.records.coordinates import convert_each, to_text
-from sdm_maxent.records.dates import Dates, Span
+from sdm_maxent.records.dates import Dates, Span, which_date
 from sdm_maxent.records.fates import Fate, Suspect
 from sdm_maxent.records.tables import Table
 
@@ -26,21 +27,29 @@ class Filters:
     only: tuple[tuple[str, str], ...] = ()
     exclude: tuple[tuple[str, str], ...] = ()
     suspects: frozenset[Suspect] = frozenset()  # left out later, when the layers have shown them
+    date_order: str | None = None
+    keep_flagged: bool = False
 
     @classmethod
     def parse(
-        cls, years: Any = None, months: Any = None, only: Pairs = (), exclude: Pairs = ()
+        cls,
+        years: Any = None,
+        months: Any = None,
+        only: Pairs = (),
+        exclude: Pairs = (),
+        date_order: str | None = None,
+        keep_flagged: bool = False,
     ) -> Self:
         suspects: set[Suspect] = set()
         others = []
-        for name, value in _pairs("--exclude", exclude):
+        for name, value in _pairs("exclude", exclude):
             reasons = [reason for reason in Suspect if value.casefold() in (reason, "*")]
             if name.casefold() == "suspect" and reasons:
                 suspects.update(reasons)
             else:
                 others.append((name, value))
-        chosen = _pairs("--only", only)
-        return cls(_years(years), _months(months), chosen, tuple(others), frozenset(suspects))
+        rows = _pairs("only", only), tuple(others), frozenset(suspects)
+        return cls(_years(years), _months(months), *rows, date_order, keep_flagged)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -64,26 +73,20 @@ class Filters:
         """The rows that each filter leaves out. Values of one column in `only` are alternatives."""
         reasons = self._by_date(table, dates) if self.by_date else {}
         if self.only:
-            chosen = [_having(table, *each, "--only") for each in _by_column(table, self.only)]
+            chosen = [_having(table, *each, "only") for each in _by_column(table, self.only)]
             reasons[Fate.NOT_CHOSEN] = ~np.all(chosen, axis=0)
         if self.exclude:
-            found = [_having(table, *each, "--exclude") for each in _by_column(table, self.exclude)]
+            found = [_having(table, *each, "exclude") for each in _by_column(table, self.exclude)]
             reasons[Fate.EXCLUDED] = np.any(found, axis=0)
         return reasons
 
     def _by_date(self, table: Table, dates: Dates) -> dict[Fate, np.ndarray]:
         _require_dates(table, dates)
-        fates = []
-        for number, spans in enumerate(dates.spans):
-            fate, *others = set(map(self._fate_of, spans)) or {Fate.UNDATED}
-            if others:
-                raise InputError(
-                    f"{table.place(int(np.argmax(dates.of_row == number)))} has the date "
-                    f"{dates.typed[number]!r}, which could be {' or '.join(map(str, spans))}, and "
-                    "the choice of records depends on which. Write dates as 2019-03-25, or name "
-                    "the column 'date (dd/mm/yyyy)' or 'date (mm/dd/yyyy)' and give years in full."
-                )
-            fates.append(fate)
+        possible = [set(map(self._fate_of, spans)) or {Fate.UNDATED} for spans in dates.spans]
+        for number in [at for at, each in enumerate(possible) if len(each) > 1][:1]:
+            place = f"{table.label}: {table.place(int(np.argmax(dates.of_row == number)))}"
+            ask(which_date(place, dates.typed[number], dates.spans[number]))
+        fates = [*map(max, possible)]
         return {fate: np.array([f is fate for f in fates])[dates.of_row] for fate in BY_DATE}
 
     def _fate_of(self, span: Span) -> Fate:
@@ -99,8 +102,8 @@ class Filters:
 def _require_dates(table: Table, dates: Dates) -> None:
     if not dates.columns:
         raise InputError(
-            "--years and --months need dates, and no column is named as one. Name it date, or "
-            "year and month."
+            f"{option('years')} and {option('months')} need dates, and no column is named as one. "
+            "Name it date, or year and month."
         )
     is_read = np.array([*map(bool, dates.spans)])[dates.of_row]
     unreadable = np.array([*map(bool, dates.typed)])[dates.of_row] & ~is_read
@@ -117,7 +120,8 @@ def _require_dates(table: Table, dates: Dates) -> None:
             f"{dates.typed[dates.of_row[np.argmax(unreadable)]]!r}."
         )
     if not columns.is_standard(*dates.columns):
-        table.notes.append(f"Dates are read from {' and '.join(map(repr, dates.columns))}.")
+        names = " and ".join(map(repr, dates.columns))
+        table.decide(dates.columns[0], f"Dates are read from {names}.")
 
 
 def _ends(value: Any) -> tuple[str, str] | None:
@@ -133,7 +137,7 @@ def _years(value: Any) -> range | None:
     is_valid = ends and any(ends) and all(len(end) in (0, 4) for end in ends)
     if ends and is_valid and (years := range(int(ends[0] or 1), int(ends[1] or 9999) + 1)):
         return years
-    raise InputError(f"--years must be like 1990-2020, 1990- or 2020, not {value!r}.")
+    raise InputError(f"{option('years')} must be like 1990-2020, 1990- or 2020, not {value!r}.")
 
 
 def _months(value: Any) -> frozenset[int] | None:
@@ -141,19 +145,23 @@ def _months(value: Any) -> frozenset[int] | None:
         return None
     ends = _ends(value)
     if not ends or not all(end and 1 <= int(end) <= 12 for end in ends):
-        raise InputError(f"--months must be from 1 to 12, like 4-7, 11-2 or 6, not {value!r}.")
+        raise InputError(
+            f"{option('months')} must be from 1 to 12, like 4-7 or 11-2, not {value!r}."
+        )
     first, last = map(int, ends)
     return frozenset((first - 1 + step) % 12 + 1 for step in range((last - first) % 12 + 1))
 
 
-def _pairs(option: str, given: Pairs) -> tuple[tuple[str, str], ...]:
+def _pairs(setting: str, given: Pairs) -> tuple[tuple[str, str], ...]:
     if isinstance(given, Mapping):
         given = [f"{name}={value}" for name, value in given.items()]
     pairs = []
     for text in [given] if isinstance(given, str) else given:
         name, equals, value = map(str.strip, text.partition("="))
         if not name or not equals:
-            raise InputError(f"{option} must be COLUMN=VALUE, like countryCode=ES, not {text!r}.")
+            raise InputError(
+                f"{option(setting)} must be COLUMN=VALUE, like countryCode=ES, not {text!r}."
+            )
         pairs.append((name, value))
     return tuple(pairs)
 
@@ -162,7 +170,7 @@ def _by_column(table: Table, pairs: Iterable[tuple[str, str]]) -> Iterable[tuple
     values: dict[int, list[str]] = {}
     for name, value in pairs:
         if name == "suspect" and name not in table.header:
-            raise unknown_name("reason for --exclude suspect=", value, [*map(str, Suspect), "*"])
+            raise unknown_name("kind of suspect", value, [*map(str, Suspect), "*"])
         values.setdefault(columns.require(table.header, name), []).append(value)
     return values.items()
 
@@ -179,7 +187,7 @@ def _items(cell: Any) -> set[str]:
     return {text, *filter(None, map(str.strip, text.split(";")))}
 
 
-def _having(table: Table, at: int, values: Collection[str], option: str) -> np.ndarray:
+def _having(table: Table, at: int, values: Collection[str], setting: str) -> np.ndarray:
     wanted, seen = set(map(_plain, values)), set()
 
     def has(cell: Any) -> bool:
@@ -189,7 +197,7 @@ def _having(table: Table, at: int, values: Collection[str], option: str) -> np.n
     rows = convert_each(has, table.columns[at], bool)
     name = table.header[at]
     for value in (value for value in values if _plain(value) not in seen):
-        if option == "--only" and not seen:
+        if setting == "only" and not seen:
             raise unknown_name(f"value of {name}", value, set(map(str, table.columns[at][:10_000])))
-        table.notes.append(f"{option} {name}={value} matches no row.")
+        table.notes.append(f"{option(setting, f'{name}={value}')} matches no row.")
     return rows

@@ -28,6 +28,8 @@ def _says(pattern: str) -> Callable[[Any], bool]:
 
 
 _is_true = _says("^(true|t|10?|yes|y|vrai|wahr|verdadero|verdadeiro)$")
+_is_false = _says("^(false|f|00?|no|n|faux|falsch|falso)$")
+_is_obscured = _says("^(obscured|private)$")
 _FLAGS = [
     (Fate.FOSSIL, columns.BASIS, _says("fossil")),
     (Fate.LIVING_COLLECTION, columns.BASIS, _says("^living")),
@@ -41,35 +43,59 @@ _FLAGS = [
     (Fate.WRONG_COUNTRY, columns.ISSUES, _says("countrycoordinatemismatch")),
     (Fate.CENTROID, columns.ISSUES, _says("centroid|coordinatescentreof")),
     (Fate.CENTROID, columns.CENTROID_DISTANCE, lambda cell: to_number(cell) < NEAR_CENTROID),
+    (Fate.ESCAPEE, "exoticcode", _says("^x$")),
+    (Fate.ON_LAND, "flags", lambda cell: "ON_LAND" in str(cell).upper()),
+    (Fate.DROPPED, "flags", lambda cell: "NOT_MARINE" in str(cell).upper()),
+    (Fate.OUTLIER, columns.OUTLIER, _is_true),
 ]
-FLAGGED = tuple(dict.fromkeys(fate for fate, _, _ in _FLAGS))
+# Everyday words, which are flags only in the files of one portal.
+_PORTAL_FLAGS = [
+    (columns.EBIRD, (Fate.REJECTED, "approved", _is_false)),
+    (columns.OBIS, (Fate.DROPPED, "dropped", _is_true)),
+    (columns.MOVEBANK, (Fate.OUTLIER, "visible", _is_false)),
+]
+FLAGGED = (Fate.DOUBTFUL, *dict.fromkeys(fate for fate, _, _ in _FLAGS))
+
+
+def _rows(table: Table, names: str, is_set: Callable[[Any], bool]) -> np.ndarray:
+    found = np.zeros(len(table.rows), bool)
+    for at in columns.matching(table.header, names):
+        found |= convert_each(is_set, table.columns[at], bool)
+    return found
 
 
 def flagged(table: Table) -> dict[Fate, np.ndarray]:
     """The rows that carry each flag."""
-    found = {fate: np.zeros(len(table.rows), bool) for fate in FLAGGED}
-    for fate, names, is_set in _FLAGS:
-        for at in columns.matching(table.header, names):
-            found[fate] |= convert_each(is_set, table.columns[at], bool)
+    own = [flag for portal, flag in _PORTAL_FLAGS if columns.matching(table.header, portal)]
+    found: dict[Fate, np.ndarray] = {}
+    for fate, names, is_set in (*_FLAGS, *own):
+        found[fate] = _rows(table, names, is_set) | found.get(fate, False)
+    found[Fate.OUTLIER] &= ~_rows(table, "manuallymarkedvalid", _is_true)
     return found
 
 
+def _metres(table: Table, at: int | None, points: Points) -> np.ndarray:
+    if at is None:
+        return np.full(len(table.rows), np.nan)
+    cells = table.columns[at]
+    unit = 1000.0 if columns.key(table.header[at]).endswith("km") else 1.0
+    digits = (re.sub(r"[^\d.,]", "", cell) for cell in set(cells) if isinstance(cell, str))
+    thousands = thousands_mark(digits, points.thousands if unit == 1 else "")
+    return convert_each(lambda cell: to_metres(cell, thousands, unit), cells, float)
+
+
 def uncertainty(table: Table, at: int | None, points: Points) -> np.ndarray:
-    """In metres: as the column states it, or more for a point that was obscured."""
-    metres = np.full(len(table.rows), np.nan)
-    if at is not None:
-        cells = table.columns[at]
-        unit = 1000.0 if "km" in columns.words(table.header[at]) else 1.0
-        digits = (re.sub(r"[^\d.,]", "", cell) for cell in set(cells) if isinstance(cell, str))
-        thousands = thousands_mark(digits, points.thousands)
-        metres = convert_each(lambda cell: to_metres(cell, thousands, unit), cells, float)
-    if not any("private" in columns.words(table.header[axis]) for axis in points.columns):
-        in_degrees = points.crs and points.crs.is_geographic
-        for flags in columns.matching(table.header, columns.OBSCURED):
-            obscured = convert_each(_is_true, table.columns[flags], bool)
-            width = np.cos(np.radians(points.y[obscured])) if in_degrees else 1
-            diagonal = np.round(OBSCURING_BOX * np.hypot(1, width))
-            metres[obscured] = np.fmax(metres[obscured], diagonal)
+    """In metres: as stated, or more for a point that was obscured or that stands for a trip."""
+    metres = _metres(table, at, points)
+    if np.any(points.private):
+        own = table.first_filled(columns.UNCERTAINTY.replace("publicpositionalaccuracy", ""))
+        metres = np.where(points.private, _metres(table, own, points), metres)
+    metres = np.fmax(metres, _metres(table, table.first_filled(columns.TRAVELLED), points))
+    obscured = _rows(table, columns.OBSCURED, lambda cell: _is_true(cell) or _is_obscured(cell))
+    obscured &= np.logical_not(points.private)
+    in_degrees = points.crs and points.crs.is_geographic
+    width = np.cos(np.radians(points.y[obscured])) if in_degrees else 1
+    metres[obscured] = np.fmax(metres[obscured], np.round(OBSCURING_BOX * np.hypot(1, width)))
     return metres
 
 

@@ -35,6 +35,11 @@ from sdm_maxent.records.tables import (
 from sdm_maxent.vectors import gdal_path
 
 Opener = Callable[[str], IO[bytes]]
+# The Darwin Core terms that state a date or a place, and those that belong with them.
+_WHOLES = (
+    ({"eventDate", "year"}, ("month", "day")),
+    ({"decimalLongitude", "decimalLatitude"}, ("coordinateUncertaintyInMeters",)),
+)
 
 
 @dataclass(frozen=True)
@@ -101,7 +106,7 @@ def read_described(
 
     def joined() -> Iterator[Row]:
         for number, link, own in occurrences.rows(open_file, header):
-            yield number, _filled(own, shared[link]) if link in shared else own
+            yield number, _filled(header, own, shared[link]) if link in shared else own
 
     return collect(header, joined(), wanted, "line")
 
@@ -118,13 +123,17 @@ def _inherited(core: _Part, open_file: Opener, terms: list[str]) -> dict[str, li
         while (parent := row[-1]) in events and parent not in seen:
             seen.add(parent)
             row = events[parent]
-            values = _filled(values, row[:-2])
+            values = _filled(terms, values, row[:-2])
         found[link] = values
     return found
 
 
-def _filled(own: list[str], others: list[str]) -> list[str]:
-    return [value or other for value, other in zip(own, others, strict=True)]
+def _filled(terms: list[str], own: list[str], others: list[str]) -> list[str]:
+    """A row with its blanks filled. Its own date or place takes no part of another."""
+    stated = {term for term, value in zip(terms, own, strict=True) if value}
+    kept = {term for whole, parts in _WHOLES if stated & whole for term in (*whole, *parts)}
+    rows = zip(terms, own, others, strict=True)
+    return [value if value or term in kept else other for term, value, other in rows]
 
 
 def _last_word(uri: str) -> str:
@@ -189,6 +198,9 @@ def from_frame(frame: pd.DataFrame, row_word: str = "row") -> Table:
 
 
 def _cells(column: pd.Series) -> list[Any]:
+    if column.dtype.kind == "M":  # a million Timestamps would take seconds to print
+        times = column.dt.tz_localize(None).to_numpy("datetime64[s]")
+        return [None if text == "NaT" else text for text in times.astype(str).tolist()]
     cells = column.astype(object).where(column.notna(), None).tolist()
     if column.dtype == object:  # GeoJSON may hold lists
         return [cell if isinstance(cell, Hashable) else str(cell) for cell in cells]

@@ -1,6 +1,7 @@
 """Where a table's records are, and in which CRS."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
@@ -17,8 +18,9 @@ from pyproj.exceptions import CRSError, ProjError
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers import grid
+from sdm_maxent.notes import Answer, Decision, OpenQuestions, option
 from sdm_maxent.records import columns
-from sdm_maxent.records.columns import Wanted, names_degrees, words
+from sdm_maxent.records.columns import Wanted, axis_options, names_degrees, words
 from sdm_maxent.records.coordinates import (
     convert_each,
     could_be_thousands,
@@ -34,7 +36,7 @@ WGS84 = CRS.from_epsg(4326)
 Systems = list[tuple[CRS, np.ndarray]]  # each CRS with its rows
 
 _ALIASES = {
-    "(wgs|worldgeodeticsystem)(19)?84.*": 4326,
+    ".*(wgs|worldgeodeticsystem)(19)?84.*": 4326,
     "(ed|european(datum)?)(19)?50": 4230,
     "(nad|northamerican(datum)?(of)?)(19)?27(conus)?": 4267,
     "(nad|northamerican(datum)?(of)?)(19)?83": 4269,
@@ -45,9 +47,9 @@ _ZONE = re.compile(r"(?:utm|zone)*0?([1-9]|[1-5]\d|60)(north|south|[c-hj-np-x])?
 _BAND_S = 3_540_000, 4_440_000  # its northings: 32 to 40 degrees north
 
 
-def systems_of_degrees(table: Table, default: CRS) -> Systems:
+def systems_of_degrees(table: Table, default: CRS, is_stated: bool) -> Systems:
     """Empty if no row has another datum than the default."""
-    datums = _datums(table, default)
+    datums = _datums(table, default, is_stated)
     return [] if all(datum == default for datum, _ in datums) else datums
 
 
@@ -77,7 +79,10 @@ def systems_of_metres(table: Table, x: np.ndarray, y: np.ndarray, stated: CRS | 
     systems = []
     for text, zone in zones.items():
         rows = texts == text
-        side = _hemisphere(zone[2], own, letters, y[rows & placed], table.header[at])
+        side = _hemisphere(zone[2], own, letters, y[rows & placed])
+        if side is None:
+            _ask_about_band_s(table, table.header[at], int(zone[1]))
+            side = "S"
         for datum, its_rows in datums or [(WGS84, everywhere)]:
             if (rows & its_rows).any():
                 systems.append((_utm(zone[1], side, datum), rows & its_rows))
@@ -86,7 +91,8 @@ def systems_of_metres(table: Table, x: np.ndarray, y: np.ndarray, stated: CRS | 
     if stated and all(crs.utm_zone == own for crs, _ in systems):
         return []
     names = ", ".join(sorted({crs.name for crs, _ in systems}))
-    table.notes.append(f"By the column {table.header[at]!r}, the coordinates are in {names}.")
+    name = table.header[at]
+    table.decide(name, f"By the column {name!r}, the coordinates are in {names}.", topic="crs")
     return systems
 
 
@@ -95,8 +101,8 @@ def _key(cell: Any) -> str:
 
 
 def _hemisphere(
-    letter: str | None, stated: str | None, letters: set[Any], y: np.ndarray, column: str
-) -> str:
+    letter: str | None, stated: str | None, letters: set[Any], y: np.ndarray
+) -> str | None:
     """S is the southern hemisphere to some, and to a GPS the band of Lisbon and Los Angeles."""
     if letter is None:
         return str(stated)[-1]
@@ -106,12 +112,17 @@ def _hemisphere(
         return "S"
     if letters & {"r", "t"}:
         return "N"
-    if stated:
-        return stated[-1]
-    raise InputError(
-        f"The S in the column {column!r} could be the southern hemisphere, or the band from 32 to "
-        "40 degrees north. Give the CRS of one zone with --occurrence-crs: EPSG:32629 is zone 29 "
-        "north, and EPSG:32729 is zone 29 south."
+    return stated[-1] if stated else None
+
+
+def _ask_about_band_s(table: Table, name: str, zone: int) -> None:
+    table.ask(
+        name,
+        f"The S in the column {name!r} could be the southern hemisphere, or the band from 32 to 40 "
+        "degrees north.",
+        Answer("it is south", "occurrence_crs", f"EPSG:{32700 + zone}"),
+        Answer("it is the band", "occurrence_crs", f"EPSG:{32600 + zone}"),
+        topic="crs",
     )
 
 
@@ -120,7 +131,7 @@ def _utm(zone: str, hemisphere: str, datum: Any) -> CRS:
     return CRS(ProjectedCRS(UTMConversion(zone, hemisphere), name, geodetic_crs=datum).to_wkt())
 
 
-def _datums(table: Table, default: CRS) -> Systems:
+def _datums(table: Table, default: CRS, is_stated: bool = False) -> Systems:
     at = table.first_filled(columns.DATUM)
     if at is None:
         return []
@@ -131,18 +142,22 @@ def _datums(table: Table, default: CRS) -> Systems:
         return []
     found = {code: CRS.from_epsg(code) for code in np.unique(codes[codes > 0]).tolist()}
     if others := [crs.name for crs in found.values() if crs != default]:
-        table.notes.append(f"By the column {name!r}, coordinates are in {', '.join(others)}.")
+        evidence = f"By the column {name!r}, coordinates are in {', '.join(others)}."
+        table.decide(name, evidence, topic="crs")
     if unknown := sorted(repr(str(cell)) for cell, code in known.items() if code is None):
-        table.notes.append(
-            f"Under {name!r}, {', '.join(unknown[:5])} is no known datum, and is taken as "
-            f"{default.name}. Write its EPSG code there, or give it with --occurrence-crs."
-        )
+        evidence = f"Under {name!r}, {', '.join(unknown[:5])} is no known datum."
+        answer = Answer(f"it is {default.name}", "occurrence_crs", default.to_string())
+        if is_stated:
+            table.decide(name, f"{evidence} It is taken as {default.name}.", answer, topic="crs")
+        else:  # another datum would move the records by up to a kilometre
+            evidence += " Give its EPSG code, in the column or as the records' CRS."
+            table.ask(name, evidence, answer, topic="crs")
     return [(found.get(code, default), codes == code) for code in np.unique(codes).tolist()]
 
 
 def _datum(key: str) -> int | None:
     """The EPSG code of a datum's degrees: 0 if none is stated, None if it is not understood."""
-    if not key or key.startswith(("unk", "not", "unspec")):
+    if not key or key.startswith(("unk", "not", "unspec", "undef", "nodata", "descon", "inconn")):
         return 0
     if code := re.fullmatch(r"epsg(\d{4,5})\D.*|(?:epsg)?(\d{4,5})", key):
         try:
@@ -161,9 +176,6 @@ def _registered() -> dict[str, int]:
     return {columns.key(info.name): int(info.code) for info in found}
 
 
-SWAP_REMEDY = "Exchange the two column names, or give --x-column and --y-column."
-
-
 @dataclass(frozen=True)
 class Points:
     """The coordinates of every row, NaN where there are none."""
@@ -175,6 +187,7 @@ class Points:
     guessed: bool = False  # nothing but the size of the numbers says that they are degrees
     columns: tuple[int, ...] = ()
     thousands: str = ","  # the mark that the coordinates leave free to group thousands
+    private: np.ndarray | bool = False  # the rows that are at their true, hidden place
 
 
 def read_points(table: Table, wanted: Wanted, stated: CRS | None) -> Points:
@@ -193,7 +206,7 @@ def read_points(table: Table, wanted: Wanted, stated: CRS | None) -> Points:
     if is_tagged:
         return points
     if points.crs and points.crs.is_geographic:
-        return _in_one_system(points, systems_of_degrees(table, points.crs))
+        return _in_one_system(points, systems_of_degrees(table, points.crs, bool(stated)))
     return _in_one_system(points, systems_of_metres(table, points.x, points.y, stated))
 
 
@@ -226,14 +239,60 @@ def _from_geometry(table: Table) -> Points:
     return Points(xy[:, 0], xy[:, 1], np.isinf(xy).any(axis=1), crs)
 
 
+def _axes(table: Table, wanted: Wanted) -> tuple[int, int]:
+    """The columns of x and y. Ask if other columns, with other values, are as likely."""
+    header, axes = table.header, wanted.coordinates(table.header)
+    x, y = (header[at] for at in axes)
+    pairs = wanted.pairs(header)
+    cells = ([list(table.columns[at]) for at in pair] for pair in pairs)
+    if len(pairs) > 1 and (first := next(cells)) and any(other != first for other in cells):
+        axis = int(len({pair[0] for pair in pairs}) == 1)
+        names = list(dict.fromkeys(header[pair[axis]] for pair in pairs))
+        table.ask(
+            names[0],
+            f"The columns {' and '.join(map(repr, names))} could each be the {'xy'[axis]} "
+            "coordinate.",
+            *(Answer(f"it is {name!r}", f"{'xy'[axis]}_column", name) for name in names),
+        )
+    elif not (wanted.x and wanted.y) and not columns.is_standard(x, y):
+        taken = Answer("they are", "x_column", x)
+        table.decide(x, f"The columns {x!r} and {y!r} are taken as x and y.", taken)
+    return axes
+
+
+def _cells(table: Table, axes: tuple[int, int]) -> tuple[list[Sequence[Any]], np.ndarray | bool]:
+    """The cells of x and y, and the rows in which they are iNaturalist's private ones.
+
+    Those are filled only where the public point is obscured, so the public ones serve elsewhere.
+    """
+    cells = [table.columns[at] for at in axes]
+    private = columns.matching(table.header, columns.PRIVATE)
+    public = columns.matching(table.header, "longitude latitude")
+    if len(private) != 2 or len(public) != 2:
+        return cells, "private" in words(table.header[axes[0]])
+    is_known = ~convert_each(is_blank, table.columns[private[0]], bool)
+    if list(axes) == private:
+        both = zip(cells, public, strict=True)
+        return [np.where(is_known, own, table.columns[at]).tolist() for own, at in both], is_known
+    if is_known.any():
+        name = table.header[private[0]]
+        table.decide(
+            name,
+            f"{is_known.sum():,} rows have private coordinates, which are not used.",
+            Answer("they must stay hidden", "x_column", table.header[axes[0]]),
+            Answer("they may be used, and written to records.gpkg", "x_column", name),
+        )
+    return cells, False
+
+
 def _from_columns(table: Table, wanted: Wanted) -> Points:
-    axes = wanted.coordinates(table.header)
-    x_cells, y_cells = (table.columns[at] for at in axes)
+    axes = _axes(table, wanted)
+    (x_cells, y_cells), private = _cells(table, axes)
     texts = (cell for cell in chain(x_cells, y_cells) if isinstance(cell, str))
     marked = [cell for cell in texts if "," in cell or cell.count(".") > 1]
     thousands = thousands_mark(chain(x_cells, y_cells)) if marked else ""
-    x, bad_x = _read_axis(table, *axes, thousands, "EW")
-    y, bad_y = _read_axis(table, *axes[::-1], thousands, "NS")
+    x, bad_x = _read_axis(table, x_cells, *axes, thousands, "EW")
+    y, bad_y = _read_axis(table, y_cells, *axes[::-1], thousands, "NS")
     with_commas = [cell for cell in marked if "," in cell]
     decimal_comma = bool(with_commas) and thousands != ","
     if (
@@ -246,14 +305,14 @@ def _from_columns(table: Table, wanted: Wanted) -> Points:
             "decimals. Save them without thousands separators, or with a decimal point."
         )
     free_mark = thousands or ("." if decimal_comma else ",")
-    return Points(x, y, bad_x | bad_y, columns=axes, thousands=free_mark)
+    return Points(x, y, bad_x | bad_y, columns=axes, thousands=free_mark, private=private)
 
 
 def _read_axis(
-    table: Table, at: int, other: int, thousands: str, hemispheres: str
+    table: Table, cells: Sequence[Any], at: int, other: int, thousands: str, hemispheres: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """One coordinate of every row, and which of them are written but unreadable."""
-    name, cells = table.header[at], table.columns[at]
+    name = table.header[at]
     values, letters = to_coordinates(cells, thousands)
     crossed = ~np.isin(letters, ["", *hemispheres])
     values[crossed] = np.nan
@@ -263,21 +322,29 @@ def _read_axis(
         first = int(np.argmax(crossed if crossed.any() else bad))
         found = f"{table.place(first)} has {cells[first]!r} in column {name!r}"
         if crossed.any():
-            raise InputError(f"{found}: longitude and latitude are swapped. {SWAP_REMEDY}")
+            raise _swapped(table, found, at if hemispheres == "NS" else other)
         raise InputError(
             f"{found}, which is not a coordinate, like most of that column. Write coordinates as "
-            "-8.6064 or 8°36'23\"W, or name the right columns with --x-column and --y-column."
+            f"-8.6064 or 8°36'23\"W, or name the right columns with {axis_options()}."
         )
     unsigned = (letters == "") & (values > 0)
     if unsigned.any() and not (values < 0).any():
         side = "west" if hemispheres == "EW" else "south"
-        if _counts_towards(side, name, table.header[other]):
+        if _counts_towards(table, side, name, table.header[other]):
             values = np.where(unsigned, -values, values)
-            table.notes.append(f"The numbers under {name!r} are taken as {side}, and so negative.")
+            table.decide(name, f"The numbers under {name!r} are taken as {side}, and so negative.")
     return values, bad
 
 
-def _counts_towards(side: str, name: str, other: str) -> bool:
+def _swapped(table: Table, found: str, y_at: int | None) -> OpenQuestions:
+    evidence = f"{table.label}: {found}, so longitude and latitude are swapped."
+    if y_at is None:
+        return OpenQuestions(Decision("columns", "geometry", f"{evidence} Exchange them."))
+    answer = Answer("they are", "x_column", table.header[y_at])
+    return OpenQuestions(Decision("columns", table.header[y_at], evidence, others=(answer,)))
+
+
+def _counts_towards(table: Table, side: str, name: str, other: str) -> bool:
     """Whether a name such as "Longitude (W)" says that its unsigned numbers are west or south."""
     own, others = set(words(name)), set(words(other))
     if not own & {side, side[0]} or own & {"e", "east", "n", "north"}:
@@ -287,10 +354,12 @@ def _counts_towards(side: str, name: str, other: str) -> bool:
     is_set_off = re.search(r"[(\[°º]", name) or others & {"e", "w", "east", "west"}
     if side == "west" or side in own or is_set_off:
         return True
-    raise InputError(
+    table.ask(
+        name,
         f"The S in {name!r} may mean south, and its numbers have no sign. Name the column "
-        "'latitude (S)' if they are south of the equator, or 'latitude' if they are north."
+        "'latitude (S)' if they are south of the equator, or 'latitude' if they are north.",
     )
+    return True
 
 
 def _mostly_degrees(x: np.ndarray, y: np.ndarray) -> bool:
@@ -307,8 +376,9 @@ def _with_crs(points: Points, table: Table, stated: CRS | None) -> Points:
     if _mostly_degrees(x, y):
         if crs and crs.is_projected and promised:
             raise InputError(
-                f"The columns {names[0]!r} and {names[1]!r} hold degrees, but --occurrence-crs "
-                f"says {crs.name}, which is projected. Leave it out, or name the other columns."
+                f"The columns {names[0]!r} and {names[1]!r} hold degrees, but "
+                f"{option('occurrence_crs')} says {crs.name}, which is projected. Leave it out, or "
+                "name the other columns."
             )
         points = replace(points, crs=crs or WGS84, guessed=crs is None and not promised)
     elif crs and not crs.is_geographic:
@@ -317,14 +387,12 @@ def _with_crs(points: Points, table: Table, stated: CRS | None) -> Points:
         first = int(np.argmax(np.isfinite(x + y) & ~fit_degrees(x, y)))
         found = f"{table.place(first)} has x = {x[first]:.10g} and y = {y[first]:.10g}"
         if (crs or promised) and _mostly_degrees(y, x):
-            raise InputError(
-                f"{found}, but no latitude exceeds 90: longitude and latitude are swapped. "
-                + SWAP_REMEDY
-            )
+            y_at = points.columns[1] if names else None
+            raise _swapped(table, f"{found}, but no latitude exceeds 90", y_at)
         if stated and stated.is_geographic:
             raise InputError(
-                f"{found}, which look like metres, but --occurrence-crs says {stated.name}, which "
-                "is in degrees. Give the projected CRS that they were recorded in."
+                f"{found}, which look like metres, but {option('occurrence_crs')} says "
+                f"{stated.name}, which is in degrees. Give the projected CRS that they are in."
             )
         points = replace(points, crs=stated)  # GeoJSON claims degrees whatever it holds
     if points.crs and points.crs.is_geographic:

@@ -1,49 +1,108 @@
-"""Which species each row of a table is of, and whether it was present."""
+"""Which species each row of a table is of."""
 
-import math
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
-from sdm_maxent.errors import InputError
+from sdm_maxent.notes import Answer
 from sdm_maxent.records import columns
-from sdm_maxent.records.columns import NONE, Role, Wanted
-from sdm_maxent.records.coordinates import convert_each, to_number, to_text
+from sdm_maxent.records.absences import is_response, meanings
+from sdm_maxent.records.columns import BINOMIAL, NONE, TWO_NAMES, Role, Wanted
+from sdm_maxent.records.coordinates import convert_each, to_text
 from sdm_maxent.records.tables import Table
 
-_TWO_NAMES = re.compile(r"[A-Z][a-zë]{2,}[ _][a-zë-]{3,}")  # Bufo bufo, or Glass frog
-# Words in a column's name that speak for its holding species, and against.
-_FOR = re.compile(r"spp?|spec\w*|tax[oa]\w*|name|nom(bre|e)?|organism|animal|bird|plant|alpha|aou")
-_AGAINST = re.compile(
-    r"site|loc\w*|place|plot|station|area|park|reserve|region|country|county|state\w*|province|"
-    r"habitat|veg\w*|\w*cover|land\w*|soil|substrate|notes?|remarks?|comments?|descr\w*|source|"
-    r"method|protocol|basis|type|status|stage|behaviou?r|observer|collector|recorde[dr]|user|by|"
-    r"author\w*|project|survey|dataset|file|layer|vessel|campaign|weather|specimen|rank|individual"
+_NAME = re.compile(r"([A-Z][a-zë]+) (?:\([A-Z][a-z]+\) )?([a-zë][a-zë-]{2,})(?: (.+))?")
+_RANK = re.compile(r"(subsp|ssp|var|subvar|forma|f)\.? [a-z]")
+_AUTHOR = re.compile(r"\(?((d[aeiu]|de[lnr]|v[ao]n|l[ae]|ter) |d')*[^\W\d_a-z]")
+# Hybrids, groups and open names are not the species of their first two words.
+_OTHER_TAXON = re.compile(
+    r"(?i)[\u00d7/\[]| x |\b(spp?|cf|aff|agg|complex|group|hybrid|type|clade|lineage|s\. ?l)\b"
 )
+_LATIN = re.compile(r".*(a|ae|us|um|is|i|[ae]ns|or|x|es|ops|ys|o[ns])")
+_ONLY_LATIN = re.compile(r".*(ae|us|um|[^r]is|i|[ae]ns|minor|major)")  # not Spanish, say
 
 
-def species_column(table: Table, wanted: Wanted, ask: bool) -> int | None:
-    """With `ask`, refuse to make one species of rows that an unknown column may tell apart."""
+class _Same(IntEnum):
+    """Whether a longer name is of the species that its first two words name."""
+
+    NO = 0
+    MAYBE = 1
+    YES = 2
+
+
+def species_column(table: Table, wanted: Wanted, may_ask: bool) -> int | None:
+    """The column of the species' names. Ask before pooling rows that another may tell apart."""
     if wanted.species is not None:
         return None if wanted.species == NONE else columns.require(table.header, wanted.species)
     at = table.first_filled(columns.SPECIES)
-    if at is None and ask:
-        for name, tally in table.unknown_columns(wanted):
-            if names := _species_among(name, tally):
-                raise InputError(
-                    f"No column is named as the species, but {name!r} has values such as "
-                    f'{names[0]!r} and {names[1]!r}. If these are species, give --species-column "'
-                    f'{name}". If all rows are of one species, give --species-column none.'
-                )
+    if at is None or at == columns.named(table.header, wanted.presence or ""):
+        if may_ask:
+            _ask_about_names(table, wanted)
+        return None
+    name, distinct = table.header[at], set(table.columns[at])
+    if may_ask and not wanted.presence and is_response({*meanings(distinct).values()}):
+        table.ask(
+            name,
+            f"The column {name!r} has values such as 0 and 1, not names.",
+            Answer("they tell presences from absences", "presence_column", name),
+            Answer("they stand for species", "species_column", name),
+        )
+    is_coded = all((to_text(cell) or "0").isdigit() for cell in distinct)
+    if is_coded or columns.matching([name], columns.SPECIES_CODE):
+        at = _names_for_codes(table, at)
+    if not columns.is_standard(name := table.header[at]):
+        taken = Answer("it is", "species_column", name)
+        table.decide(name, f"The column {name!r} is taken as the species.", taken)
     return at
 
 
-def species_names(table: Table, at: int | None, default: str) -> np.ndarray:
-    if at is None:
-        return np.full(len(table.rows), default, dtype=object)
+def _names_for_codes(table: Table, codes_at: int) -> int:
+    """A column with exactly one name for each code, or else the codes' own."""
+    codes = table.columns[codes_at]
+    known = columns.matching(table.header, columns.SPECIES)
+    for at in (*known, *range(len(table.header))):
+        names = [_name(cell) or "" for cell in set(table.columns[at])]
+        is_named = all(map(TWO_NAMES.match, names)) and not columns.is_descriptive(table.header[at])
+        is_named |= at in known and all(name[:1].isalpha() for name in names)
+        pairs = {*zip(codes, table.columns[at], strict=True)} if is_named and at != codes_at else ()
+        if len(pairs) == len(names) == len(set(codes)):
+            return at
+    return codes_at
+
+
+def _ask_about_names(table: Table, wanted: Wanted) -> None:
+    for column, tally in table.unknown_columns(wanted):
+        if names := _species_among(column, tally):
+            evidence = (
+                f"No column is named as the species, but {column!r} has values such as "
+                f"{names[0]!r} and {names[1]!r}."
+            )
+            if wanted.role == Role.SURVEY:  # the settings describe the records
+                return table.ask(column, f"{evidence} Name it 'species', or remove it.")
+            return table.ask(
+                column,
+                evidence,
+                Answer("these are species", "species_column", column),
+                Answer("all rows are of one species", "species_column", NONE),
+            )
+
+
+def _species_among(column: str, tally: Counter[str]) -> list[str]:
+    """A column's values, if they look like several species with several records each."""
+    names = list(dict.fromkeys(filter(None, (_name(cell) for cell, _ in tally.most_common()))))
+    filled = sum(count for cell, count in tally.items() if _name(cell))
+    if not 2 <= len(names) <= filled / 2 or columns.is_descriptive(column):
+        return []
+    looks = re.compile(r"\D{3,}$") if columns.mentions_taxon(column) else TWO_NAMES
+    return names if sum(bool(looks.match(name)) for name in names) >= 0.8 * len(names) else []
+
+
+def species_names(table: Table, at: int, wanted: Wanted, as_typed: bool) -> np.ndarray:
+    """Each row's species. Unless `as_typed`, the spellings of one species become one name."""
     names = convert_each(_name, table.columns[at], object)
     genus_at = table.first_filled(columns.GENUS)
     if genus_at is not None and genus_at != at:
@@ -52,7 +111,10 @@ def species_names(table: Table, at: int | None, default: str) -> np.ndarray:
             if name and name[0].islower() and (genus := to_text(genus)):
                 is_whole = name.startswith(genus.lower()) and name != genus.lower()
                 names[index] = name if is_whole else f"{genus} {name}"
-    return names
+    if as_typed:
+        return names
+    joined = _joined(table, table.header[at], sorted({*names} - {None}), wanted)
+    return np.fromiter(map(joined.get, names, names), object, len(names)) if joined else names
 
 
 def _name(cell: Any) -> str | None:
@@ -61,122 +123,73 @@ def _name(cell: Any) -> str | None:
     return None if name is None or re.fullmatch(r"(?i)[-=`_ ]*|(grand )?totals?:?", name) else name
 
 
-def _species_among(column: str, tally: Counter[str]) -> list[str]:
-    """A column's values, if they look like several species with several records each."""
-    names = list(dict.fromkeys(filter(None, (_name(cell) for cell, _ in tally.most_common()))))
-    filled = sum(count for cell, count in tally.items() if _name(cell))
-    words = columns.words(column)
-    if not 2 <= len(names) <= filled / 2 or any(map(_AGAINST.fullmatch, words)):
-        return []
-    looks = re.compile(r"\D{3,}$") if any(map(_FOR.fullmatch, words)) else _TWO_NAMES
-    return names if sum(bool(looks.match(name)) for name in names) >= 0.8 * len(names) else []
+def _joined(table: Table, column: str, names: Sequence[str], wanted: Wanted) -> dict[str, str]:
+    """The one name for those that differ only by case, underscores, an author or a subspecies."""
+    spaced = {name: name.replace("_", " ") for name in names}
+    parts = {name: _NAME.fullmatch(text) for name, text in spaced.items()}
+    has_authors = any(found and _is_cited(found[3] or "") for found in parts.values())
+    is_scientific = has_authors or bool(columns.matching([column], columns.SCIENTIFIC))
+    groups: dict[str, dict[str, _Same]] = defaultdict(dict)
+    for name, found in parts.items():
+        same = _Same.NO
+        if found and not columns.matching([column], columns.VERNACULAR):
+            same = _same_species(found, is_scientific)
+        if found and same:
+            spaced[name] = f"{found[1]} {found[2]}"
+        # Short codes may differ by their case alone.
+        groups[spaced[name].casefold() if len(name) > 3 else name][name] = same
+    joined, unsure = dict[str, str](), list[list[str]]()
+    for group in (group for group in groups.values() if len(group) > 1):
+        best = min(map(spaced.__getitem__, group), key=lambda it: (it != it.capitalize(), it))
+        joined |= {name: best for name in group if name != best}
+        unsure += [list(group)] if _Same.MAYBE in group.values() else []
+    apart = Answer("they are different species", "species_column", column)
+    together = Answer("they are one species", "species_column", f"{column}={BINOMIAL}")
+    if unsure and not wanted.binomials and wanted.role == Role.RECORDS:
+        evidence = f"{unsure[0][0]!r} and {unsure[0][1]!r} may be names of one species."
+        table.ask(column, evidence, together, apart)
+    elif joined:
+        name, best = next(iter(joined.items()))
+        more = f", and likewise for {len(joined) - 1:,} more" * (len(joined) > 1)
+        evidence = f"Under {column!r}, {name!r} is taken as {best!r}{more}."
+        table.decide(column, evidence, together, apart)
+    return joined
 
 
-_ABSENT = re.compile(
-    r"abs|ausen|abwes|assen|afwez|excluded|undetected|no[nt]?[ _-]?(det|obs|fou|pre|see|rec)"
-    r"|background|bg$|pseudo"
-)
-_YES = {"1", "true", "t", "yes", "y", "p", "x", "+", "si", "sí", "sim", "oui", "ja", "vrai", "wahr"}
-_NO = {"0", "-1", "false", "f", "no", "n", "a", "não", "non", "nein", "faux", "falsch", "falso"}
-# Names that make any yes/no column look like a response, and that clear a 0/1 column of it.
-_RESPONSE = "class resp(onse)?(var)? label target outcome case used? found seen occupied occupancy"
-_NO_RESPONSE = """sex (is)?(fe)?male adult juvenile breeding k?folds? verified validated native
-    (has)?(photo|image|media|voucher)s? visibility extrude tessellate"""
+def is_same_species(one: str, other: str) -> bool:
+    """Whether two names differ only by case, punctuation, an author or a subspecies."""
+    keys = set()
+    for name in (one, other):
+        found = _NAME.fullmatch(name.replace("_", " "))
+        is_longer = found and _same_species(found, is_scientific=False) == _Same.YES
+        keys.add(columns.key(found[1] + found[2] if found and is_longer else name) or name)
+    return len(keys) == 1
 
 
-def marked_absent(table: Table, wanted: Wanted, ask: bool) -> np.ndarray:
-    """The rows that any column marks as absences. With `ask`, refuse a column that might."""
-    absent = np.zeros(len(table.rows), dtype=bool)
-    is_settled = wanted.presence is not None
-    for at, rows in _markers(table, wanted):
-        name = table.header[at]
-        if rows.any() and wanted.presence is None and not columns.is_standard(name):
-            table.notes.append(
-                f"The column {name!r} is taken to mark absences, in {rows.sum():,} rows of the "
-                "file. If it does not, give --presence-column none."
-            )
-        absent |= rows
-        is_settled |= bool(rows.any()) or bool(columns.matching([name], columns.PRESENCE))
-    if ask and not is_settled and not columns.is_download(table.header):
-        _refuse_responses(table, wanted)
-    return absent
+def _is_cited(rest: str) -> bool:
+    """Whether what follows a binomial has a rank, or an author with a year or an abbreviation."""
+    after = re.sub(r"^[a-zë-]{4,} ", "", rest)
+    return bool(_RANK.match(rest) or (_AUTHOR.match(after) and re.search(r"[.&]|\d{4}", after)))
 
 
-def _says_absent(cell: Any) -> bool:
-    return bool(_ABSENT.match(str(cell).strip().lower()))
-
-
-def _answer(cell: Any) -> str:
-    """What a cell of a presence column says: yes, no, nothing, or something else."""
-    number = to_number(cell)
-    word = (to_text(cell if math.isnan(number) else number) or "").lower().rstrip(".")
-    if word in _NO or _ABSENT.match(word):
-        return "no"
-    if word in _YES or word.startswith(("pres", "detected")):
-        return "yes"
-    return "other" if math.isnan(number) and word else "number" if word else ""
-
-
-def _not_present(said: np.ndarray) -> np.ndarray:
-    """Among ones and zeros, a blank is a site not surveyed."""
-    is_binary = set(said) <= {"yes", "no", ""} and set(said) != {""}
-    return said != "yes" if is_binary else said == "no"
-
-
-def _markers(table: Table, wanted: Wanted) -> Iterator[tuple[int, np.ndarray]]:
-    """Each column that tells of absence, and the rows that it marks."""
-
-    def answers(names: str) -> Iterator[tuple[int, np.ndarray]]:
-        for at in columns.matching(table.header, names):
-            yield at, convert_each(_answer, table.columns[at], object)
-
-    for at, said in answers("occurrencestatus"):  # Darwin Core leaves no doubt
-        yield at, said == "no"
-    if wanted.presence not in (None, NONE):
-        at = columns.require(table.header, str(wanted.presence))
-        yield at, _not_present(convert_each(_answer, table.columns[at], object))
-    if wanted.presence is not None:
-        return
-    for at in columns.matching(table.header, columns.STATUS):
-        yield at, convert_each(_says_absent, table.columns[at], bool)
-    for at, said in answers(columns.PRESENCE):
-        if not _is_namesake(table.header[at], said) and not _is_in_doubt(table, at, wanted):
-            yield at, _not_present(said)
-    for at, said in answers(columns.ABSENCE):
-        yield at, said == "yes"
-    for at in columns.matching(table.header, columns.COUNT):
-        yield at, convert_each(to_number, table.columns[at], float) == 0
-
-
-def _is_namesake(name: str, said: np.ndarray) -> bool:
-    """Whether a column is a pressure, or what a shapefile leaves of occurrenceID."""
-    key = columns.key(name)
-    is_other = key in ("pa", "pres") or (key == "occurrence" and "other" in said)
-    return is_other and np.isin(said, ("yes", "no", "")).mean() <= 0.5
-
-
-def _is_in_doubt(table: Table, at: int, wanted: Wanted) -> bool:
-    """PA may be a protected area, and observed may mean seen and not just heard."""
-    name = table.header[at]
-    if wanted.role == Role.SURVEY or (name != "PA" and columns.key(name) != "observed"):
-        return False
-    return not any(cell in ("A", "a") or _says_absent(cell) for cell in set(table.columns[at]))
-
-
-def _refuse_responses(table: Table, wanted: Wanted) -> None:
-    also = columns.matching(table.header, columns.PRESENCE)
-    for name, tally in table.unknown_columns(wanted, also):
-        said = {cell: _answer(cell) for cell in tally}
-        answers = set(said.values())
-        if not {"yes"} < answers <= {"yes", "no", ""} or columns.matching([name], _NO_RESPONSE):
-            continue
-        noes = [cell for cell in tally if said[cell] == "no"]
-        is_coded = all(re.fullmatch(r" *0([.,]0*)? *", no) or _says_absent(no) for no in noes)
-        if (noes and is_coded) or columns.matching([name], f"{_RESPONSE} {columns.PRESENCE}"):
-            count = sum(tally[cell] for cell in tally if said[cell] != "yes")
-            raise InputError(
-                f"The column {name!r} may tell presences from absences or background points: "
-                f"{count:,} of {len(table.rows):,} rows have {noes[0] if noes else 'nothing'} "
-                f'there. If it does, give --presence-column "{name}". If every row is a presence, '
-                "give --presence-column none."
-            )
+def _same_species(name: re.Match[str], is_scientific: bool) -> _Same:
+    """A third word may be a subspecies, or the newt and the grebe of "Great crested"."""
+    genus, epithet, rest = name.groups("")
+    if _OTHER_TAXON.search(f"{epithet} {rest}"):
+        return _Same.NO
+    if not rest or _is_cited(rest):
+        return _Same.YES
+    third = rest.split()[0]
+    latin = [
+        bool(_LATIN.fullmatch(word)) or [genus.lower(), epithet, third].count(word) > 1
+        for word in (epithet, third)
+    ]
+    if third.islower() and not _AUTHOR.match(rest):
+        is_sure = all(latin) and (
+            epithet == third or any(map(_ONLY_LATIN.fullmatch, (epithet, third)))
+        )
+        is_possible = third.isalpha() and any(latin)
+    else:  # an author with no year, or a place
+        is_sure, is_possible = False, bool(_AUTHOR.match(rest)) and (len(rest) > 2 or rest == "L")
+        is_possible &= latin[0] or is_scientific
+    return _Same.YES if is_sure or (is_possible and is_scientific) else _Same(is_possible)

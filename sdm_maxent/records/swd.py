@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.records.absences import is_response, meanings
 from sdm_maxent.records.columns import Wanted
 from sdm_maxent.records.coordinates import convert_each, fit_degrees, is_blank, to_number, to_text
 from sdm_maxent.records.fates import placed_at
@@ -27,6 +28,11 @@ class SwdTable:
             if not names or len(set(names)) < len(names) or not table.rows:
                 raise InputError(
                     "An SWD file has species, x and y, then one named column for each layer."
+                )
+            if is_response(kinds := {*meanings(table.columns[0]).values()}) and len(kinds) == 2:
+                raise InputError(
+                    f"Its first column, {table.header[0]!r}, holds presences and absences, not "
+                    "species. Put the presences in one SWD file and the background in another."
                 )
             if absent := [name for name in layers or () if name not in names]:
                 raise unknown_name("layer column", absent[0], names)
@@ -52,7 +58,35 @@ def is_swd(sources: Any) -> bool:
 def read_swd(
     samples: str | PathLike[str], background: str | PathLike[str], species: str | None = None
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    """X and y for `Maxent.fit`: every row of the species, then every row of the background."""
+    """Read Maxent's two SWD files as a table for `Maxent.fit`.
+
+    Parameters
+    ----------
+    samples
+        The records: species, x and y, then a column for each layer. -9999 or a blank is a gap.
+    background
+        The background points, in the same form. Its columns are the layers that are read.
+    species
+        The species to read, if the samples hold several.
+
+    Returns
+    -------
+    X : pandas.DataFrame
+        The layers' values, with NaN in gaps: every row of the species, then the background.
+    y : numpy.ndarray
+        1 for a record and 0 for a background point.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     samples, background = (pathlib.Path(folder, name) for name in ("a.csv", "b.csv"))
+    ...     _ = samples.write_text("species,x,y,rain\\nnewt,1.5,2.5,900")
+    ...     _ = background.write_text("species,x,y,rain\\nbackground,3.5,4.5,-9999")
+    ...     X, y = read_swd(samples, background)
+    >>> X["rain"].tolist(), y.tolist()
+    ([900.0, nan], [1, 0])
+    """
     cells = SwdTable(background).values
     records = SwdTable(samples, list(cells))
     names = records.points["species"]

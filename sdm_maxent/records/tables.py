@@ -17,6 +17,7 @@ import numpy as np
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.files import encoding_of
+from sdm_maxent.notes import Answer, Decision, ask
 from sdm_maxent.progress import track
 from sdm_maxent.records.columns import SPECIES, Role, Wanted, is_download, matching
 from sdm_maxent.records.coordinates import is_blank, to_coordinate, to_number
@@ -30,6 +31,7 @@ _MOST_TALLIED = 5000
 _WORD = re.compile(r"[^\W\d]{3}")
 
 Row = tuple[int, Sequence[Any]]
+AS_READ = Answer("the file means what it says", "", "")  # for what no setting would say
 
 
 class NoTable(InputError):
@@ -46,7 +48,24 @@ class Table:
     row_word: str = "line"
     geometry: Any = None  # a GeoSeries, where the source has one
     tallies: dict[str, Counter[Any]] = field(default_factory=dict)  # of the columns not held
-    notes: list[str] = field(default_factory=list)  # each guess that was made in reading it
+    notes: list[str] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+    label: str = ""  # what the user calls the source
+
+    def decide(
+        self,
+        subject: str,
+        evidence: str,
+        taken: Answer = AS_READ,
+        *others: Answer,
+        topic: str = "columns",
+    ) -> None:
+        """Keep and tell what was decided."""
+        self.decisions.append(Decision(topic, subject, evidence, taken, others))
+        self.notes.append(str(self.decisions[-1]))
+
+    def ask(self, subject: str, evidence: str, *answers: Answer, topic: str = "columns") -> None:
+        ask(Decision(topic, subject, f"{self.label}: {evidence}", others=answers))
 
     def place(self, index: int) -> str:
         return f"{self.row_word.capitalize()} {self.rows[index]}"
@@ -62,8 +81,8 @@ class Table:
     ) -> Iterator[tuple[str, Counter[str]]]:
         """Each column that nothing accounts for, with how often each text stands in it."""
         known = wanted.known(self.header) - set(also)
-        if wanted.is_header(self.header) and self.geometry is None:
-            known.update(wanted.coordinates(self.header))
+        if self.geometry is None:
+            known |= wanted.held_axes(self.header)
         held = (
             pair
             for at, pair in enumerate(zip(self.header, self.columns, strict=True))
@@ -81,7 +100,7 @@ class Table:
 class _Header:
     names: list[str]
     start: int  # how many rows come before the first record
-    notes: tuple[str, ...] = ()
+    by_order: str = ""  # what the columns are taken as, if their names did not say
 
 
 @contextmanager
@@ -110,7 +129,7 @@ def _read_lines(lines: Iterator[str], wanted: Wanted) -> Table:
                 found = cut(
                     body, separator, len(names), wanted.coordinates(names), header.start + 1
                 )
-                return collect(names, found, wanted, "line", header.notes)
+                return collect(names, found, wanted, "line", header.by_order)
     del splits[" "]  # by which any title would be the widest row
     raise _no_table(chain.from_iterable(rows[:10] for rows in splits.values()), wanted)
 
@@ -125,7 +144,7 @@ def read_sheet(cells: Iterator[Sequence[Any]], wanted: Wanted) -> Table:
     body = islice(enumerate(chain(head, cells), 1), header.start, None)
     # A note beside the table shifts nothing, unlike a surplus field in text.
     rows = ((number, row[: len(header.names)]) for number, row in body)
-    return collect(header.names, rows, wanted, "row", header.notes)
+    return collect(header.names, rows, wanted, "row", header.by_order)
 
 
 def _encoding(stream: IO[bytes]) -> str:
@@ -185,14 +204,14 @@ def _maxent_header(rows: list[list[str]], wanted: Wanted) -> _Header | None:
         return None
     labels = [rows[index][0].strip() for index in points]
     is_numbered = all(map(str.isdigit, labels)) and len(set(labels)) == len(labels) > 1
-    names = ["id" if is_numbered else wanted.species or "species", "x", "y"]
+    names = ["id" if is_numbered else (wanted.species or "species").partition("=")[0], "x", "y"]
     first = min(points)
     above = [(index, row) for index, row in filled if index < first and row[2:] and all(row[1:3])]
     index, titles = above[0] if above else (filled[0][0] - 1, names)
     if "lat" in titles[1].lower() and "lat" not in titles[2].lower():  # as Maxent does
         names[1:] = "y", "x"
     meanings = f"{'row number' if is_numbered else 'species'}, {names[1]} and {names[2]}"
-    return _Header(names, index + 1, (f"By their order, the columns are taken as {meanings}.",))
+    return _Header(names, index + 1, meanings)
 
 
 def _split(line: str, separator: str, width: int = 0) -> list[str]:
@@ -253,7 +272,7 @@ def cut(
 
 
 def collect(
-    header: list[str], rows: Iterable[Row], wanted: Wanted, row_word: str, notes: Iterable[str] = ()
+    header: list[str], rows: Iterable[Row], wanted: Wanted, row_word: str, by_order: str = ""
 ) -> Table:
     """Gather the needed columns of every row that holds anything."""
     width = len(header)
@@ -261,7 +280,9 @@ def collect(
     needed = wanted.needed(header)
     # A worksheet's cells are numbers and dates too.
     columns: dict[int, Any] = {at: _TextColumn() if row_word == "line" else [] for at in needed}
-    is_understood = is_download(header) and matching(header, SPECIES)
+    is_understood = (
+        is_download(header) and matching(header, SPECIES)
+    ) or wanted.role == Role.VISITS
     unknown = () if is_understood else (at for at in range(width) if at not in needed)
     tallies: dict[int, Counter[Any]] = {at: Counter() for at in unknown}
     pick = itemgetter(*columns, *tallies)
@@ -301,14 +322,16 @@ def collect(
         for tally, cells in zip(tallies.values(), picked, strict=True):
             if len(tally) < _MOST_TALLIED:
                 tally.update(cells)
-    return Table(
+    table = Table(
         [header[at] for at in needed],
         [columns.pop(at).whole() if row_word == "line" else columns[at] for at in needed],
         numbers,
         row_word,
         tallies={header[at]: tally for at, tally in tallies.items()},
-        notes=list(notes),
     )
+    if by_order:
+        table.decide(header[0], f"By their order, the columns are taken as {by_order}.")
+    return table
 
 
 class _TextColumn:

@@ -1,21 +1,26 @@
 """Putting records on the layers' grid, and saying why they do not fit when they do not."""
 
 import math
+import warnings
 from collections import Counter
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from pyproj import CRS
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.distances import arc, cell_metres, cell_sides, grid_positions, positions
 from sdm_maxent.layers.grid import Grid, apply
 from sdm_maxent.layers.stack import Layers
+from sdm_maxent.notes import Answer, Decision, OpenQuestions, ask, option
+from sdm_maxent.records.columns import axis_options
 from sdm_maxent.records.coordinates import fit_degrees
 from sdm_maxent.records.fates import Fate, coordinates_of, crs_of, fates_of, placed_at
 from sdm_maxent.records.flags import FLAGGED
-from sdm_maxent.records.points import SWAP_REMEDY, WGS84, reproject
+from sdm_maxent.records.points import WGS84, reproject
 
 _TILE = 256
 _CANDIDATES = 8  # the cell with the nearest edge is among those with the nearest centres
@@ -148,10 +153,7 @@ def _shore(layers: Layers, tile_column: int, tile_row: int) -> np.ndarray:
     return (rows + top) * grid.width + columns + left
 
 
-UNCERTAIN_METRES, UNCERTAIN_CELLS = (
-    10_000,
-    2,
-)  # by default, a record must exceed both to be left out
+UNCERTAIN_METRES, UNCERTAIN_CELLS = 10_000, 2  # by default, a record must exceed both
 _LARGEST_PLOT = 2000  # metres
 _PLACED_AT_ONCE = 100_000
 _PROBES = 200  # records enough to tell whether another reading of the coordinates fits
@@ -167,8 +169,18 @@ def settle_crs(layers: Layers, records: pd.DataFrame) -> Layers:
         return layers  # nothing to relate; explain_no_records says why
     if grid.crs is not None:
         check_axes(records, layers)
-        raise InputError(f"{_source(records)}: {_metres_without_crs(records, layers)}")
+        raise OpenQuestions(_which_crs(records, layers))
 
+    own = crs_of(records)
+    if own and own.is_projected and (inside := (grid.cells_at(x, y) >= 0).mean()) > 0.5:
+        # Another zone or datum would have much the same numbers, so this is no proof.
+        evidence = (
+            f"The layers have no CRS. The records are in {own.name}, and {inside:.0%} of their "
+            "places lie on the layers as they are."
+        )
+        answer = Answer("the layers are in it too", "layer_crs", _short_name(own))
+        ask(Decision("crs", "layers", evidence, others=(answer,)))
+        return layers.with_crs(own.to_wkt())
     if grid.fits_degrees and crs_of(records) is not None:
         in_degrees = layers.with_crs("EPSG:4326")
         if (in_degrees.grid.cells_at(*reproject(x, y, crs_of(records), WGS84)) >= 0).any():
@@ -182,20 +194,28 @@ def settle_crs(layers: Layers, records: pd.DataFrame) -> Layers:
         if is_plausible and (grid.cells_at(x, y) >= 0).any():
             return layers.with_note(
                 "Neither the layers nor the records have a CRS. They are taken to share one, with "
-                "distances in metres, and the maps have none. Give --layer-crs and "
-                "--occurrence-crs to name it.",
+                f"distances in metres, and the maps have none. Give {option('layer_crs')} and "
+                f"{option('occurrence_crs')} to name it.",
             )
     assumed = layers.with_crs("EPSG:4326") if grid.fits_degrees else layers
     check_axes(records, assumed)
     if grid.fits_degrees and (hint := _other_sign(records, assumed)):
         raise InputError(f"{_source(records)}: No record lies on the layers. {hint}")
-    remedy = "Say what the layers' CRS is with --layer-crs"
+    remedy = f"Say what the layers' CRS is with {option('layer_crs')}"
     if crs_of(records) is None:
-        remedy += ", and the records' with --occurrence-crs"
-    raise InputError(
+        remedy += f", and the records' with {option('occurrence_crs')}"
+    evidence = (
         f"The layers have no CRS, and nothing shows how the records relate to them. "
         f"{_extents(records, layers)} {remedy}, or check that both cover the same region."
     )
+    raise OpenQuestions(Decision("crs", "layers", evidence))
+
+
+def _short_name(crs: Any) -> str:
+    """A CRS as one can type it."""
+    crs = CRS.from_user_input(crs)
+    with warnings.catch_warnings(action="ignore"):  # that PROJ's strings are less exact than WKT
+        return ":".join(crs.to_authority() or ()) or crs.to_proj4()
 
 
 def locate(
@@ -243,7 +263,7 @@ def check_axes(records: pd.DataFrame, layers: Layers) -> None:
     another's records would be if they were swapped.
     """
     if message := _swapped(records, layers):
-        raise InputError(f"{_source(records)}: {message}")
+        raise OpenQuestions(Decision("columns", "coordinates", f"{_source(records)}: {message}"))
 
 
 def lost_sign_note(records: pd.DataFrame, layers: Layers) -> str | None:
@@ -253,9 +273,15 @@ def lost_sign_note(records: pd.DataFrame, layers: Layers) -> str | None:
     # On a map of the world, a point or two would land somewhere with any sign.
     if (stranded["fate"] == Fate.OFF_GRID).any() or len(stranded) >= 5:
         with layers:
-            if hint := _other_sign(stranded, layers):
+            if (hint := _other_sign(stranded, layers)) and not _just_offshore(stranded, layers):
                 return f"Records that miss the layers: {len(stranded):,}. {hint}"
     return None
+
+
+def _just_offshore(stranded: pd.DataFrame, layers: Layers) -> bool:
+    """Whether most lie a cell or two from the study area, which a lost sign would not explain."""
+    near, _ = snap_suggestion(stranded, layers) or (0, 0)
+    return near >= len(stranded) / 2
 
 
 def explain_no_records(records: pd.DataFrame, layers: Layers) -> str:
@@ -270,7 +296,7 @@ def explain_no_records(records: pd.DataFrame, layers: Layers) -> str:
     stranded = counts[Fate.OFF_GRID] + counts[Fate.OUTSIDE_AREA]
     commonest = max(counts.keys() - {Fate.USED}, key=lambda f: (counts[f], f), default=Fate.USED)
     if crs_of(records) is None and layers.grid.crs is not None and len(_places(records)[0]):
-        advice = _metres_without_crs(records, layers)
+        return str(_which_crs(records, layers))
     elif "cell" not in records:
         return explain_no_records(locate(records, layers), layers)
     elif swapped := _swapped(records, layers):
@@ -279,31 +305,38 @@ def explain_no_records(records: pd.DataFrame, layers: Layers) -> str:
         advice = _misplaced(records, layers)
     else:
         first = records["row"][records["fate"] == commonest].iloc[0]
-        advice = _REMEDIES.get(commonest, "").format(row=first)
+        advice = " ".join([_remedy(commonest, first), *_overridable(records)])
     return f"{_source(records)}: Of the records, {tally}. {advice}".strip()
 
 
-_REMEDIES = {
-    Fate.ABSENCE: "A Maxent model is fitted to presences; give some.",
-    Fate.NO_COORDINATES: "Check the coordinate columns (row {row} is one such record), or name "
-    "others with --x-column and --y-column.",
-    Fate.BAD_COORDINATES: "Check the coordinates, starting with row {row}.",
-    Fate.ZERO_ZERO: "Give their true coordinates, starting with row {row}.",
-    Fate.NO_SPECIES: "Fill in the names (row {row} has none), or choose another column with "
-    "--species-column.",
-    Fate.TOO_UNCERTAIN: "Raise --max-uncertainty.",
-    **dict.fromkeys(FLAGGED, "To use them all the same, give --keep-flagged."),
-    Fate.OTHER_YEAR: "Widen --years.",
-    Fate.OTHER_MONTH: "Widen --months.",
-    Fate.UNDATED: "Fill in the dates (row {row} is one such record), or drop --years and --months.",
-    Fate.NOT_CHOSEN: "Check --only.",
-    Fate.EXCLUDED: "Check --exclude.",
-    Fate.SUSPECT: "Check --exclude.",
-    Fate.THINNED: "Thin by a shorter distance.",
-    Fate.DUPLICATE: "Only one record counts in each cell; finer layers would tell more apart.",
-    Fate.INCOMPLETE: "Use --missing aware, which keeps records in cells with gaps.",
-    Fate.NO_EFFORT: "Give a bias raster that covers the records.",
-}
+def _overridable(records: pd.DataFrame) -> list[str]:
+    """The decisions that may have cost the records, since a refusal prints no notes."""
+    return [str(each) for each in records.attrs.get("decisions", ()) if each.others]
+
+
+def _remedy(fate: Fate, row: int) -> str:
+    return {
+        Fate.ABSENCE: "A Maxent model is fitted to presences; give some.",
+        Fate.NO_COORDINATES: f"Check the coordinate columns (row {row} is one such record), or "
+        f"name others with {axis_options()}.",
+        Fate.BAD_COORDINATES: f"Check the coordinates, starting with row {row}.",
+        Fate.ZERO_ZERO: f"Give their true coordinates, starting with row {row}.",
+        Fate.NO_SPECIES: f"Fill in the names (row {row} has none), or choose another column with "
+        f"{option('species_column')}.",
+        Fate.TOO_UNCERTAIN: f"Raise {option('max_uncertainty')}.",
+        **dict.fromkeys(FLAGGED, f"To use them all the same, give {option('keep_flagged', True)}."),
+        Fate.OTHER_YEAR: f"Widen {option('years')}.",
+        Fate.OTHER_MONTH: f"Widen {option('months')}.",
+        Fate.UNDATED: f"Fill in the dates (row {row} is one such record).",
+        Fate.VAGUE_DATE: f"Give exact dates (row {row} has none), or layers with longer steps.",
+        Fate.OUTSIDE_SERIES: "Give layers that cover the records' dates.",
+        Fate.NOT_CHOSEN: f"Check {option('only')}.",
+        **dict.fromkeys((Fate.EXCLUDED, Fate.SUSPECT), f"Check {option('exclude')}."),
+        Fate.THINNED: "Thin by a shorter distance.",
+        Fate.DUPLICATE: "Only one record counts in each cell; finer layers would tell more apart.",
+        Fate.INCOMPLETE: f"Use {option('missing', 'aware')}, which keeps records in gaps.",
+        Fate.NO_EFFORT: "Give a bias raster that covers the records.",
+    }.get(fate, "")
 
 
 def _source(records: pd.DataFrame) -> str:
@@ -357,22 +390,24 @@ def _swapped(records: pd.DataFrame, layers: Layers) -> str | None:
     return (
         f"Longitude and latitude (x and y) look swapped: {as_given / len(x):.0%} of the records "
         f"lie in the study area as they are, and {swapped / len(x):.0%} would the other way round. "
-        f"{SWAP_REMEDY} If they are right, leave out the records from other regions."
+        f"Exchange the two column names, or give {axis_options()}. If they are right, leave out "
+        "the records from other regions."
     )
 
 
-def _metres_without_crs(records: pd.DataFrame, layers: Layers) -> str:
+def _which_crs(records: pd.DataFrame, layers: Layers) -> Decision:
     x, y = _places(records)
     first = np.argmin(fit_degrees(x, y))
-    code = layers.grid.crs.to_string() if layers.grid.crs else ""
-    if len(_cells(x, y, None, layers)) > len(x) / 2 and len(code) < 20:
-        hint = f"They would fall on the layers in the layers' own, --occurrence-crs {code}."
-    else:
-        hint = "For example, UTM zone 29 north is --occurrence-crs EPSG:32629."
-    return (
-        f"Coordinates such as {x[first]:.10g}, {y[first]:.10g} look like metres, not degrees, and "
-        f"have no CRS. Say which they were recorded in with --occurrence-crs. {hint}"
+    evidence = (
+        f"{_source(records)}: Coordinates such as {x[first]:.10g}, {y[first]:.10g} look like "
+        "metres, not degrees, and have no CRS."
     )
+    if len(_cells(x, y, None, layers)) > len(x) / 2:
+        code = _short_name(layers.grid.crs)
+        answer = Answer("they are in the layers' own, where they fit", "occurrence_crs", code)
+        return Decision("crs", "records", evidence, others=(answer,))
+    example = option("occurrence_crs", "EPSG:32629")
+    return Decision("crs", "records", f"{evidence} Give it: UTM zone 29 north is {example}.")
 
 
 def _misplaced(records: pd.DataFrame, layers: Layers) -> str:
@@ -380,11 +415,11 @@ def _misplaced(records: pd.DataFrame, layers: Layers) -> str:
         return "The study area or region does not reach them."
     if suggestion := snap_suggestion(records, layers):
         count, metres = suggestion
-        return f"--snap {metres:.10g} would move {count:,} of them to the nearest mapped cell."
+        return f"{option('snap', metres)} would move {count:,} of them to the nearest mapped cell."
     stranded = records[records["fate"].isin([Fate.OFF_GRID, Fate.OUTSIDE_AREA])]
     return _other_sign(stranded, layers) or (
         f"{_extents(records, layers)} Check that both cover the same region, and that "
-        "--occurrence-crs and --layer-crs are right."
+        f"{option('occurrence_crs')} and {option('layer_crs')} are right."
     )
 
 
@@ -393,6 +428,10 @@ def _other_sign(records: pd.DataFrame, layers: Layers) -> str | None:
     if len(x) and fit_degrees(x, y).all():
         signs = {"longitudes": (-x, y), "latitudes": (x, -y), "coordinates": (-x, -y)}
         for what, (new_x, new_y) in signs.items():
+            # Records on both sides of the meridian or the equator have not lost that sign.
+            changed = [old > 0 for old, new in ((x, new_x), (y, new_y)) if new is not old]
+            if any(0.2 < each.mean() < 0.8 for each in changed):
+                continue
             if _in_area(_cells(new_x, new_y, crs, layers), layers) >= 0.7 * len(x):
                 return (
                     f"They would fit if the {what} had the other sign: west and south are negative."

@@ -1,7 +1,8 @@
 """The records that the settings describe: read, placed, checked and thinned."""
 
+import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from pyproj import CRS
 
 from sdm_maxent.core.scoring import find_patterns
 from sdm_maxent.errors import InputError, unknown_name
-from sdm_maxent.layers.distances import cell_metres, chord, positions
+from sdm_maxent.layers.distances import arc, cell_metres, chord, positions
 from sdm_maxent.layers.stack import Layers
-from sdm_maxent.records.columns import Role
+from sdm_maxent.notes import option
+from sdm_maxent.records.columns import Role, Wanted
 from sdm_maxent.records.fates import Fate, Suspect, coordinates_of, crs_of, fates_of
 from sdm_maxent.records.filters import Filters
-from sdm_maxent.records.occurrences import read_occurrences
+from sdm_maxent.records.occurrences import read_table
 from sdm_maxent.records.points import reproject
 from sdm_maxent.sampling.placement import locate, lost_sign_note
 from sdm_maxent.settings import Settings
@@ -30,7 +32,7 @@ _DEGREE = 111_000  # metres
 def mark_suspects(
     records: pd.DataFrame, values: np.ndarray, layers: Layers, leave_out: Collection[Suspect]
 ) -> pd.DataFrame:
-    """One species' located records, with each usable one's reasons under `suspect`."""
+    """One species' located records, with each usable one's kinds under `suspect`, and why."""
     fates = fates_of(records)
     usable = np.flatnonzero(fates == Fate.USED)
     x, y = (axis[usable] for axis in coordinates_of(records))
@@ -38,45 +40,69 @@ def mark_suspects(
     cells, first, cell_of = np.unique(
         records["cell"].to_numpy()[usable], return_index=True, return_inverse=True
     )
-    isolated, extreme = np.zeros((2, len(cells)), bool)
+    isolated, extreme = np.full((2, len(cells)), "", object)
     if len(cells) >= FEWEST_CELLS:
-        isolated = _isolated(positions(*layers.grid.centres(cells), layers.grid.crs))
+        places = positions(*layers.grid.centres(cells), layers.grid.crs)
+        for cell, metres in _isolated(places).items():
+            isolated[cell] = (
+                f"about {_rough(arc(metres, layers.grid.crs) / 1000)} km from any other record"
+            )
         for layer in np.flatnonzero(~np.isin(layers.names, layers.categorical)):
-            extreme |= _extreme(values[layer, usable[first]].astype(float))
+            texts = _extreme(values[layer, usable[first]].astype(float), layers.names[layer])
+            extreme = _join(extreme, texts, "; ")
+    is_shared = records["suspect"].to_numpy()[usable] == Suspect.SHARED
+    is_rounded = _rounded(x, y, records.attrs.get("source_crs"), layers)
     found = {
         Suspect.ISOLATED: isolated[cell_of],
         Suspect.EXTREME: extreme[cell_of],
-        Suspect.SHARED: records["suspect"].to_numpy()[usable] == Suspect.SHARED,
-        Suspect.ROUNDED: _rounded(x, y, records.attrs.get("source_crs"), layers),
+        Suspect.SHARED: np.array(["", Suspect.SHARED.explanation], object)[is_shared * 1],
+        Suspect.ROUNDED: np.array(["", Suspect.ROUNDED.explanation], object)[is_rounded * 1],
     }
-    reasons = np.full(len(records), "", object)
-    for reason, is_so in found.items():
-        rows = usable[is_so]
-        reasons[rows] = [f"{earlier}, {reason}".removeprefix(", ") for earlier in reasons[rows]]
-        if reason in leave_out:
+    kinds, reasons = np.full((2, len(records)), "", object)
+    for kind, texts in found.items():
+        rows = usable[texts != ""]
+        kinds[rows] = _join(kinds[rows], kind.value, ", ")
+        reasons[rows] = _join(reasons[rows], texts[texts != ""], "; ")
+        if kind in leave_out:
             fates[rows] = Fate.SUSPECT.value
-    return records.assign(fate=fates, suspect=reasons)
+    return records.assign(fate=fates, suspect=kinds, reason=reasons)
 
 
-def _isolated(places: np.ndarray) -> np.ndarray:
-    """Farther from the nearest other than the circle around three quarters of them is wide."""
+def _rough(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,.10g}"
+
+
+def _join(first: np.ndarray, second: np.ndarray | str, mark: str) -> np.ndarray:
+    """Each pair of texts as one, with the mark between them where both say something."""
+    return first + np.array(["", mark], object)[((first != "") & (second != "")) * 1] + second
+
+
+def _isolated(places: np.ndarray) -> dict[int, Any]:
+    """Those farther from any other than the circle around three quarters is wide, and how far."""
     from_middle = np.linalg.norm(places - np.median(places, axis=0), axis=1)
     width = 2 * np.quantile(from_middle, 0.75)
-    isolated = np.zeros(len(places), bool)
     outermost = np.argsort(from_middle, kind="stable")[-_MOST_ISOLATED:]
-    for index in outermost[from_middle[outermost] > width / 2]:
-        isolated[index] = (np.linalg.norm(places - places[index], axis=1) <= width).sum() == 1
-    return isolated
+    nearest = {
+        index: np.partition(np.linalg.norm(places - places[index], axis=1), 1)[1]
+        for index in outermost[from_middle[outermost] > width / 2]
+    }
+    return {index: distance for index, distance in nearest.items() if distance > width}
 
 
-def _extreme(values: np.ndarray) -> np.ndarray:
-    """Beyond the middle nine tenths by more than one and a half times their span."""
-    known = values[~np.isnan(values)]
+def _extreme(values: np.ndarray, layer: str) -> np.ndarray:
+    """A text for each value beyond the middle nine tenths by over 1.5 times their span."""
+    known, texts = values[~np.isnan(values)], np.full(len(values), "", object)
     if len(known) < FEWEST_CELLS:
-        return np.zeros(len(values), bool)
+        return texts
     low, high = np.quantile(known, 0.05, method="higher"), np.quantile(known, 0.95, method="lower")
-    margin = 1.5 * (high - low) or np.inf
-    return (values < low - margin) | (values > high + margin)
+    if low == high:
+        return texts
+    # Pages show this, and an exact value would give away the record's cell.
+    digits = -math.floor(math.log10((high - low) / 2))
+    for at in np.flatnonzero(np.abs(values - np.clip(values, low, high)) > 1.5 * (high - low)):
+        own, least, most = (f"{round(each, digits) + 0:.10g}" for each in (values[at], low, high))
+        texts[at] = f"{layer} is {own}, and most records have {least} to {most}"
+    return texts
 
 
 def _rounded(x: np.ndarray, y: np.ndarray, source: CRS | None, layers: Layers) -> np.ndarray:
@@ -97,28 +123,40 @@ def thin(records: pd.DataFrame, metres: float = 0, seed: int = 0) -> pd.DataFram
     """Mark the duplicates among one species' located records, then thin the rest.
 
     The records that stay USED are in different cells and at least `metres` apart, and every
-    THINNED record is nearer than that to one of them. The order of the rows has no say.
+    THINNED record is nearer than that to one of them. With a column `step`, this holds within each
+    time step. The order of the rows has no say.
     """
-    fates = fates_of(records)
-    cells = records["cell"].to_numpy()
+    fates, reasons = fates_of(records), records["reason"].to_numpy(object).copy()
     x, y = coordinates_of(records)
+    cells, lines = records["cell"].to_numpy(), records["row"].to_numpy()
+    steps = np.asarray(records.get("step", np.zeros(len(records), int)))
     used = np.flatnonzero(fates == Fate.USED)
     # A record that was seen in the cell stands for it before one that was snapped there.
     snapped = np.nan_to_num(np.asarray(records.get("snapped_metres", np.zeros(len(records)))))
-    used = used[np.lexsort((y[used], x[used], snapped[used], cells[used]))]
-    kept = used[np.unique(cells[used], return_index=True)[1]]
-    fates[used] = Fate.DUPLICATE.value
-    if metres > 0 and len(kept) > 1:
-        fates[kept] = Fate.THINNED.value
-        kept = np.random.default_rng(seed).permutation(kept)
-        places = positions(x[kept], y[kept], crs_of(records))
-        kept = kept[_spaced(places, chord(metres, crs_of(records)))]
-    fates[kept] = Fate.USED.value
-    return records.assign(fate=fates)
+    used = used[np.lexsort([key[used] for key in (y, x, snapped, cells, steps)])]
+    is_first = np.ones(len(used), bool)
+    is_first[1:] = (np.diff(cells[used]) != 0) | (np.diff(steps[used]) != 0)
+    firsts = used[is_first]
+
+    def leave_out(rows: np.ndarray, kept: np.ndarray, fate: Fate, words: str) -> None:
+        numbers, which = np.unique(lines[kept], return_inverse=True)
+        texts = np.array([f"{words} row {number}" for number in numbers.tolist()], object)
+        fates[rows], reasons[rows] = fate.value, _join(texts[which], reasons[rows], "; ")
+
+    first_of = firsts[np.cumsum(is_first) - 1]
+    leave_out(used[~is_first], first_of[~is_first], Fate.DUPLICATE, "in the same cell as")
+    if metres > 0 and len(firsts) > 1:
+        order = np.random.default_rng(seed).permutation(firsts)
+        distance = chord(metres, crs_of(records))
+        # Time is one more axis, on which any two steps are too far apart to crowd each other.
+        places = positions(x[order], y[order], crs_of(records))
+        kept = order[_spaced(np.column_stack([places, 2.0 * distance * steps[order]]), distance)]
+        leave_out(order[kept != order], kept[kept != order], Fate.THINNED, "too near")
+    return records.assign(fate=fates, reason=reasons)
 
 
 def _spaced(places: np.ndarray, distance: float) -> np.ndarray:
-    """Take the places in order, passing over those too near one already taken.
+    """Take the places in order. For each, itself or the earlier one that it is too near.
 
     Only taken places are searched around, and each place is near few of those, so the work is
     near-linear however dense the places are.
@@ -127,26 +165,27 @@ def _spaced(places: np.ndarray, distance: float) -> np.ndarray:
 
     tree = KDTree(places)
     radius = np.nextafter(distance, 0)
-    is_kept = np.ones(len(places), dtype=bool)
+    kept = np.arange(len(places))
     crowded = np.isfinite(tree.query(places, k=[2], distance_upper_bound=distance)[0][:, 0])
     for index in np.flatnonzero(crowded):
-        if is_kept[index]:
-            is_kept[tree.query_ball_point(places[index], radius)] = False
-            is_kept[index] = True
-    return is_kept
+        if kept[index] == index:
+            kept[tree.query_ball_point(places[index], radius)] = index
+    return kept
 
 
 FILTERS = ("years", "months", "only", "exclude")
 
 
-def read_records(source: Any, settings: Settings, role: Role = Role.RECORDS) -> pd.DataFrame:
+def read_records(
+    source: Any, settings: Settings, role: Role = Role.RECORDS, modelled: Sequence[str] = ()
+) -> pd.DataFrame:
     """The records, or a file beside them. A survey is independent, so it takes no filter."""
-    names = ["occurrence_crs", "species_column", "x_column", "y_column", "presence_column"]
-    names += ["keep_flagged", *(() if role == Role.SURVEY else FILTERS)]
-    folds = [settings.fold_column] if settings.fold_column and role == Role.RECORDS else []
-    options = {name: getattr(settings, name) for name in names}
-    keep = role == Role.SURVEY or folds
-    records = read_occurrences(source, **options, keep=keep, role=role, geometry=False)
+    folds = (settings.fold_column,) if settings.fold_column and role == Role.RECORDS else ()
+    named = settings.species_column, settings.x_column, settings.y_column, settings.presence_column
+    wanted = Wanted(*named, keep=folds, role=role, modelled=tuple(modelled))
+    names = ("date_order", "keep_flagged", *(() if role == Role.SURVEY else FILTERS))
+    filters = Filters.parse(**{name: getattr(settings, name) for name in names})
+    records = read_table(source, wanted, filters, settings.occurrence_crs)
     counts = records["species"][records["fate"] == Fate.USED].value_counts()
     # A batch of a study sees only its own species' rows, so the file's totals go with them.
     records.attrs["totals"] = int((counts > 0).sum()), int(counts.sum())
@@ -156,8 +195,8 @@ def read_records(source: Any, settings: Settings, role: Role = Role.RECORDS) -> 
 def require_group(records: pd.DataFrame, settings: Settings) -> None:
     if settings.has_own_group and records.attrs["totals"][0] < 2:
         raise InputError(
-            "--target-group records needs other species in the records, to show where people "
-            "looked. Add some, or give a file of them."
+            f"{option('target_group', 'records')} needs other species in the records, to show "
+            "where people looked. Add some, or give a file of them."
         )
 
 
@@ -178,7 +217,7 @@ def one_species(records: pd.DataFrame, settings: Settings) -> str:
     if others:
         raise InputError(
             f"The records hold {len(others) + 1} species, and this takes one. Choose it with "
-            f"--species, or species={first!r} in Python."
+            f"{option('species', first)}."
         )
     return first
 

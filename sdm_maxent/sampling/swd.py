@@ -90,7 +90,7 @@ class TableTraining(Training):
 def require_table_settings(settings: Settings, command: str) -> None:
     others = [each.name for each in Settings.of(command) if not each.metadata.get("tables")]
     given = [option(name) for name in settings.changed(*others)]
-    if given := given + ["--missing spatial"] * (settings.missing == "spatial"):
+    if given := given + [option("missing", "spatial")] * (settings.missing == "spatial"):
         raise InputError(f"{given[0]} does not go with SWD tables. Drop it, or give rasters.")
 
 
@@ -112,19 +112,25 @@ def _check_scales(sample: Sample, species: str) -> None:
                 f"{sample.names[layer]} runs from {own.min():g} to {own.max():g} in the records of "
                 f"{species}, but from {low:g} to {high:g} in the background. Give it the same "
                 f"{'sign' if is_flipped else 'units'} in both files, use a background that covers "
-                "the records' conditions, or leave it out with --layer."
+                f"the records' conditions, or leave it out with {option('layer')}."
             )
 
 
 def _with_fates(table: SwdTable) -> pd.DataFrame:
-    """As in Maxent, duplicates share their coordinates."""
+    """A duplicate has the place and the values of an earlier row. Others are of another time."""
     points, gaps = table.points, table.values.isna()
     x, y = coordinates_of(points)
-    repeats = pd.DataFrame({"species": points["species"], "x": x, "y": y}).duplicated()
+    keys = [points["species"], x, y, *(table.values[name] for name in table.values)]
+    first = points["row"].groupby(keys, dropna=False).transform("first")
+    repeats = first != points["row"]
     reasons = {
         Fate.NO_SPECIES.value: points["species"].isna(),
         Fate.OUTSIDE_AREA.value: gaps.all(axis=1),
         Fate.DUPLICATE.value: repeats & ~np.isnan(x + y),
     }
     fates = np.select([*reasons.values()], [*reasons], Fate.USED.value)
-    return points.assign(fate=fates, missing_layers=missing_layers(gaps.to_numpy().T, tuple(gaps)))
+    return points.assign(
+        fate=fates,
+        reason=np.where(fates == Fate.DUPLICATE, "the same as row " + first.astype(str), ""),
+        missing_layers=missing_layers(gaps.to_numpy().T, tuple(gaps)),
+    )

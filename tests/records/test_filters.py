@@ -1,14 +1,18 @@
 """Choosing records by date and by text, and leaving out those that are flagged."""
 
 import datetime
+import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.records.columns import Role
+from sdm_maxent.records.columns import Role, Wanted
+from sdm_maxent.records.dates import date_spans
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.records.occurrences import read_occurrences
+from sdm_maxent.records.filters import Filters
+from sdm_maxent.records.occurrences import read_occurrences, read_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 USED, YEAR, MONTH, UNDATED = Fate.USED, Fate.OTHER_YEAR, Fate.OTHER_MONTH, Fate.UNDATED
@@ -83,7 +87,7 @@ def test_day_and_month_are_asked_about_only_where_it_matters(read_column):
         with pytest.raises(InputError, match=r"Line 2 .* could be 2019-03-04 or 2019-04-03"):
             read_column("date", doubtful, months=4)
     assert read_column("date", ["25/3/98"], years="1990-")["fate"][0] == USED
-    with pytest.raises(InputError, match="could be 1919-03-25 or 2019-03-25"):
+    with pytest.raises(InputError, match=r"could be 1919-03-25 or .*2019-03-25"):
         read_column("date", ["25/3/19"], years="1990-")
 
 
@@ -119,12 +123,23 @@ def test_refusals(read_column, options, message):
         read_column("country", ["Spain"], **options)
 
 
-def test_a_target_group_takes_the_filters_that_fit_it(read_column):
-    options = {"years": 2020, "only": ["species=A", "basis=seen", "other=1"], "role": Role.VISITS}
-    rows = ["B;seen;2020;0", ";seen;2020;1", "B;heard;2020;1", "B;seen;1900;0"]
-    group = read_column("species;basis;year;presence", rows, **options)
-    assert group["fate"].tolist() == [USED, USED, Fate.NOT_CHOSEN, YEAR]
-    assert read_column("note", ["no date"], **options)["fate"][0] == USED
+def test_a_target_group_takes_the_filters_that_fit_it():
+    filters = Filters.parse(years=2020, only=["species=A", "basis=seen", "other=1"])
+    rows = [
+        ("B", "seen", 2020, 0),
+        ("", "seen", 2020, 1),
+        ("B", "heard", 2020, 1),
+        ("B", "seen", 1900, 0),
+    ]
+    table = pd.DataFrame(rows, columns=["species", "basis", "year", "presence"]).assign(x=1, y=2)
+    visits = Wanted(role=Role.VISITS)
+    assert read_table(table, visits, filters)["fate"].tolist() == [
+        USED,
+        USED,
+        Fate.NOT_CHOSEN,
+        YEAR,
+    ]
+    assert set(read_table(table[["x", "y"]], visits, filters)["fate"]) == {USED}
 
 
 @pytest.mark.parametrize(
@@ -143,6 +158,13 @@ def test_a_target_group_takes_the_filters_that_fit_it(read_column):
             "wrong country",
         ),
         ("distanceFromCentroidInMeters", "4200.5", "0.0", Fate.CENTROID),
+        ("occurrenceStatus", "irregular", "Doubtful", "doubtful"),
+        ("EXOTIC CODE", "N", "X", "escapee"),
+        ("SAMPLING EVENT IDENTIFIER;APPROVED", "S1;1", "S2;0", Fate.REJECTED),
+        ("flags", "NO_DEPTH", "{NO_DEPTH,ON_LAND}", "on land"),
+        ("aphiaID;dropped", "7;FALSE", "7;TRUE", "dropped"),
+        ("individual.local.identifier;visible", "A;true", "A;false", "outlier"),
+        ("algorithm-marked-outlier;manually-marked-valid", "true;true", "true;", "outlier"),
     ],
 )
 def test_flags(read_column, header, clean, flagged, fate):
@@ -150,3 +172,87 @@ def test_flags(read_column, header, clean, flagged, fate):
     assert records["fate"].tolist() == read_occurrences(records)["fate"].tolist() == [USED, fate]
     assert set(read_column(header, [clean, flagged], keep_flagged=True)["fate"]) == {USED}
     assert set(read_occurrences(records, keep_flagged=True)["fate"]) == {USED}
+
+
+@pytest.mark.parametrize("name", ["approved", "dropped", "visible"])
+def test_a_portals_flag_is_an_everyday_word_elsewhere(read_column, name):
+    assert set(read_column(name, ["true", "false"])["fate"]) == {USED}
+
+
+def test_a_trip_is_as_uncertain_as_it_is_long(read_column):
+    records = read_column("EFFORT DISTANCE KM", ["1.609", "80", ""])
+    np.testing.assert_array_equal(records["uncertainty"], [1609, 80_000, np.nan])
+
+
+def test_private_coordinates_are_used_only_when_named_and_then_are_exact(read):
+    text = """longitude,latitude,private_longitude,private_latitude,positional_accuracy,\
+public_positional_accuracy,coordinates_obscured
+1.1,0.1,1.25,0.25,8,28000,true
+2.5,0.5,,,9,9,false
+3.1,0.1,,,7,28000,true
+"""
+    public, private = read(text), read(text, x_column="private_longitude")
+    assert public.geometry.x.tolist() == [1.1, 2.5, 3.1]
+    assert (public["uncertainty"] > 28_000).tolist() == [True, False, True]
+    assert "--x-column private_longitude" in public.attrs["notes"][0]
+    assert private.get_coordinates().to_numpy().tolist() == [[1.25, 0.25], [2.5, 0.5], [3.1, 0.1]]
+    assert private["uncertainty"].tolist() == [8, 9, public["uncertainty"][2]]
+
+
+def test_an_event_with_its_own_date_and_place_takes_no_part_of_its_parents(tmp_path):
+    terms = "eventID parentEventID eventDate year month decimalLongitude decimalLatitude"
+    terms = [*terms.split(), "coordinateUncertaintyInMeters"]
+    fields = "".join(f'<field index="{at}" term="dwc/{term}"/>' for at, term in enumerate(terms))
+    with zipfile.ZipFile(path := tmp_path / "events.zip", "w") as archive:
+        archive.writestr(
+            "meta.xml",
+            f"""<archive><core rowType="dwc/Event"><files><location>e.txt</location></files>
+            <id index="0"/>{fields}</core><extension rowType="dwc/Occurrence"><files><location>
+            o.txt</location></files><coreid index="0"/><field index="1" term="dwc/scientificName"/>
+            </extension></archive>""",
+        )
+        events = "all,,2010-03/2016-10,2010,3,1,2,90000", "a,all,2015-07,,,1.5,2.5,", "b,all,,2012"
+        archive.writestr("e.txt", "\n".join([*events, "c,all"]))
+        archive.writestr("o.txt", "a,Bufo bufo\nb,Bufo bufo\nc,Bufo bufo")
+    records = read_occurrences(path)
+    assert records["date"].tolist() == ["2015-07", "2012", "2010-03/2016-10"]
+    np.testing.assert_array_equal(records["uncertainty"], [np.nan, 90_000, 90_000])
+
+
+def test_years_of_two_digits_follow_the_full_dates_or_draw_a_question(read_column):
+    short = [f"1{6 + n % 4}-10-2{n + 2}" for n in range(6)]
+    records = read_column("date", ["2016-01-01", "2019-12-31", *short], years="2015-2021")
+    assert records["date"].tolist()[2:] == [f"20{text}" for text in short]
+    assert records.attrs["decisions"][0].taken.value == "ymd"
+    for others in ([], ["2016-01-01", "2026-12-31", "1920-01-01"]):
+        with pytest.raises(InputError, match="as in 2016-10-22, give --date-order ymd"):
+            read_column("date", [*others, *short], years="2015-2021")
+    assert read_column("date", short, date_order="ymd")["date"][0] == "2016-10-22"
+    assert read_column("date", short, date_order="dmy")["date"][0] == "2022-10-16"
+
+
+def test_the_span_of_each_date(read_column):
+    spans = {
+        "2018": ("2018-01-01", "2018-12-31"),
+        "2020-02": ("2020-02-01", "2020-02-29"),
+        "25/03/2019 14:00": ("2019-03-25", "2019-03-25"),
+        "2018-11/2019": ("2018-11-01", "2019-12-31"),
+        "2007-11-13/15": ("2007-11-13", "2007-11-15"),
+        "2018-08-01T10:00/12:00": ("2018-08-01", "2018-08-01"),
+        "1650-06-01": ("1650-06-01", "1650-06-01"),
+        **dict.fromkeys(["", "March", "long ago"], ("NaT", "NaT")),
+    }
+    records = read_column("timestamp", spans)
+    for table in (records, read_occurrences(records)):
+        first, last = date_spans(table)
+        assert first.dtype == last.dtype == "datetime64[D]"
+        assert [*zip(first.astype(str), last.astype(str), strict=True)] == [*spans.values()]
+    assert np.isnat(date_spans(read_column("note", ["a"]))).all()
+    with pytest.raises(InputError, match=r"Row 2 has the date '03/04/2019'.*--date-order mdy"):
+        date_spans(read_column("date", ["03/04/2019"]))
+
+
+def test_a_column_of_datetimes_keeps_its_own_days():
+    when = pd.to_datetime(["2019-03-25 23:30", None]).tz_localize("Etc/GMT+8")
+    first, _ = date_spans(read_occurrences(pd.DataFrame({"x": 1, "y": 2, "time": when})))
+    assert first.astype(str).tolist() == ["2019-03-25", "NaT"]

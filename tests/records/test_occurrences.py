@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.records import tables
+from sdm_maxent.records.columns import Wanted
 from sdm_maxent.records.coordinates import to_coordinate
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.records.occurrences import OWN_COLUMNS, read_occurrences
+from sdm_maxent.records.filters import Filters
+from sdm_maxent.records.occurrences import OWN_COLUMNS, read_occurrences, read_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -163,7 +165,7 @@ def test_every_row_has_a_fate(read):
         "A,1,2,PRESENT,": Fate.USED,
         "A,0,2,,": Fate.USED,
         "A,1,2,Absent,": Fate.ABSENCE,
-        "A,1,2,PRESENT,0": Fate.ABSENCE,
+        "A,1,2,,0": Fate.ABSENCE,
         "A,0,0.0,,": Fate.ZERO_ZERO,
         "A,,2,,": Fate.NO_COORDINATES,
         "A,NA,NA,,": Fate.NO_COORDINATES,
@@ -207,7 +209,7 @@ def test_names(read):
     assert gbif["species"][0] == "Aloe vera"
     assert gbif["fate"].tolist() == [Fate.USED, Fate.NO_SPECIES]
     typed = read("species,x,y\nAloe\u0308,1,2\nAloë,1,2\naloë,1,2\n007,1,2\n")
-    assert typed["species"].tolist() == ["Aloë", "Aloë", "aloë", "007"]
+    assert typed["species"].tolist() == ["Aloë", "Aloë", "Aloë", "007"]
 
 
 def test_named_and_kept_columns(read):
@@ -219,7 +221,7 @@ def test_named_and_kept_columns(read):
     assert some["uncertainty"].tolist() == [2000, 1500]
     assert (some["species"].tolist(), points(some)) == (["A", "B"], [(1.5, 2), (3, 4)])
     everything = read(text, keep=True, **names)
-    assert list(everything)[7:] == ["Fold", "bio1", "site", "cell_in_file", "geometry"]
+    assert list(everything)[8:] == ["Fold", "bio1", "site", "cell_in_file", "geometry"]
     assert (everything["bio1"].tolist(), everything["site"][0]) == ([-1.25, 7], "N1")
     pd.testing.assert_frame_equal(read_occurrences(everything), everything)
     assert read_occurrences(everything[1:])["row"].tolist() == [3]
@@ -256,7 +258,7 @@ def test_refusals_name_the_file_and_the_cause(read, text, options, message):
 
 
 def test_an_unknown_crs(read):
-    with pytest.raises(InputError, match="--occurrence-crs 'UTM29'"):
+    with pytest.raises(InputError, match="--occurrence-crs UTM29"):
         read("x,y\n1,2\n", occurrence_crs="UTM29")
 
 
@@ -295,7 +297,7 @@ def test_real_downloads(shared, name, x, y, species, used, crs):
     records = read_occurrences(path)
     np.testing.assert_array_equal(records.geometry.x, expected[x].astype(float))
     np.testing.assert_array_equal(records.geometry.y, expected[y].astype(float))
-    assert records["species"].tolist() == expected[species].tolist()
+    assert records["species"].tolist() == [" ".join(n.split()[:2]) for n in expected[species]]
     assert ((records["fate"] == Fate.USED).sum(), records.crs) == (used, crs)
     if "gbif" in name:
         assert records["id"].tolist() == expected["gbifID"].astype(str).tolist()
@@ -312,7 +314,7 @@ def test_real_degrees_minutes_and_seconds(shared):
 
 def test_plain_coordinates_are_those_of_the_points():
     table = pd.DataFrame({"species": "A b", "lon": [-8.5, 3, -7.125], "lat": [38.25, None, 39.5]})
-    plain, shaped = read_occurrences(table, geometry=False), read_occurrences(table)
+    plain, shaped = read_table(table, Wanted(), Filters()), read_occurrences(table)
     assert points(shaped) == [TWO[0], None, TWO[1]]
     np.testing.assert_array_equal(plain[["point_x", "point_y"]], [TWO[0], [np.nan] * 2, TWO[1]])
     assert plain.attrs["crs"] == shaped.crs == "EPSG:4326"

@@ -14,17 +14,20 @@ from rasterio.transform import Affine
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.opening import open_layers
+from sdm_maxent.records.columns import Wanted
 from sdm_maxent.records.fates import Fate, coordinates_of, crs_of, with_points, write_records
-from sdm_maxent.records.occurrences import read_occurrences
+from sdm_maxent.records.filters import Filters
+from sdm_maxent.records.occurrences import read_occurrences, read_table
 from sdm_maxent.sampling.placement import (
     check_axes,
     explain_no_records,
     locate,
+    lost_sign_note,
     settle_crs,
     snap,
     snap_suggestion,
 )
-from sdm_maxent.sampling.records import thin
+from sdm_maxent.sampling.records import mark_suspects, thin
 
 GEOD = Geod(ellps="WGS84")
 
@@ -47,7 +50,7 @@ def make_layers(tmp_path):
 
 def records_at(x, y, crs=None, **columns):
     table = pd.DataFrame({"x": x, "y": y, **columns})
-    return read_occurrences(table, occurrence_crs=crs, geometry=False)
+    return read_table(table, Wanted(), Filters(), crs)
 
 
 def test_records_are_reprojected_to_their_cells(make_layers):
@@ -108,7 +111,7 @@ def test_no_crs_on_either_side(make_layers, size):
 
 def test_a_missing_crs_is_asked_for(make_layers):
     metres, degrees = records_at([502_500], [4_298_500]), records_at([-8.5], [38.5])
-    with pytest.raises(InputError, match=r"look like metres.*layers' own, --occurrence-crs EPSG:3"):
+    with pytest.raises(InputError, match=r"look like metres.*layers' own.*--occurrence-crs EPSG:3"):
         settle_crs(make_layers(500_000, 4_300_000, 1000, 32629), metres)
     for layers in (make_layers(-5e5, 5e5, 1e5, None), make_layers(100, 10, 1, None)):
         with pytest.raises(InputError, match="--layer-crs"):
@@ -236,3 +239,45 @@ def test_the_geopackage_holds_every_row_and_reads_back_as_input(make_layers, tmp
 
     write_records(records_at([5e5], [4e6]), path)
     assert read_occurrences(path).crs is None
+
+
+def test_untagged_layers_are_offered_the_crs_of_the_records_on_them(make_layers):
+    records = records_at([502_500], [4_298_500], 32630)
+    with pytest.raises(InputError, match=r"add: --layer-crs EPSG:32630$"):
+        settle_crs(make_layers(500_000, 4_300_000, 1000, None), records)
+
+
+def test_records_just_offshore_have_not_lost_a_sign(make_layers):
+    land = np.zeros((10, 40), bool)
+    land[:, :24] = True  # from 20 degrees west to 4 east
+    layers = make_layers(-20, 10, 1, inside=land)
+    y = np.arange(6) + 0.5
+    assert lost_sign_note(stranded(records_at(4.1, y), layers), layers) is None
+    assert "other sign" in lost_sign_note(stranded(records_at(12.5, y), layers), layers)
+
+
+def test_a_record_that_is_left_out_names_the_one_that_was_kept(make_layers):
+    layers = make_layers(500_000, 4_300_000, 1000, 32629)
+    located = locate(records_at([500_700, 500_600, 501_100, 509_000], 4_299_500, 32629), layers)
+    assert thin(located)["reason"].tolist() == ["in the same cell as row 2", "", "", ""]
+    assert thin(located, 900)["reason"].tolist()[1:] in (
+        ["", "too near row 2", ""],
+        ["too near row 3", "", ""],
+    )
+
+
+def test_records_of_different_time_steps_do_not_crowd_each_other(make_layers):
+    layers = make_layers(500_000, 4_300_000, 1000, 32629)
+    x = [500_600, 500_700, 500_700, 501_100, 501_100]
+    located = locate(records_at(x, 4_299_500, 32629), layers).assign(step=[0, 0, 1, 1, 2])
+    assert thin(located)["fate"].tolist() == ["used", "duplicate", "used", "used", "used"]
+    fates = thin(located, 900)["fate"].tolist()
+    assert (fates[0], sorted(fates[2:4]), fates[4]) == ("used", ["thinned", "used"], "used")
+
+
+def test_a_suspect_names_its_layer_and_value(make_layers):
+    layers = make_layers(0, 10, 1)
+    located = locate(records_at(np.arange(30) % 6 + 0.55, np.arange(30) // 6 + 0.55), layers)
+    values = np.r_[np.linspace(10, 20, 29), 61.2345][None]
+    marked = mark_suspects(located, values, layers, ())
+    assert marked["reason"].tolist() == [""] * 29 + ["layer0 is 61, and most records have 11 to 20"]

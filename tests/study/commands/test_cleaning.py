@@ -10,6 +10,7 @@ import pytest
 import rasterio
 from rasterio.transform import Affine
 
+from sdm_maxent.errors import InputError
 from sdm_maxent.layers.opening import open_layers
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.sampling.survey import Survey
@@ -167,3 +168,22 @@ def test_swd_tables_that_measure_a_layer_differently(fit, tmp_path, scale, word)
     table.to_csv(background := tmp_path / "background.csv", index=False)
     table.assign(depth=depth * scale)[100:130].to_csv(own := tmp_path / "own.csv", index=False)
     assert f"Give it the same {word} in both files" in fit(own, background).err
+
+
+def test_every_layout_of_a_survey_gives_the_same_answers(tmp_path):
+    layers = open_layers(write_slopes(tmp_path / "layers", 0, 10, 1, side=10))
+    sites = pd.DataFrame({"x": [1.5, 2.5, 3.5], "y": 9.5, "burned": [0, 1, 1]})
+    layouts = {
+        "wide": sites.assign(Bufo_bufo=["P", "A", ""], other=1),
+        "long": sites.assign(species="Bufo bufo L.", presence=["yes", "no", ""]),
+        "presences": sites[["x", "y"]][:1],
+    }
+    for name, table in layouts.items():
+        table.to_csv(path := tmp_path / f"{name}.csv", index=False)
+        survey = Survey(Settings(survey=path), layers, ["Bufo bufo"])
+        survey.require_any(["Bufo bufo"])
+        said = pd.Series(survey.answers("Bufo bufo"), survey.sites["cell"]).dropna().to_dict()
+        assert said == ({1: 1} if name == "presences" else {1: 1, 2: 0})
+    sites.to_csv(path, index=False)
+    with pytest.raises(InputError, match="'burned' may tell presences from absences"):
+        Survey(Settings(survey=path), layers, ["Bufo bufo"])

@@ -171,7 +171,8 @@ def test_hostile_species_names_get_distinct_safe_folders(fit, demo, tmp_path):
     names = ["../x", "=1+1", "<b>", "CON", "Frog", "frog"]
     table = pd.read_csv(demo / "records.csv")[:60].assign(species=names * 10)
     table.to_csv(tmp_path / "r.csv", index=False)
-    assert fit("--map-only", "--area", "all", records=tmp_path / "r.csv").status == 0
+    options = "--map-only", "--area", "all", "--species-column", "species"
+    assert fit(*options, records=tmp_path / "r.csv").status == 0
     folders = list((tmp_path / "out").iterdir())
     assert sorted(summary(folder)["species"] for folder in folders) == sorted(names)
     assert len({folder.name.lower() for folder in folders} - {"con"}) == 6
@@ -291,7 +292,8 @@ def test_likely_slips_are_pointed_out(fit, demo, layers, tmp_path):
     table = pd.read_csv(demo / "records.csv")
     table.loc[:20, "species"] = "cloud_frog"
     table.to_csv(tmp_path / "r.csv")
-    said = fit("--map-only", "--thin", 10, records=tmp_path / "r.csv", layers=layers).err
+    options = "--map-only", "--thin", 10, "--species-column", "species"
+    said = fit(*options, records=tmp_path / "r.csv", layers=layers).err
     assert "add --categorical landcover" in said
     assert "--categorical slope" not in said
     assert "'Cloud frog' and 'cloud_frog' are taken as different" in said

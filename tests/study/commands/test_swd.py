@@ -104,3 +104,25 @@ def test_tables_are_tuned_and_jackknifed_like_rasters(cli, files, tmp_path):
     assert cli("fit", *files[:2], *options).status == 0
     assert pd.read_csv(tmp_path / "newt/tuning.csv")["chosen"].sum() == 1
     assert set(pd.read_csv(tmp_path / "newt/jackknife.csv")["layer"]) == set(files[2])
+
+
+def test_rows_at_one_place_with_other_values_are_other_records(cli, files, tmp_path):
+    samples, background, X, y = files
+    table = pd.read_csv(samples, sep=";", decimal=",").assign(x=np.arange(40) // 4 + 0.5, y=1.5)
+    table, maps = table.drop_duplicates(), []
+    for name, rows in (("forth", table), ("back", table[::-1])):
+        pd.concat([rows, rows[:1]]).to_csv(samples, index=False)
+        cli(
+            "fit",
+            samples,
+            background,
+            "--categorical=cover",
+            "--map-only",
+            "--out",
+            tmp_path / name,
+        )
+        records = gpd.read_file(tmp_path / name / "newt/records.gpkg")
+        assert records["fate"].tolist() == ["used"] * len(table) + ["duplicate"]
+        assert records["reason"].iloc[-1] == "the same as row 2"
+        maps.append(sdm.load_model(tmp_path / name / "newt/model.sdm").predict(X[y == 0]))
+    np.testing.assert_allclose(*maps, atol=1e-6)

@@ -197,7 +197,6 @@ def test_a_survey_is_scored_on_the_written_map(site, tmp_path, no_report, form):
         (["--threshold", "max-ss"], "Did you mean 'max-sss'"),
         (["--threshold", "7"], "between 0 and 1"),
         (["--bootstrap", "1"], "at least 2"),
-        (["--survey", "o.csv"], "both presences and absences"),
     ],
 )
 def test_bad_settings_are_refused_with_nothing_written(
