@@ -119,11 +119,13 @@ def _paired(
         area = next((band for band in offered if band.name == area), area)
     classes = [name for name in found if model.categorical_[model.layers_.index(name)]]
     new_name = {band.name: name for name, band in found.items()}
-    nodata = [
-        value if name is None else f"{new_name.get(name, name)}={value}"
-        for name, value in pairs(settings.nodata)
-        if name is None or name in found or name in new_name
-    ]
+    nodata = []
+    for names, value in pairs(settings.nodata):
+        own = [new_name.get(name, name) for name in (names or "").split("+")]
+        if names in found or names in new_name:  # a name may hold a plus
+            own = [new_name.get(names, names)]
+        if names is None or (own := [name for name in own if name in found]):
+            nodata.append(value if names is None else f"{'+'.join(own)}={value}")
     bands = []
     for name, band in found.items():
         band, recoded = with_trained_codes(
@@ -140,6 +142,7 @@ def _paired(
         continuous={*found} - {*classes},
         layer_crs=settings.layer_crs,
         grid=settings.grid,
+        remembered=model.about_.decisions,
         area="all" if area is None and not (opened and opened.is_narrowed) else area,
     )
     trained = model.about_.landmarks and model.about_.landmarks.crs

@@ -122,3 +122,13 @@ def test_a_study_keeps_only_as_many_changing_layers_as_it_takes(folder):
     now = folder("plain", **PLAIN)
     scenario = {"temp": list_bands(folder("hot", temp=PLAIN["temp"] + 2))[0][0]}
     assert layers_to_keep(sdm.open_layers(now), [scenario], Settings(max_vif=10)) == ("temp",)
+
+
+@pytest.mark.parametrize(("answer", "gaps"), [("cover=0", True), ("cover=none", False)])
+def test_the_model_remembers_what_marks_a_gap(folder, answer, gaps):
+    odd = 0 if gaps else 99
+    cover = np.where(field(8) > 0.8, odd, (15 + 4 * field(9)).round().clip(1)).astype("uint8")
+    model = fit(folder("now", temp=HEAT, cover=cover), nodata=answer, continuous="cover")
+    then = folder("then", temp=HEAT + 1, cover_2050=cover)
+    told = sdm.predict_map(model, then, nodata=answer.replace("cover", "cover_2050"))
+    np.testing.assert_array_equal(sdm.predict_map(model, then), told)
