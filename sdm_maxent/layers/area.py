@@ -1,11 +1,11 @@
 """The study area: which cells of the grid count."""
 
 import os
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from rasterio.crs import CRS
@@ -31,11 +31,12 @@ from sdm_maxent.layers.grid import (
     indices,
     reproject,
     same_crs,
+    shifted,
     tile,
-    usable_crs,
 )
 from sdm_maxent.layers.names import composed
-from sdm_maxent.layers.sources import RASTER_SUFFIXES
+from sdm_maxent.layers.sources import names_a_raster
+from sdm_maxent.layers.vector_files import NO_POLYGONS, column_of, crs_of, read_vector, vector_files
 from sdm_maxent.models.metadata import Cells, Outline
 from sdm_maxent.threads import swapping_filters
 
@@ -49,26 +50,93 @@ _MAX_BUFFER_KM = 9000  # further, and a circle would hold both poles
 
 
 @dataclass(frozen=True, eq=False)
-class Polygons:
-    """A study area as it was given."""
+class StudyArea:
+    """The cells whose centres lie in `polygons`, or where `band` has values, or else all cells.
 
-    shapes: np.ndarray
-    crs: CRS | None
-    origin: str
+    It must be laid `on` a grid's cells before it can tell which are `inside`.
+    """
+
+    polygons: np.ndarray | None = None
+    band: Band | None = None
+    crs: CRS | None = None
+    origin: str = "The study area"
     files: tuple[Path, ...] = ()
+    notes: tuple[str, ...] = ()
+    outer: "StudyArea | None" = None  # an area that this one narrows
+    window: Window | None = None  # the cells that its bounds take
+    _inside: Callable[[Window], np.ndarray] | None = None
 
+    @classmethod
+    def of_band(cls, band: Band, *notes: str) -> "StudyArea":
+        return cls(None, band, band.crs, band.origin, band.store.files, notes)
 
-Area = Polygons | Band | Literal["all"] | None
+    @classmethod
+    def of_polygons(cls, table: Any, origin: str = "The study area") -> "StudyArea":
+        import shapely
 
+        from sdm_maxent.layers.polygons import polygon_parts
 
-@dataclass(frozen=True, eq=False)
-class PolygonMask:
-    """Polygons in the grid's columns and rows. A cell is inside if its centre is."""
+        if not hasattr(table, "geometry"):
+            raise InputError(
+                f"The study area cannot be a {type(table).__name__}. Give a file, a GeoDataFrame, "
+                "a GeoSeries, a layer's name or 'all'."
+            )
+        shapes = polygon_parts(shapely.force_2d(table.geometry.to_numpy()))
+        if not len(shapes):
+            raise InputError(f"{origin} {NO_POLYGONS}")
+        return cls(shapes, crs=crs_of(table), origin=origin)
 
-    shapes: np.ndarray
+    @property
+    def parts(self) -> tuple["StudyArea", ...]:
+        """Those of this area and the outer ones that leave cells out."""
+        own = () if self.polygons is None and self.band is None else (self,)
+        return (*own, *(self.outer.parts if self.outer else ()))
+
+    def on(self, cells: Grid, extent: Window) -> "StudyArea":
+        """The area on these cells, of which the layers cover `extent`."""
+        area = replace(self, outer=self.outer and self.outer.on(cells, extent))
+        whole = cells.crop(extent)
+        if self.band is not None:
+            band = self.band.with_crs(cells.crs)
+            bounds = _shared_bounds(footprint(band.grid, whole), whole, self.origin)
+            inside = partial(_has_values, Alignment.between(band, cells))
+        elif self.polygons is not None:
+            import shapely
+
+            from sdm_maxent.layers.polygons import between_longitudes
+
+            shapes = on_grid(self.polygons, self.crs, whole)
+            own_bounds = shapely.total_bounds(shapes) if len(shapes) else [np.nan] * 4
+            bounds = _shared_bounds(own_bounds, whole, self.origin)
+            if cells.is_geographic:
+                shapes = between_longitudes(shapes, bounds[0], bounds[2])
+            inside = partial(burn, in_cells(shapes, cells))
+        else:
+            return area
+        return replace(area, window=covering(cells, bounds), _inside=inside)
 
     def inside(self, window: Window) -> np.ndarray:
-        return burn(self.shapes, window)
+        return np.logical_and.reduce([part._inside(window) for part in self.parts if part._inside])
+
+    def stored(self, cells: Grid, window: Window) -> Outline:
+        """The area over a window of its cells, as a model keeps it."""
+        grid, edges = cells.crop(window), []
+        for strip in tile(*grid.shape, max(1, 2**21 // grid.width), grid.width):
+            inside = self.inside(shifted(strip, window)).ravel()
+            changes = np.flatnonzero(np.diff(inside, prepend=False, append=False))
+            edges.append(strip.row_off * grid.width + changes)
+        return Outline(cells_of(grid), np.concatenate(edges))
+
+    def close(self) -> None:
+        for part in self.parts:
+            if part.band:
+                part.band.close()
+
+
+def _has_values(alignment: Alignment, window: Window) -> np.ndarray:
+    values = np.empty((window.height, window.width), alignment.source.dtype)
+    alignment.read([alignment.source], window, [values])
+    return ~np.isnan(values)
 
 
 def burn(
@@ -92,57 +160,25 @@ def burn(
     return mask.view(bool)
 
 
-@dataclass(frozen=True, eq=False)
-class RasterMask:
-    """The valid cells of a band."""
-
-    alignment: Alignment
-
-    def inside(self, window: Window) -> np.ndarray:
-        band = self.alignment.source
-        values = np.empty((window.height, window.width), band.dtype)
-        self.alignment.read([band], window, [values])
-        return ~np.isnan(values)
-
-
-def read_area(area: Any, layers: Sequence[Band]) -> tuple[Area, list[str]]:
-    """The study area that the user means, and notes on how it was understood."""
-    if area is None or isinstance(area, Polygons | Band):
-        return area, []
+def read_area(area: Any, layers: Sequence[Band]) -> StudyArea | None:
+    """The study area that the user means."""
+    if area is None or isinstance(area, StudyArea):
+        return area
+    if isinstance(area, Band):
+        return StudyArea.of_band(area)
     if not isinstance(area, str | os.PathLike):
-        return _polygons(area, "The study area"), []
-    named = {band.name: band for band in layers}
+        return StudyArea.of_polygons(area)
     if area == "all":
-        return "all", []
-    path = Path(area).expanduser()
+        return StudyArea()
+    named, path = {band.name: band for band in layers}, Path(area).expanduser()
     if (name := composed(str(area))) in named and (isinstance(area, str) or not path.exists()):
-        return named[name], []
+        return StudyArea.of_band(named[name])
     if not path.exists():
         nearest = unknown_name("file or layer", str(area), [*named, "all"])
         raise InputError(f"The study area cannot be found. {nearest}")
-    if path.suffix.lower() in RASTER_SUFFIXES | {".txt"} or (path / "hdr.adf").exists():
+    if names_a_raster(path):
         return _raster_area(path)
-    return _polygons(_read_vector(path), str(path), _vector_files(path)), []
-
-
-def place_area(
-    area: Polygons | Band, grid: Grid, extent: Window
-) -> tuple[PolygonMask | RasterMask, Window]:
-    """The area's mask on the cells of `grid`, and the part of `extent` that its bounds take."""
-    whole = grid.crop(extent)
-    if isinstance(area, Band):
-        bounds = _shared_bounds(footprint(area.grid, whole), whole, area.origin)
-        return RasterMask(Alignment.between(area, grid)), covering(grid, bounds)
-    import shapely
-
-    from sdm_maxent.layers.polygons import between_longitudes
-
-    shapes = _on_grid(area, whole)
-    own_bounds = shapely.total_bounds(shapes) if len(shapes) else [np.nan] * 4
-    bounds = _shared_bounds(own_bounds, whole, area.origin)
-    if grid.is_geographic:
-        shapes = between_longitudes(shapes, bounds[0], bounds[2])
-    return PolygonMask(in_cells(shapes, grid)), covering(grid, bounds)
+    return replace(StudyArea.of_polygons(read_vector(path), str(path)), files=vector_files(path))
 
 
 def buffer_area(points: "geopandas.GeoSeries", km: float) -> "geopandas.GeoSeries":
@@ -173,12 +209,8 @@ def read_regions(
     path: str | os.PathLike[str], name_column: str
 ) -> "dict[str, geopandas.GeoSeries]":
     """The polygons in a vector file by their names, in order. Rows of one name are one region."""
-    table = _read_vector(Path(path).expanduser())
-    columns = [column for column in table.columns if column != table.geometry.name]
-    matches = [column for column in columns if column.lower() == name_column.lower()]
-    if name_column not in columns and len(matches) != 1:
-        raise InputError(f"{path}: {unknown_name('column', name_column, columns)}")
-    values = table[name_column if name_column in columns else matches[0]]
+    table = read_vector(Path(path).expanduser())
+    values = table[column_of(table, name_column, path)]
     names = values.convert_dtypes().astype("string").str.strip().fillna("")
     if (names == "").any():
         raise InputError(
@@ -187,11 +219,11 @@ def read_regions(
         )
     regions = {str(name): shapes for name, shapes in table.geometry.groupby(names)}
     for name, shapes in regions.items():
-        _polygons(shapes, f"The region {name} in {path}")
+        StudyArea.of_polygons(shapes, f"The region {name} in {path}")
     return regions
 
 
-def _raster_area(path: Path) -> tuple[Band, list[str]]:
+def _raster_area(path: Path) -> StudyArea:
     band = replace(file_bands(path)[0], type_given=True)
     if marks := _two_marks(band):  # with no gaps it could not mark an area otherwise
         outside, inside = marks
@@ -199,9 +231,9 @@ def _raster_area(path: Path) -> tuple[Band, list[str]]:
             f"{path.name} holds only {min(marks)} and {max(marks)}, so the study area is where it "
             f"is {inside}."
         )
-        return replace(band, fills=(outside,)), [note]
+        return StudyArea.of_band(replace(band, fills=(outside,)), note)
     (band,) = without_questions([band])
-    return band, list(band.notes)
+    return StudyArea.of_band(band, *band.notes)
 
 
 def _two_marks(band: Band) -> tuple[int, int] | None:
@@ -222,71 +254,6 @@ def _two_marks(band: Band) -> tuple[int, int] | None:
     finally:
         band.store.close()
     return next((marks for marks in _MARKS if set(marks) == seen), None)
-
-
-def _read_vector(path: Path) -> "geopandas.GeoDataFrame":
-    import pyogrio
-
-    from sdm_maxent.vectors import gdal_path
-
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Check the path.")
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of dropped measures, mended rings...
-            tables = [
-                name
-                for name, kind in pyogrio.list_layers(gdal_path(path))
-                if kind and "Point" not in kind and "Line" not in kind
-            ]
-            if len(tables) == 1:
-                return pyogrio.read_dataframe(gdal_path(path), layer=tables[0], on_invalid="ignore")
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        raise InputError(
-            f"{path} cannot be read as polygons: {error} Give a GeoPackage, a GeoJSON file, or a "
-            "shapefile with its .shx and .dbf."
-        ) from error
-    if tables:
-        raise InputError(
-            f"{path} has several polygon layers ({', '.join(tables)}). Export the one that you "
-            "mean to a file of its own."
-        )
-    raise _no_polygons(str(path))
-
-
-def _vector_files(path: Path) -> tuple[Path, ...]:
-    if path.is_dir():
-        files = list(path.iterdir())
-    elif path.suffix.lower() == ".shp":
-        companions = (".shp", ".shx", ".prj")
-        files = [
-            f
-            for f in path.parent.iterdir()
-            if f.stem == path.stem and f.suffix.lower() in companions
-        ]
-    else:
-        files = [path]
-    return tuple(sorted(file.absolute() for file in files if file.is_file()))
-
-
-def _polygons(table: Any, origin: str, files: tuple[Path, ...] = ()) -> Polygons:
-    import shapely
-
-    from sdm_maxent.layers.polygons import polygon_parts
-
-    if not hasattr(table, "geometry"):
-        raise InputError(
-            f"The study area cannot be a {type(table).__name__}. Give a file, a GeoDataFrame, a "
-            "GeoSeries, a layer's name or 'all'."
-        )
-    shapes = polygon_parts(shapely.force_2d(table.geometry.to_numpy()))
-    if not len(shapes):
-        raise _no_polygons(origin)
-    crs = usable_crs(CRS.from_wkt(table.crs.to_wkt())) if table.crs else None
-    return Polygons(shapes, crs, origin, files)
-
-
-def _no_polygons(origin: str) -> InputError:
-    return InputError(f"{origin} holds no polygons. Points and lines enclose no area: buffer them.")
 
 
 def _shared_bounds(area: Sequence[float], grid: Grid, origin: str) -> list[float]:
@@ -313,13 +280,12 @@ def _wraps(grid: Grid) -> bool:
     )
 
 
-def _on_grid(area: Polygons, grid: Grid) -> np.ndarray:
-    """The area's polygons in the grid's coordinates."""
+def on_grid(shapes: np.ndarray, crs: CRS | None, grid: Grid) -> np.ndarray:
+    """Polygons in the grid's coordinates."""
     import shapely
 
     from sdm_maxent.layers import polygons
 
-    shapes, crs = area.shapes, area.crs
     bounds = shapely.total_bounds(shapes)
     if crs is None and not intersects(bounds, grid.bounds) and (np.abs(bounds[1::2]) <= 90).all():
         crs = CRS.from_string(LONLAT)
@@ -352,11 +318,6 @@ def cells_of(grid: Grid) -> Cells:
 def grid_of(cells: Cells) -> Grid:
     crs = CRS.from_wkt(cells.crs) if cells.crs else None
     return Grid(crs, Affine(*cells.transform), cells.width, cells.height)
-
-
-def edges_of(inside: np.ndarray, first_cell: int) -> np.ndarray:
-    """The edges of a mask over whole rows."""
-    return first_cell + np.flatnonzero(np.diff(inside.ravel(), prepend=False, append=False))
 
 
 def outline_band(outline: Outline) -> Band:

@@ -157,6 +157,12 @@ def overlap(window: Window, height: int, width: int) -> tuple[Window, tuple[slic
     return Window(left, top, right - left, bottom - top), (rows, cols)
 
 
+def shifted(window: Window, origin: Window) -> Window:
+    """A window within `origin`, among the cells that `origin` is itself a window of."""
+    left, top, width, height = window.flatten()
+    return Window(left + origin.col_off, top + origin.row_off, width, height)
+
+
 def tile(height: int, width: int, rows: int, cols: int) -> list[Window]:
     """Windows of at most `rows` by `cols` that cover a raster, in row-major order."""
     return [

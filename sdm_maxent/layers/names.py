@@ -48,11 +48,6 @@ def pairs(given: Any) -> list[tuple[str | None, str]]:
     return [(name.strip() if sign else None, value.strip()) for name, sign, value in split]
 
 
-def as_argument(text: str) -> str:
-    """Text as it can be pasted into a command."""
-    return text if re.fullmatch(r"[\w.=+-]+", text) else f'"{text}"'
-
-
 def unmatched(pattern: str, names: Sequence[str]) -> InputError:
     if "," in pattern and all(
         any(fits(part.strip(), name) for name in names) for part in pattern.split(",")

@@ -9,7 +9,6 @@ from typing import Any
 from rasterio.crs import CRS
 from rasterio.windows import Window
 
-from sdm_maxent.layers.arrays import as_dataset
 from sdm_maxent.layers.bands import Band, chosen, renamed
 from sdm_maxent.layers.decisions import declare, remember, without_questions
 from sdm_maxent.layers.extent import (
@@ -93,7 +92,7 @@ def open_layers(
     bands = declare(bands, nodata, types[0], types[1], list(offered.values()))
     if remembered := list(remembered):
         bands = remember([band.with_crs(crs) for band in bands], remembered)
-    notes = [*(note for layers in opened for note in layers._source_notes), *notes]
+    notes = [*(note for layers in opened for note in layers._notes), *notes]
 
     if len(given) == len(opened) == 1 and grid is None:
         layers = opened[0]
@@ -102,10 +101,8 @@ def open_layers(
         layers = layers.with_crs(crs) if crs else layers
     else:
         layers = _on_one_grid(bands, grid, crs, notes)
-        if len(given) == 1 and hasattr(given[0], "coords"):
-            layers = replace(layers, dataset=as_dataset(given[0]))
         if area is None:  # layers that were opened before keep their study area
-            layers = layers.within(next((each._area for each in opened if each.area_given), None))
+            layers = layers.within(next((each.area for each in opened if each.area_given), None))
     if isinstance(area, str) and composed(area) in offered.keys() - {"all", *layers.names}:
         mask = offered[composed(area)].with_crs(crs)
         (area,) = without_questions(declare([mask], nodata, offered=list(offered.values())))
@@ -128,12 +125,4 @@ def _on_one_grid(bands: Sequence[Band], grid: Any, crs: CRS | None, notes: list[
         check_overlap(bands, template[0])
     cells = commonest_grid(template or bands)
     extent = Window(0, 0, cells.width, cells.height) if template else joint_extent(cells, bands)
-    return Layers(
-        tuple(bands),
-        cells,
-        _extent=extent,
-        _crop=extent,
-        _grid_given=bool(template),
-        _grid_files=files,
-        _source_notes=(*notes, *assumed),
-    )
+    return Layers(tuple(bands), cells, extent, files if template else None, (*notes, *assumed))

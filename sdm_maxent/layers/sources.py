@@ -64,6 +64,11 @@ def expanded(source: str | os.PathLike[str]) -> list[Path]:
     return found
 
 
+def names_a_raster(path: Path) -> bool:
+    """Of a file that may be a raster or a vector file."""
+    return path.suffix.lower() in RASTER_SUFFIXES | {".txt"} or (path / "hdr.adf").exists()
+
+
 def in_name_order(bands: Iterable[Band]) -> list[Band]:
     named: dict[str, Band] = {}
     for band in bands:

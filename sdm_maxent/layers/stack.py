@@ -14,16 +14,7 @@ from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.layers.alignment import Alignment
-from sdm_maxent.layers.area import (
-    Area,
-    PolygonMask,
-    Polygons,
-    RasterMask,
-    cells_of,
-    edges_of,
-    place_area,
-    read_area,
-)
+from sdm_maxent.layers.area import StudyArea, read_area
 from sdm_maxent.layers.bands import Band
 from sdm_maxent.layers.decisions import decisions_on, without_questions
 from sdm_maxent.layers.extent import (
@@ -34,15 +25,13 @@ from sdm_maxent.layers.extent import (
     joint_extent,
     parse_crs,
 )
-from sdm_maxent.layers.grid import LONLAT, Grid, overlap, tile
+from sdm_maxent.layers.grid import LONLAT, Grid, overlap, shifted, tile
 from sdm_maxent.layers.names import composed, listed
 from sdm_maxent.layers.sources import in_name_order, source_bands
 from sdm_maxent.models.metadata import Outline
 from sdm_maxent.notes import Decision, option
 
 if TYPE_CHECKING:
-    import xarray
-
     from sdm_maxent.layers.coast import Coast
 
 TILE_SIDE = 512
@@ -80,15 +69,9 @@ class Layers:
     # Layers and masks are aligned to these cells, so no value changes with the study area.
     _cells: Grid
     _extent: Window  # of _cells, and maybe beyond: all that the layers cover
-    _crop: Window  # likewise: the part of that which the study area takes
-    _grid_given: bool = False
-    _grid_files: tuple[Path, ...] = ()
-    _source_notes: tuple[str, ...] = ()
-    dataset: "xarray.Dataset | None" = None
-    _area: Area = None
-    _area_notes: tuple[str, ...] = ()
-    _mask: PolygonMask | RasterMask | None = None
-    _outer_masks: tuple[PolygonMask | RasterMask, ...] = ()
+    _grid_files: tuple[Path, ...] | None = None  # None unless the grid was given
+    _notes: tuple[str, ...] = ()
+    area: StudyArea | None = None  # None unless one was given
     side: str | None = None  # "land" or "sea": gappy cells clearly on the other are outside
     confined: tuple[str, ...] = ()  # layers that end at their own coast: a cell with one is inside
     collinearity: dict[str, Any] | None = None  # as a summary gives it, once layers are chosen
@@ -128,15 +111,8 @@ class Layers:
     @cached_property
     def outline(self) -> Outline | None:
         """The study area, if one narrows the grid."""
-        if not self.is_narrowed:
-            return None
-        grid = self.grid
         with self:
-            edges = [
-                edges_of(~self._outside(self._on_cells(strip)), strip.row_off * grid.width)
-                for strip in tile(*grid.shape, max(1, 2**21 // grid.width), grid.width)
-            ]
-        return Outline(cells_of(grid), np.concatenate(edges))
+            return self.area.stored(self._cells, self._crop) if self.area and self._parts else None
 
     @property
     def dtype(self) -> np.dtype:
@@ -145,23 +121,23 @@ class Layers:
 
     @property
     def area_given(self) -> bool:
-        return self._area is not None
+        return self.area is not None
 
     @property
     def is_narrowed(self) -> bool:
-        return bool(self._mask or self._outer_masks)
+        return bool(self._parts)
 
     @property
     def area_layer(self) -> str | None:
         """The name of the layer whose valid cells are the study area, if one's are."""
-        name = self._area.name if isinstance(self._area, Band) else None
+        name = self.area.band.name if self.area and self.area.band else None
         return name if name in self.names else None
 
     @property
     def identity(self) -> tuple[Any, ...]:
         """Equal for layers that read alike, and so can share a pass."""
         bands = tuple(band.identity for band in self.bands)
-        area = self.area_layer or self._mask, self._outer_masks
+        area = (self.area_layer, *self._parts[1:]) if self.area_layer else self._parts
         return bands, self.grid, area, self.side, self.confined
 
     @property
@@ -179,9 +155,9 @@ class Layers:
     @property
     def files(self) -> tuple[Path, ...]:
         """Every file that the values, the grid or the study area depend on."""
-        files = [file for band in self._bands_in_use for file in band.store.files]
-        area_files = self._area.files if isinstance(self._area, Polygons) else ()
-        return tuple(sorted({*files, *area_files, *self._grid_files}))
+        files = {file for band in self.bands for file in band.store.files}
+        files.update(*(part.files for part in self._parts), self._grid_files or ())
+        return tuple(sorted(files))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -196,7 +172,7 @@ class Layers:
             system = f" in {crs_name(crs)}" if crs else ""
             aligned.insert(0, f"The grid has cells of {t.a:g} by {-t.e:g}{system}.")
         own = dict.fromkeys(note for band in self.bands for note in band.notes)
-        return (*self._source_notes, *own, *aligned, *self._area_notes)
+        return (*self._notes, *own, *aligned, *(self.area.notes if self.area else ()))
 
     def read(self, window: Window, halo: int = 0) -> np.ndarray:
         """The values in a window and `halo` cells around it, as (layer, row, column).
@@ -277,27 +253,22 @@ class Layers:
         tagged = replace(self, bands=bands, _cells=replace(self._cells, crs=crs))
         if crs.is_geographic and (self._extent.width - 2) * self._cells.transform.a > 360:
             extent = joint_extent(tagged._cells, bands)  # 0..360 and -180..180 are one world
-            tagged = replace(tagged, _extent=extent, _crop=extent)
-        if self._area is None:
-            return tagged
-        area = self._area.with_crs(crs) if isinstance(self._area, Band) else self._area
-        return tagged._placed(area, self._area_notes)
+            tagged = replace(tagged, _extent=extent)
+        return tagged._placed(self.area) if self.area else tagged
 
     def within(self, area: Any) -> "Layers":
         """The same layers in another study area, given as to `open_layers`."""
-        area, notes = read_area(area, self.bands)
-        layers = self
-        if isinstance(area, Polygons | Band) and area.crs and not self._cells.crs:
-            layers = self._located_for(area)
-        elif isinstance(area, Band) and not area.crs and self._cells.crs:
-            (area, *_), assumed = infer_crs([area, *self.bands])
-            notes += assumed
-        return layers._placed(area, notes)
+        area = read_area(area, self.bands)
+        if area and area.crs and not self._cells.crs:
+            return self._located_for(area)._placed(area)
+        if area and area.band and not area.band.crs and self._cells.crs:
+            (band, *_), assumed = infer_crs([area.band, *self.bands])
+            area = replace(area, band=band, notes=(*area.notes, *assumed))
+        return self._placed(area)
 
     def narrowed(self, area: Any) -> "Layers":
         """The part of the study area that also lies in another."""
-        inner = self.within(area)
-        return replace(inner, _outer_masks=(*self._outer_masks, *filter(None, [self._mask])))
+        return self.within(replace(read_area(area, self.bands) or StudyArea(), outer=self.area))
 
     def beside(self, source: Any) -> "Layers":
         """Another raster's measurements, on this grid and in this study area."""
@@ -309,17 +280,19 @@ class Layers:
     def with_bands(self, bands: Sequence[Band]) -> "Layers":
         """Other bands on the same cells. A study area that is one of them follows it."""
         layers = replace(self, bands=tuple(bands))
-        if self._area not in self.bands:
+        if not self.area or self.area.band not in self.bands:
             return layers
-        area = next((band for band in bands if band.name == self.area_layer), self._area)
-        return layers._placed(area, self._area_notes)
+        band = next((band for band in bands if band.name == self.area_layer), self.area.band)
+        return layers._placed(replace(self.area, band=band))
 
     def with_note(self, note: str) -> "Layers":
-        return replace(self, _source_notes=(*self._source_notes, note))
+        return replace(self, _notes=(*self._notes, note))
 
     def close(self) -> None:
-        for band in self._bands_in_use:
+        for band in self.bands:
             band.close()
+        if self.area:
+            self.area.close()
 
     def __enter__(self) -> "Layers":
         return self
@@ -331,8 +304,13 @@ class Layers:
         return f"<Layers on {self.grid.height} x {self.grid.width} cells: {', '.join(self.names)}>"
 
     @property
-    def _bands_in_use(self) -> tuple[Band, ...]:
-        return (*self.bands, self._area) if isinstance(self._area, Band) else self.bands
+    def _parts(self) -> tuple[StudyArea, ...]:
+        return self.area.parts if self.area else ()
+
+    @property
+    def _crop(self) -> Window:
+        """The part of `_extent` that the study area takes."""
+        return self.area.window if self.area and self.area.window else self._extent
 
     @cached_property
     def _groups(self) -> list[tuple[Alignment, list[int]]]:
@@ -342,16 +320,9 @@ class Layers:
             groups.setdefault((band.grid, band.read_transform), []).append(i)
         return [(Alignment.between(self.bands[g[0]], self._cells), g) for g in groups.values()]
 
-    def _on_cells(self, window: Window) -> Window:
-        left, top, width, height = window.flatten()
-        return Window(left + self._crop.col_off, top + self._crop.row_off, width, height)
-
-    def _outside(self, window: Window) -> np.ndarray:
-        masks = [mask.inside(window) for mask in (self._mask, *self._outer_masks) if mask]
-        return ~np.logical_and.reduce(masks)
-
     def _fill(self, window: Window, rows: Sequence[int], values: np.ndarray) -> None:
-        outside = self._outside(window := self._on_cells(window))
+        window = shifted(window, self._crop)
+        outside = ~self.area.inside(window) if self.area else np.False_
         images = dict(zip(rows, values, strict=True))
         with rasterio.env.env_ctx_if_needed():  # once here, and not for each file
             for alignment, members in () if outside.all() else self._groups:
@@ -364,30 +335,24 @@ class Layers:
     def _window_shape(self, cells: int) -> tuple[int, int]:
         return window_shape(self.bands, self.grid.width, cells)
 
-    def _placed(self, area: Area, notes: Sequence[str]) -> "Layers":
-        mask, crop = None, self._extent
-        if isinstance(area, Polygons | Band):
-            mask, crop = place_area(area, self._cells, self._extent)
-        elif area is None and not self._grid_given:
-            check_extents(self.bands, self._cells.crop(crop))
-        elif not self._grid_given:
+    def _placed(self, area: StudyArea | None) -> "Layers":
+        if self._grid_files is None and area is None:
+            check_extents(self.bands, self.whole_grid)
+        elif self._grid_files is None and area and not area.parts:
             check_room(self.bands, self._cells)
-        return replace(self, _area=area, _area_notes=tuple(notes), _mask=mask, _crop=crop)
+        return replace(self, area=area and area.on(self._cells, self._extent))
 
-    def _located_for(self, area: Polygons | Band) -> "Layers":
+    def _located_for(self, area: StudyArea) -> "Layers":
         """Untagged layers, with the CRS that it takes to lay a tagged area over them."""
-        if isinstance(area, Band):
-            bands, notes = infer_crs([*self.bands, area])
+        if area.band:
+            bands, notes = infer_crs([*self.bands, area.band])
             crs = bands[0].crs
-        elif self._cells.crop(self._extent).fits_degrees:
-            crs, notes = (
-                LONLAT,
-                [f"The layers have no CRS; they fit degrees, so {LONLAT} is assumed."],
-            )
+        elif self.whole_grid.fits_degrees:
+            crs = parse_crs(LONLAT)
+            notes = [f"The layers have no CRS; they fit degrees, so {LONLAT} is assumed."]
         else:
             raise InputError(
                 f"{self.bands[0].origin} has no CRS, so the study area cannot be laid over it. "
                 f"Give the layers' CRS with {option('layer_crs')}."
             )
-        layers = replace(self, _area="all", _source_notes=(*self._source_notes, *notes))
-        return layers.with_crs(crs)
+        return replace(self, area=None, _notes=(*self._notes, *notes)).with_crs(crs)

@@ -18,7 +18,7 @@ from rasterio.transform import Affine
 from rasterio.windows import Window
 from scipy import ndimage, sparse
 
-from sdm_maxent.layers.area import PolygonMask
+from sdm_maxent.layers.area import StudyArea
 from sdm_maxent.layers.grid import Grid, apply, overlap, tile
 from sdm_maxent.maps.geotiff import BLOCK
 from sdm_maxent.progress import track
@@ -172,19 +172,21 @@ CHANGES = {"lost_km2": 1, "kept_km2": 2, "gained_km2": 3}
 
 
 def zone_areas(
-    folder: Path, grid: Grid, threshold: float, mask: PolygonMask | None, bounds: Window
+    folder: Path, grid: Grid, threshold: float, zone: StudyArea | None
 ) -> dict[str, float]:
     """The areas of the cells whose centres lie in a zone, which is None if it misses the grid."""
     change = folder / "change.tif"
     areas: Counter[str] = Counter()
     for window in tile(*grid.shape, SIDE, SIDE):
-        left, top, width, height = bounds.flatten()
+        if not (zone and zone.window):
+            break
+        left, top, width, height = zone.window.flatten()
         shared = Window(left - window.col_off, top - window.row_off, width, height)
-        if not (mask and (found := overlap(shared, window.height, window.width))):
+        if not (found := overlap(shared, window.height, window.width)):
             continue
         left, top, width, height = found[0].flatten()
         part = Window(window.col_off + left, window.row_off + top, width, height)
-        weights = grid.window_areas(part) * mask.inside(part)
+        weights = grid.window_areas(part) * zone.inside(part)
         suitability = _read(folder / "suitability.tif", part)
         cells = {"mapped_km2": suitability == suitability, "suitable_km2": suitability >= threshold}
         if change.exists():

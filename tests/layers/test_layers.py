@@ -44,7 +44,7 @@ def test_the_order_of_input_does_not_matter(small, tmp_path):
     assert layers.names == small.names == ("rain", "wind")
     assert layers.files == (tmp_path / "rain.tif", tmp_path / "wind.tif")
     assert_array_equal(read_all(layers), [ramp(), -ramp()])
-    assert (layers.dataset, layers.area_given) == (None, False)
+    assert not layers.area_given
 
 
 def test_a_halo_is_nan_beyond_the_grid(small, tmp_path):

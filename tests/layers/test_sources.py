@@ -241,7 +241,7 @@ def test_rioxarray_gives_the_same_as_the_file(tmp_path, options):
 def test_xarray_in_any_orientation():
     array = lonlat_array(ramp(), _FillValue=5)[::-1, ::-1].transpose()
     layers = pickle.loads(pickle.dumps(open_layers(array)))
-    assert (layers.grid.transform, list(layers.dataset)) == (DEGREES, ["rain"])
+    assert layers.grid.transform == DEGREES
     assert_array_equal(read_all(layers)[0], np.where(ramp() == 5, np.nan, ramp()))
     with pytest.raises(InputError, match="not evenly spaced"):
         open_layers(array.isel(lon=[0, 1, 5]))
@@ -257,7 +257,6 @@ def test_dask_computes_only_the_window():
     lazy = dask.array.from_array(ramp(), chunks=(3, 4)).map_blocks(record, meta=ramp()[:0, :0])
     data = lonlat_array(lazy).to_dataset()
     layers = open_layers(data, categorical=["rain"])
-    assert layers.dataset is data
     assert computed == []
     assert_array_equal(layers.read(Window(4, 3, 2, 2))[0], ramp()[3:5, 4:6])
     assert computed == [29]

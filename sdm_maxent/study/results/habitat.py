@@ -10,7 +10,7 @@ from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.importance import permutation_importance
-from sdm_maxent.layers.area import PolygonMask, Polygons, place_area, read_area, read_regions
+from sdm_maxent.layers.area import StudyArea, read_regions
 from sdm_maxent.layers.grid import Grid
 from sdm_maxent.maps.derived import CautionMap
 from sdm_maxent.maps.patches import Patches, find_patches, zone_areas
@@ -67,29 +67,20 @@ class Habitat:
 
     def _zones(self, draft: Path, threshold: float) -> pd.DataFrame:
         table = pd.DataFrame(
-            {"zone": name} | zone_areas(draft, self.grid, threshold, *placed)
+            {"zone": name} | zone_areas(draft, self.grid, threshold, placed)
             for name, placed in self.masks.items()
         )
         table.insert(3, "suitable_share", table["suitable_km2"] / table["mapped_km2"])
         write_csv(draft / "zones.csv", table)
-        shapes = [shapely.multipolygons(_polygons(each).shapes) for each in self.zones.values()]
+        areas = map(StudyArea.of_polygons, self.zones.values())
+        shapes = [shapely.multipolygons(area.polygons) for area in areas]
         frame = gpd.GeoDataFrame(table, geometry=shapes, crs=next(iter(self.zones.values())).crs)
         write_geopackage([frame], draft / "zones.gpkg", "zones", geometry_type="MultiPolygon")
         return table
 
 
-def _polygons(shapes: gpd.GeoSeries) -> Polygons:
-    area, _ = read_area(shapes, ())
-    assert isinstance(area, Polygons)
-    return area
-
-
-def _on_grid(shapes: gpd.GeoSeries, grid: Grid) -> tuple[PolygonMask | None, Window]:
-    whole = Window(0, 0, grid.width, grid.height)
+def _on_grid(shapes: gpd.GeoSeries, grid: Grid) -> StudyArea | None:
     try:
-        mask, _ = place_area(_polygons(shapes), grid, whole)
+        return StudyArea.of_polygons(shapes).on(grid, Window(0, 0, grid.width, grid.height))
     except InputError:  # it lies elsewhere
-        return None, whole
-    assert isinstance(mask, PolygonMask)
-    left, top, right, bottom = np.floor(shapely.total_bounds(mask.shapes)).astype(int).tolist()
-    return mask, Window(left, top, right + 1 - left, bottom + 1 - top)
+        return None
