@@ -51,6 +51,7 @@ _SAID = {_plain(word): said for said, words in _WORDS.items() for word in words.
 _YES_AND_NO = "pa", "yn", "tf", "jn", "sn", "on", "vf", "dn", "+-", "x"
 _MOST_WORDS = 8  # a column with more holds remarks or identifiers
 _SPARSE = 0.25  # of a species' counts, at least so many are zeros
+_MANY_ROWS = 20
 _FEWEST_ROWS = 5  # in fewer, any column may have two values
 # Names that clear a column of yes and no, and values that clear any column of two words.
 _NO_RESPONSE = """sex (is)?(fe)?male adult juvenile breeding flowering fruiting k?folds? verified
@@ -252,9 +253,9 @@ def _ask_about_responses(table: Table, wanted: Wanted) -> None:
         is_telling = bool(columns.matching([name], f"{columns.RESPONSE} {columns.PRESENCE}"))
         if not is_telling and columns.is_download(table.header):
             continue
-        if len(tally) > 1000 or columns.matching([name], _NO_RESPONSE):
+        if columns.matching([name], _NO_RESPONSE):
             continue
-        said = meanings(tally)
+        said = _without_a_stray(tally)
         kinds, is_named = set(said.values()), is_telling or columns.is_species_name(name)
         is_count = is_named and columns.key(name) not in ("pa", "pres")  # not a pressure
         if (
@@ -283,6 +284,15 @@ def _ask_about_responses(table: Table, wanted: Wanted) -> None:
     table.ask(name, evidence, *answers)
 
 
+def _without_a_stray(tally: Counter[str]) -> dict[Any, Said]:
+    """What a column's cells say, but for one total, unit or slip among many ones and zeros."""
+    said = meanings(tally)
+    strays = [cell for cell in said if said[cell] in (Said.COUNT, Said.OTHER)]
+    if len(strays) == 1 and tally[strays[0]] == 1 and tally.total() > _MANY_ROWS:
+        del said[strays[0]]
+    return said
+
+
 def _is_two_words(tally: Counter[str]) -> bool:
     """Whether nearly every row has one of two short texts: yes and no, in any language."""
     filled = {cell: text.casefold() for cell in tally if (text := to_text(cell))}
@@ -297,6 +307,7 @@ def _may_be_response(name: str, tally: Counter[str], wanted: Wanted) -> bool:
         wanted.role == Role.SURVEY
         or columns.is_descriptive(name)
         or columns.mentions_taxon(name)
+        or {"code", "id"} & {*columns.words(name)}
         or all(_TRAITS.fullmatch(value.lower()) for value in values)
         or all(map(columns.TWO_NAMES.match, values))
     )
@@ -328,10 +339,10 @@ def _species_headers(table: Table, wanted: Wanted) -> list[str]:
         last_word = "".join(columns.words(name)[-1:])  # an Island fox is no island
         if columns.matching([name], _NO_RESPONSE) or columns.is_descriptive(last_word):
             continue
-        said = meanings(tally)
+        said = _without_a_stray(tally)
         kinds = set(said.values())
-        unseen = sum(rows for cell, rows in tally.items() if said[cell] == Said.NO or not cell)
-        if Said.OTHER in kinds or any(to_number(cell) % 1 > 0 for cell in tally):
+        unseen = sum(tally[cell] for cell in said if said[cell] == Said.NO or not cell)
+        if Said.OTHER in kinds or any(to_number(cell) % 1 > 0 for cell in said):
             is_typed = columns.is_species_name(name) and {Said.YES, Said.NO} <= kinds
             others += [name] * is_typed  # with a slip of the pen, or in per cent
         elif Said.COUNT in kinds:

@@ -86,7 +86,7 @@ _DESCRIPTIVE = re.compile(
     r"substrate|notes?|remarks?|comments?|descr\w*|source|method|protocol|basis|type|status|stage|"
     r"behaviou?r|observer|collector|recorde[dr]|user|by|author\w*|project|survey|dataset|file|"
     r"layer|vessel|campaign|weather|specimen|rank|individual|season|period|age|sex[eo]?|group|"
-    r"kingdom|phylum|order|family|code|id|team|gear|sensor|treatment|quality|grade|licen[cs]e|"
+    r"kingdom|phylum|order|family|team|gear|sensor|treatment|quality|grade|licen[cs]e|"
     r"institution|collection|reference|elev(ation)?|altitude|depth|slope|distance|height"
 )
 # A name of two words, one of which is such, is of the site: "Open water", not "Water vole".

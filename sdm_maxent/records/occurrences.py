@@ -196,6 +196,7 @@ def _observations(table: Table, wanted: Wanted, default: str, is_ours: bool) -> 
         said[is_background] = Said.NO
     if wanted.role == Role.SURVEY:
         species[said == Said.NOTHING] = None
+    said[(said == Said.NOTHING) & pd.notna(species)] = Said.NO
     return _Observations(slice(None), species, said, [at])
 
 
@@ -213,7 +214,7 @@ def _attributes(
 
     unplaced = ~np.isfinite(points.x + points.y)
     reasons = {
-        Fate.ABSENCE: np.isin(found.said, (Said.NO, Said.NOTHING)),
+        Fate.ABSENCE: found.said == Said.NO,
         Fate.ZERO_ZERO: ((points.x == 0) & (points.y == 0))[rows],
         Fate.BAD_COORDINATES: (points.bad | (unplaced & (earlier == Fate.BAD_COORDINATES)))[rows],
         Fate.NO_COORDINATES: unplaced[rows],

@@ -84,16 +84,24 @@ class Table:
         if self.geometry is None:
             known |= wanted.held_axes(self.header)
         held = (
-            pair
-            for at, pair in enumerate(zip(self.header, self.columns, strict=True))
+            (name, _tally(cells))
+            for at, (name, cells) in enumerate(zip(self.header, self.columns, strict=True))
             if at not in known
         )
-        for name, cells in chain(held, self.tallies.items()):
+        for name, tally in chain(held, self.tallies.items()):
             texts: Counter[str] = Counter()
-            for cell, count in Counter(cells).items():
+            for cell, count in tally.items():
                 texts["" if cell is None else str(cell)] += count
             if name:
                 yield name, texts
+
+
+def _tally(cells: Sequence[Any]) -> Counter[Any]:
+    tally: Counter[Any] = Counter()
+    for start in range(0, len(cells), _MOST_TALLIED):
+        if len(tally) < _MOST_TALLIED:
+            tally.update(cells[start : start + _MOST_TALLIED])
+    return tally
 
 
 @dataclass(frozen=True)

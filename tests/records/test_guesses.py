@@ -38,7 +38,7 @@ def test_a_column_that_is_taken_as_the_response_is_named(cases):
 
 
 def test_a_response_shows_however_far_down_and_however_spelled(read_column):
-    for fields in (["1"] * 2000 + ["0"], ["presence", "background"]):
+    for fields in (["1"] * 2000 + ["0"], [*"01" * 20, "20"], ["presence", "background"]):
         with pytest.raises(InputError, match="'kind' may tell presences"):
             read_column("kind", fields)
     assert used(read_column("kind", "101", only="kind=1")) == [2]
@@ -79,6 +79,8 @@ def test_species_are_not_pooled(cases, read_column):
     assert used(read_occurrences(folder / "Name.csv", species_column="none")) == [100]
     with pytest.raises(InputError, match="--species-column Laji"):
         read_column("Laji", ["Bufo bufo", "Rana temporaria"] * 2)
+    with pytest.raises(InputError, match="--species-column alpha_code"):
+        read_column("alpha_code", ["AMRO", "BCCH"] * 2)
 
 
 def test_row_names_are_not_species(cases, read):
