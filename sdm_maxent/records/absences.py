@@ -13,7 +13,7 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.notes import Answer
 from sdm_maxent.records import columns
 from sdm_maxent.records.columns import HEADERS, NONE, Role, Wanted
-from sdm_maxent.records.coordinates import to_number, to_text
+from sdm_maxent.records.coordinates import convert_each, to_number, to_text
 from sdm_maxent.records.tables import Table
 
 
@@ -35,15 +35,15 @@ def _plain(text: str) -> str:
 # Words that are not here draw a question, so no list has to be complete.
 _ABSENT = re.compile(
     r"abs$|absen|ausen|abwes|assen[tz]|afwez|frav[aæ]r|franvar|nieobec|nepritom|отсут|excluded"
-    r"|undetected|unoccupied|background|bg$|pseudo|(no[nt]?|nao|pas|nicht|niet) ?(det|obs|fou|pre"
-    r"|see|re[cg]|enc|tro|vu|vis|gef|vor|nach|beob|aan|waar|ril|ca[pu]|heard|occ)"
+    r"|un(detected|occupied)|background|bg$|pseudo( ?abs|$)|no[nt]?(det|obs|found|pres|seen)|"
+    r"(no[nt]?|nao|pas|nicht|niet) (det|obs|fou|pre|see|re[cg]|enc|tro|vu|gef|vor|beob|aan|cau)"
 )
 _PRESENT = re.compile(r"pres$|presen[tcz]|detect[ea]|anwes|aanwez|vorhanden|obecn|присут")
 _WORDS = {
     Said.YES: "true yes si sim oui ja tak ano kyllä evet да есть 是 有 vrai wahr verdadero "
-    "verdadeiro vero found seen observed recorded occupied positive common irregular rare",
+    "verdadeiro vero found seen observed recorded occupied positive used common irregular rare",
     Said.NO: "false no não non nein nee nej nei nie ne ei нет 否 无 無 faux falsch falso nd "
-    "negative",
+    "negative unused available",
     Said.DOUBTFUL: "doubtful uncertain unsure dudoso duvidoso douteux dubbio zweifelhaft",
 }
 _SAID = {_plain(word): said for said, words in _WORDS.items() for word in words.split()}
@@ -60,7 +60,14 @@ _NO_RESPONSE = """sex (is)?(fe)?male adult juvenile breeding flowering fruiting 
 _TRAITS = re.compile(
     r"(fe)?males?|[mf]|adult\w*|juv\w*|larv\w*|wet|dry|day|night|spring|summer|autumn|fall|winter"
     r"|(north|south|east|west)(ern)?|low|high|train\w*|test\w*|alive|dead|native|introduced"
+    r"|(non.?)?breeding|resident|migrant|confirmed|probable|(un)?verified|historic(al)?|current"
 )
+
+
+def _spells_absence(cell: Any) -> bool:
+    """Whether a cell says "absent" itself, and not just "no"."""
+    text = _plain(str(cell))
+    return bool(_ABSENT.match(text)) and text.count(" ") < 2
 
 
 def _word(cell: Any) -> Said:
@@ -196,9 +203,10 @@ def _marked(table: Table, wanted: Wanted, may_ask: bool) -> dict[int, np.ndarray
         if _means_presence(table.header[at], table.columns[at], wanted.role):
             found[at] = _read_column(table, at, may_ask)
     for at in columns.matching(table.header, columns.ABSENCE):
-        said = _rows(meanings(table.columns[at]), table.columns[at])
-        if (said == Said.YES).any():
-            found[at] = np.where(said == Said.YES, Said.NO, Said.OTHER)
+        said = meanings(table.columns[at])
+        is_spelt = any(cell in ("A", "a") or _spells_absence(cell) for cell in said)
+        if (absent := _rows(said, table.columns[at]) == (Said.NO if is_spelt else Said.YES)).any():
+            found[at] = np.where(absent, Said.NO, Said.OTHER)
     return found
 
 
@@ -206,7 +214,7 @@ def _means_presence(name: str, cells: Sequence[Any], role: Role) -> bool:
     """PA may be a protected area, pres a pressure, and occurrence a shapefile's occurrenceID."""
     key, said = columns.key(name), meanings(cells)
     if role != Role.SURVEY and (name == "PA" or key == "observed"):  # seen, and not just heard
-        return any(cell in ("A", "a") or _ABSENT.match(_plain(str(cell))) for cell in said)
+        return any(cell in ("A", "a") or _spells_absence(cell) for cell in said)
     if key in ("pa", "pres") or (key == "occurrence" and Said.OTHER in said.values()):
         return bool((_rows(said, cells) <= Said.NO).mean() > 0.5)
     return any(said.values())
@@ -226,10 +234,10 @@ def _tell_absences(table: Table, at: int, rows: np.ndarray) -> None:
 def _counted_none(table: Table, stated_present: np.ndarray) -> np.ndarray:
     """The rows with a count of 0, unless another column says that the species was there."""
     positions = columns.matching(table.header, columns.COUNT)
-    counts = [_rows(meanings(table.columns[at]), table.columns[at]) for at in positions]
+    counts = [convert_each(to_number, table.columns[at], float) for at in positions]
     absent = np.zeros(len(table.rows), bool)
     for at, own in zip(positions, counts, strict=True):
-        is_zero = (own == Said.NO) & ~np.isin(counts, (Said.YES, Said.COUNT)).any(axis=0)
+        is_zero = (own == 0) & ~np.greater(counts, 0).any(axis=0)
         _tell_absences(table, at, is_zero & ~stated_present)
         if conflicts := (is_zero & stated_present).sum():
             name = table.header[at]
@@ -261,7 +269,7 @@ def _ask_about_responses(table: Table, wanted: Wanted) -> None:
         if (
             (is_response(kinds) and (is_count or Said.COUNT not in kinds))
             or (is_named and kinds == {Said.YES, Said.NOTHING})
-            or (len(tally) <= _MOST_WORDS and any(_ABSENT.match(_plain(cell)) for cell in tally))
+            or (len(tally) <= _MOST_WORDS and any(map(_spells_absence, tally)))
         ):
             likely[name] = said
         elif _is_two_words(tally) and (is_telling or _may_be_response(name, tally, wanted)):
@@ -305,7 +313,7 @@ def _may_be_response(name: str, tally: Counter[str], wanted: Wanted) -> bool:
     values = [*filter(None, map(to_text, tally))]
     return not (
         wanted.role == Role.SURVEY
-        or columns.is_descriptive(name)
+        or (columns.is_descriptive(name) and columns.key(name) != "status")
         or columns.mentions_taxon(name)
         or {"code", "id"} & {*columns.words(name)}
         or all(_TRAITS.fullmatch(value.lower()) for value in values)
@@ -351,8 +359,11 @@ def _species_headers(table: Table, wanted: Wanted) -> list[str]:
         elif kinds != {Said.NOTHING}:
             (coded if Said.YES in kinds and len(kinds) > 1 else others).append(name)
     named = {name for name in (*coded, *sparse, *others) if columns.is_species_name(name)}
-    is_plain = len(named & {*coded}) > 1 and named >= {*coded, *sparse}
-    found = named if is_plain else {*named, *coded, *sparse, *(() if coded[1:] else others)}
+    likely = {*named, *coded, *sparse}
+    is_plain = (
+        len(coded) > 1 and len(named) > len(likely) / 2 and all(map(columns.is_worded, likely))
+    )
+    found = likely if coded[1:] else {*likely, *others}
     chosen = [name for name in table.header if name in found]
     listed = ", ".join(map(repr, chosen[:3])) + (f" and {len(chosen) - 3} more" * (len(chosen) > 3))
     each = Answer("each is a species", "species_column", HEADERS)
@@ -365,7 +376,7 @@ def _species_headers(table: Table, wanted: Wanted) -> list[str]:
         wanted.role == Role.RECORDS
         and not wanted.presence
         and (coded or sparse)
-        and len(named.union(coded, sparse)) > 1
+        and len(likely) > 1
     ):
         table.ask(
             chosen[0],

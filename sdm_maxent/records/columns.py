@@ -30,8 +30,9 @@ PRESENCE = """(is|sp|species)?(presen(ce|t|cia|ca)|detect(ed|ion)|observed)(01|1
 ABSENCE = "absence absent"
 COUNT = "individualcount organismquantity observationcount count abundance"
 # Names that may be of absences, but need a question.
-RESPONSE = r"""class resp(onse)?(var)? label target outcome result case used? occupancy catch cpue
-    (n|n(um(ber)?|o)(of)?)?individuals \w*(presen(ce|t)|occurrence|detected|occupied|found|seen)"""
+RESPONSE = r"""class resp(onse)?(var)? label target \w*(outcome|result) case used? catch cpue
+    occupancy (n|n(um(ber)?|o)(of)?)?individuals
+    \w*(presen(ce|t)|occurrence|detected|occupied|found|seen)"""
 DATE = """eventdate observedon observationdate date fecha date(collected|obs(erved)?|time)
     (obs|collect(ion)?|survey|sampl(e|ing)|record|capture|start)date date(ddmm|mmdd|y+mm)[dy]*
     timestamp timeobservedat obsdt"""
@@ -88,11 +89,15 @@ _DESCRIPTIVE = re.compile(
     r"layer|vessel|campaign|weather|specimen|rank|individual|season|period|age|sex[eo]?|group|"
     r"kingdom|phylum|order|family|team|gear|sensor|treatment|quality|grade|licen[cs]e|"
     r"institution|collection|reference|elev(ation)?|altitude|depth|slope|distance|height"
+    r"|subsp\w*|ssp|morph|colou?r|canopy|tide"
 )
-# A name of two words, one of which is such, is of the site: "Open water", not "Water vole".
-_SITE = re.compile(
-    r"water|roads?|forest|wood(land)?|trees?|shrubs?|canopy|litter|ground|rocks?|fire|burn\w*|"
-    r"graz\w*|\w+ed|presen\w+|nearby|rivers?|streams?|edge|use|zone|index|class|count|number"
+# The last word of a species' name: a Latin epithet, or a kind of organism in English.
+_ORGANISM = re.compile(
+    r"\w{2,}(a|ae|us|um|is|i|[ae]ns|color|[ae]x)|\w*(frog|toad|newt|salamander|snake|lizard|gecko|"
+    r"skink|turtle|tortoise|fish|shark|trout|salmon|eel|crab|snail|mussel|coral|beetle|fly|moth|"
+    r"spider|bird|lark|owl|hawk|eagle|falcon|duck|goose|gull|tern|heron|finch|warbler|sparrow|wren|"
+    r"thrush|pecker|dove|grouse|mouse|vole|shrew|squirrel|hare|deer|fox|wolf|bear|otter|whale|"
+    r"dolphin|orchid|fern|oak|pine|palm|lily|wort)|ant|bee|bat|rat|cat|tit|jay|seal"
 )
 
 _LONGITUDE = "longitude|longitudine|longitud|long|lon|lng|lae?ngengrad"
@@ -132,10 +137,15 @@ def is_descriptive(name: str) -> bool:
     return any(map(_DESCRIPTIVE.fullmatch, words(name)))
 
 
+def is_worded(name: str) -> bool:
+    """Whether a column's name is written as those of species are."""
+    words_after = r"(?:(?:[ _.-]|\. |'s )[^\W\d_]{2,}){1,3}"
+    return bool(re.fullmatch(rf"[A-Z][^\W\d_]*{words_after}", name)) and not is_descriptive(name)
+
+
 def is_species_name(name: str) -> bool:
-    """Whether a column's name could be that of a species, such as Bufo_bufo or Glass frog."""
-    is_worded = re.fullmatch(r"[A-Z][^\W\d_]*(?:(?:[ _.-]|\. |'s )[^\W\d_]{2,}){1,3}", name)
-    return bool(is_worded) and not is_descriptive(name) and not _SITE.fullmatch(words(name)[-1])
+    """Whether a column is named like Bufo_bufo or Glass frog, and not like Open water."""
+    return is_worded(name) and bool(_ORGANISM.fullmatch(words(name)[-1]))
 
 
 def is_download(header: Sequence[str]) -> bool:

@@ -47,8 +47,8 @@ def species_column(table: Table, wanted: Wanted, may_ask: bool) -> int | None:
     if may_ask and not wanted.presence and is_response({*meanings(distinct).values()}):
         table.ask(
             name,
-            f"The column {name!r} has values such as 0 and 1, not names.",
-            Answer("they tell presences from absences", "presence_column", name),
+            f"The column {name!r} holds what look like presences and absences, not names.",
+            Answer("they are", "presence_column", name),
             Answer("they stand for species", "species_column", name),
         )
     is_coded = all((to_text(cell) or "0").isdigit() for cell in distinct)

@@ -59,6 +59,8 @@ def test_a_response_shows_however_far_down_and_however_spelled(read_column):
         ("Geschlecht", "MFMF"),
         ("when", ["day", "night"] * 2),
         ("plot", "ABAB"),
+        ("abundance", ["A", "3", "-1", "1"]),
+        ("host", ["Pseudotsuga", "Notropis", "Pinus", "Abies"]),
         ("status", ["breeding", "non-breeding"] * 2),
         ("Tree cover;Snow depth", ["0;12", "55;0"] * 2),
     ],
@@ -155,7 +157,7 @@ def answers(read, *arguments, **options):
     return [{answer.setting: answer.value} for answer in question.others]
 
 
-@pytest.mark.parametrize("name", ["Frog.Occurrence", "kikker", "presence"])
+@pytest.mark.parametrize("name", ["Frog.Occurrence", "kikker", "Status", "presence"])
 @pytest.mark.parametrize(
     "words",
     [
@@ -178,7 +180,7 @@ def test_absences_in_any_language_are_understood_or_asked_about(read_column, nam
     fields = [yes] * 5 + [no] * 3
     try:
         readings = [read_column(name, fields)]
-        assert name == "presence"
+        assert name in ("presence", "Status")
     except OpenQuestions:
         readings = [
             read_column(name, fields, **each) for each in answers(read_column, name, fields)
@@ -286,7 +288,14 @@ def test_each_species_of_a_table_of_sites_has_its_records(read_column):
 
 
 @pytest.mark.parametrize(
-    "header", ["sa01;sa02", "Open water;Dead wood", "Wolf;Red fox", "Island fox;Red fox"]
+    "header",
+    [
+        "sa01;sa02",
+        "Open water;Dead wood",
+        "Near town;Has pond",
+        "Wolf;Red fox",
+        "Island fox;Red fox",
+    ],
 )
 def test_columns_that_may_be_species_or_traits_of_the_site_are_asked_about(read_column, header):
     rows = ["1;0", "1;1", "0;0"]

@@ -191,6 +191,7 @@ def test_every_row_has_a_fate(read):
         ("Present (y/n)", ["yes", "No", "unsure"], [False, True, False]),
         ("species_observed", ["TRUE", "FALSE", "TRUE"], [False, True, False]),
         ("absence", ["false", "true", ""], [False, True, False]),
+        ("absence", ["P", "A", ""], [False, True, False]),
         ("occurren_1", ["PRESENT", "ABSENT", ""], [False, True, False]),
         ("status", ["non-breeding", "not detected", "0"], [False, True, False]),
         ("OBSERVATION COUNT", ["X", "0", "3"], [False, True, False]),
