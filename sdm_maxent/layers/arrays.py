@@ -17,7 +17,8 @@ from rasterio.transform import Affine
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.layers.bands import Band, check_length, numbered
+from sdm_maxent.layers.addresses import archive_of, check_length, open_bytes
+from sdm_maxent.layers.bands import Band, numbered
 from sdm_maxent.layers.grid import LONLAT, usable_crs
 from sdm_maxent.layers.periods import Period, axis_periods
 from sdm_maxent.layers.tags import declared_gaps, flag_names, valid_range
@@ -108,7 +109,7 @@ def netcdf_bands(path: Path) -> list[Band]:
             name = str(array.name) if len(found) > 1 else path.stem
             name = re.sub(r"^Band(?=\d+$)", lambda _: f"{path.stem}_", name)  # as GDAL writes
             bands += _bands(name, array, dataset, path, len(bands))
-        with path.open("rb") as start:
+        with open_bytes(path) as start:
             if start.read(3) == b"CDF":  # the classic format, which is not compressed
                 check_length(path, sum(array.nbytes for array, _ in found))
     return bands
@@ -129,6 +130,9 @@ def _reading(path: Path) -> Iterator[None]:
 def _open(path: Path, mode: Any) -> Any:
     import netCDF4
 
+    if archive_of(path):
+        with open_bytes(path) as member:
+            return netCDF4.Dataset("unpacked", mode, memory=member.read())
     if str(path).isascii():
         return netCDF4.Dataset(path, mode)
     with path.open("rb") as file:  # on Windows the library cannot open such a path itself
@@ -196,7 +200,7 @@ def _bands(
         if axis.nearest is not None
     )
     names = numbered(name, [None] * count if path else _labels(array, others))
-    files, opened = ((path.absolute(),), dataset) if path else ((), None)
+    files, opened = (((archive_of(path) or path).absolute(),), dataset) if path else ((), None)
     steps = [dict(zip(others, step, strict=True)) for step in np.ndindex(*others.values())]
     transform, class_names = Affine(x.step, 0, x.edge, 0, y.step, y.edge), flag_names(attrs)
     variable, is_lazy = array.variable, array.chunks is not None

@@ -366,15 +366,6 @@ def numbered(name: str, labels: list[str | None]) -> list[str]:
     return [(label or "").strip() or f"{name}_{i}" for i, label in enumerate(labels, 1)]
 
 
-def check_length(path: Path, needed: int) -> None:
-    """GDAL and netCDF read the missing end of an uncompressed file as zeros."""
-    if (size := path.stat().st_size) < needed:
-        raise InputError(
-            f"{path} is cut short: it has {size:,} bytes, and its cells need {needed:,}. "
-            "Copy or export it again."
-        )
-
-
 def _blank(values: np.ndarray, gaps: np.ndarray) -> None:
     """A float with every bit set is NaN. A masked copy is far slower on scattered gaps."""
     bits = values.view(f"i{values.itemsize}")

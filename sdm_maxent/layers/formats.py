@@ -24,8 +24,18 @@ from rasterio.io import DatasetReader, MemoryFile
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.layers.addresses import (
+    archive_of,
+    check_length,
+    exists,
+    gdal_name,
+    gdal_web_name,
+    open_bytes,
+    web_name,
+    without_secrets,
+)
 from sdm_maxent.layers.arrays import netcdf_bands
-from sdm_maxent.layers.bands import Band, check_length, numbered
+from sdm_maxent.layers.bands import Band, numbered
 from sdm_maxent.layers.grid import usable_crs
 from sdm_maxent.layers.tags import (
     declared_gaps,
@@ -79,7 +89,7 @@ def check_text(path: Path, shape: tuple[int, int]) -> None:
     """GDAL reads R's NA as 0, and pours any count of numbers into the header's shape."""
     height, width = shape
     total = first = 0
-    with path.open("rb") as file:
+    with open_bytes(path) as file:
         while text := file.read(_CHUNK_BYTES) + file.readline():
             if b"NA" in text and re.search(rb"NA\b", text):
                 raise InputError(
@@ -109,14 +119,17 @@ _all_idle: WeakSet[DatasetReader] = WeakSet()
 class RasterFile:
     """A raster that threads can read side by side, each through a handle of its own."""
 
-    def __init__(self, address: str, files: tuple[Path, ...], options: dict[str, str]) -> None:
+    def __init__(
+        self, origin: str, address: str, files: tuple[Path, ...], options: dict[str, str]
+    ) -> None:
+        self.origin = origin
         self.address = address
         self.files = files
         self.options = options
         self._idle: dict[int, DatasetReader] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RasterFile, (self.address, self.files, self.options)
+        return RasterFile, (self.origin, self.address, self.files, self.options)
 
     @contextmanager
     def handle(self) -> Iterator[DatasetReader]:
@@ -134,8 +147,10 @@ class RasterFile:
                     dataset = rasterio.open(gdal_address(self.address), **self.options)
                 yield dataset
         except RasterioIOError as error:
+            if not self.files:  # GDAL's message would hold the whole address
+                raise _request_failed(self.origin) from None
             raise InputError(
-                f"{self.files[0]} cannot be read to its end: {error.__cause__ or error} "
+                f"{self.origin} cannot be read to its end: {error.__cause__ or error} "
                 "It, or a file that it needs, is cut short, damaged or gone; copy or export it "
                 "again."
             ) from error
@@ -208,7 +223,7 @@ RESULT_KINDS = frozenset(
 
 def file_bands(path: Path) -> list[Band]:
     """The layers in a raster file. Leaves no handle open."""
-    if not path.exists():
+    if not exists(path):
         raise InputError(f"{path} does not exist. Check the path.")
     bands = netcdf_bands(path) if path.suffix.lower() in (".nc", ".nc4") else _gdal_bands(path)
     if not bands:
@@ -220,17 +235,43 @@ def file_bands(path: Path) -> list[Band]:
     return bands
 
 
+def web_bands(url: str) -> list[Band]:
+    """The layers in a GeoTIFF on the web. Only the blocks that are read are fetched."""
+    origin, address = without_secrets(url), gdal_web_name(url)
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+            rasterio.open(address, driver="GTiff") as dataset,
+        ):
+            bands = _bands(web_name(url), address, dataset, (), origin)
+    except RasterioIOError as error:
+        raise _request_failed(origin, error) from None
+    if not bands:
+        raise InputError(f"{origin} does not say where its cells lie.")
+    return bands
+
+
+def _request_failed(origin: str, error: Exception | None = None) -> InputError:
+    status = re.search(r"HTTP (?:response|error) code\D*(\d{3})", str(error))
+    return InputError(
+        f"{origin} cannot be read{f' (HTTP status {status[1]})' if status else ''}. Check the "
+        "address and the connection. It must be a GeoTIFF, on a server that can send parts of a "
+        "file. Otherwise download it."
+    )
+
+
 def _gdal_bands(path: Path) -> list[Band]:
-    address = str(path.absolute())
+    address = gdal_name(path)
     with _open(path, address) as dataset:
         if dataset.driver == "netCDF":
             return netcdf_bands(path)
-        files = _needed_files(path, dataset)
+        archive = archive_of(path)
+        files = (archive.absolute(),) if archive else _needed_files(path, dataset)
         bands = _bands(path, address, dataset, files)
         if dataset.driver == "AAIGrid":
             check_text(path, dataset.shape)
         if _is_uncompressed(dataset):
-            cells = next((file for file in files if file.suffix.lower() == ".gri"), path)
+            cells = path.with_suffix(".gri") if dataset.driver == "RRASTER" else path
             check_length(cells, sum(prod(b.shape) * b.stored_dtype.itemsize for b in bands))
         listing = {} if dataset.count else dataset.tags(ns="SUBDATASETS")
     # A GeoPackage or an HDF file can hold several rasters.
@@ -257,14 +298,18 @@ def _open(path: Path, address: str) -> Iterator[DatasetReader]:
         ) from error
 
 
-def _bands(path: Path, address: str, dataset: DatasetReader, files: tuple[Path, ...]) -> list[Band]:
+def _bands(
+    path: Path, address: str, dataset: DatasetReader, files: tuple[Path, ...], origin: str = ""
+) -> list[Band]:
+    origin = origin or str(path)
     if not dataset.count or dataset.transform.is_identity or dataset.transform.is_degenerate:
         return []
     if any("complex" in dtype for dtype in dataset.dtypes):
-        raise InputError(f"{path} holds complex numbers. Export the part that you need.")
+        raise InputError(f"{origin} holds complex numbers. Export the part that you need.")
     # Among the whole numbers of a text grid, GDAL would read "nan" as 0.
     as_floats = dataset.driver == "AAIGrid" and dataset.dtypes[0] != "float32"
-    file = RasterFile(address, files, {"DATATYPE": "Float64"} if as_floats else {})
+    options = {"DATATYPE": "Float64"} if as_floats else {} if files else {"driver": "GTiff"}
+    file = RasterFile(origin, address, files, options)
     crs, transform = usable_crs(dataset.crs), dataset.transform
     alpha = _alpha_band(dataset)
     class_names = file_class_names(path, dataset)
@@ -283,7 +328,7 @@ def _bands(path: Path, address: str, dataset: DatasetReader, files: tuple[Path, 
         bands.append(
             Band(
                 name,
-                origin=str(path),
+                origin=origin,
                 store=FileStore(file, index, has_mask, alpha),
                 crs=crs,
                 transform=transform,
@@ -296,7 +341,7 @@ def _bands(path: Path, address: str, dataset: DatasetReader, files: tuple[Path, 
                 offset=dataset.offsets[i],
                 class_names=class_names[i],
                 palette=_palette(dataset, index) if has_palette else {},
-                file=path,
+                file=path if files else None,
                 number=index,
                 description=dataset.descriptions[i] or "",
                 unit=(dataset.units[i] or tags[0].get("units", "")).strip(),

@@ -4,14 +4,17 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from glob import glob
 from pathlib import Path
 from typing import Any
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.layers.addresses import exists, members, open_bytes, web_address
 from sdm_maxent.layers.arrays import array_bands, as_dataset
 from sdm_maxent.layers.bands import Band
-from sdm_maxent.layers.formats import file_bands
+from sdm_maxent.layers.formats import file_bands, web_bands
+from sdm_maxent.layers.mosaics import joined
 from sdm_maxent.layers.names import fits
 from sdm_maxent.limits import MAX_LAYERS
 from sdm_maxent.notes import option
@@ -19,7 +22,7 @@ from sdm_maxent.notes import option
 # In a folder, only these are layers. A file named outright can be anything that GDAL reads.
 RASTER_SUFFIXES = frozenset(
     {".tif", ".tiff", ".asc", ".bil", ".bip", ".bsq", ".flt", ".grd", ".vrt", ".nc", ".nc4"}
-    | {".img", ".rst", ".sdat", ".envi", ".jp2"}
+    | {".img", ".rst", ".sdat", ".envi", ".jp2", ".hgt"}
 )
 
 
@@ -34,7 +37,9 @@ def source_bands(
     others: list[Band] = []
     notes: list[str] = []
     for source in sources:
-        if isinstance(source, str | os.PathLike):
+        if url := web_address(source):
+            files[url] = web_bands(url)
+        elif isinstance(source, str | os.PathLike):
             for path in expanded(source):
                 found = _path_bands(path, wanted, notes)
                 files |= {os.path.abspath(file): bands for file, bands in found.items()}
@@ -49,7 +54,8 @@ def source_bands(
                 f"Layers cannot be a {type(source).__name__}. Give raster files, folders, or an "
                 "xarray Dataset."
             )
-    return [*(band for bands in files.values() for band in bands), *others], sorted(set(notes))
+    in_files = joined([band for bands in files.values() for band in bands])
+    return [*in_files, *others], sorted(set(notes))
 
 
 def expanded(source: str | os.PathLike[str]) -> list[Path]:
@@ -58,7 +64,7 @@ def expanded(source: str | os.PathLike[str]) -> list[Path]:
     if path.exists() or not re.search(r"[*?]", str(path)):
         return [path]
     matches = sorted(map(Path, glob(str(path).replace("[", "[[]"), recursive=True)))
-    rasters = [each for each in matches if _is_raster(each)]
+    rasters = [each for each in matches if _is_raster(each) or _zipped(each)]
     if not (found := rasters or [each for each in matches if each.is_dir()]):
         raise InputError(f"No raster matches {path}. Check the path.")
     return found
@@ -86,13 +92,21 @@ def in_name_order(bands: Iterable[Band]) -> list[Band]:
             f"{origin} has {count} bands or time steps, and the limit is {MAX_LAYERS} layers. "
             f"Choose some with {option('layer')}, or summarise them first, such as by their mean."
         )
-    _check_count(len(named), "The input")
+    if len(named) > MAX_LAYERS:
+        raise InputError(
+            f"The input has {len(named)} layers, and the limit is {MAX_LAYERS}. Choose fewer with "
+            f"{option('layer')}."
+        )
     return [named[name] for name in sorted(named)]
 
 
 def _path_bands(path: Path, wanted: Sequence[str], notes: list[str]) -> dict[Path, list[Band]]:
     if path.is_dir() and not _is_raster(path):
         return _folder_bands(path, wanted, notes)
+    if path.suffix.lower() == ".zip" and path.is_file():
+        if not (paths := _zipped(path)):
+            raise InputError(f"{path} holds no rasters (.tif, .asc, .bil, .grd or .nc).")
+        return _collected(path, paths, wanted, notes)
     path = _main_file(path)
     bands = file_bands(path)
     if bands[0].is_result:  # a shell's *.tif names it outright too
@@ -105,11 +119,29 @@ def _folder_bands(folder: Path, wanted: Sequence[str], notes: list[str]) -> dict
         paths = sorted(path for path in folder.iterdir() if _is_raster(path))
     except OSError as error:
         raise InputError(f"{folder} cannot be read: {error.strerror}. Check it.") from error
+    archives = sorted(path for path in folder.iterdir() if path.suffix.lower() == ".zip")
+    if not paths:
+        paths = [path for archive in archives for path in _zipped(archive)]
+    for archive in archives if paths and paths[0].parent == folder else ():
+        with suppress(InputError):  # it may be the download that the rasters came from
+            if {path.name for path in _zipped(archive)} - {path.name for path in paths}:
+                notes.append(f"{archive.name} is passed over. To use its rasters, name it.")
     if not paths:
         raise InputError(
-            f"{folder} holds no rasters (.tif, .asc, .bil, .grd, .vrt or .nc). Folders and "
-            "archives inside it are not searched: name or unpack the one that has the layers."
+            f"{folder} holds no rasters (.tif, .asc, .bil, .grd, .vrt or .nc). Folders inside it "
+            "are not searched: name the one that has the layers."
         )
+    return _collected(folder, paths, wanted, notes)
+
+
+def _zipped(path: Path) -> list[Path]:
+    is_zip = path.suffix.lower() == ".zip" and path.is_file()
+    return [member for member in members(path) if _is_raster(member)] if is_zip else []
+
+
+def _collected(
+    folder: Path, paths: list[Path], wanted: Sequence[str], notes: list[str]
+) -> dict[Path, list[Band]]:
     virtual = {p: _bands_if_wanted(p, wanted) for p in paths if p.suffix.lower() == ".vrt"}
     in_folder = {path.resolve(): path for path in paths}
     passed_over = set()
@@ -123,8 +155,6 @@ def _folder_bands(folder: Path, wanted: Sequence[str], notes: list[str]) -> dict
             passed_over |= parts
             notes.append(f"The rasters that {path.name} is made of are not layers of their own.")
     paths = [path for path in paths if path not in passed_over]
-    if not wanted:
-        _check_count(len(paths), str(folder))
     found = {path: virtual.get(path) or _bands_if_wanted(path, wanted) for path in paths}
     return _without_results(folder, found, wanted, notes)
 
@@ -168,21 +198,13 @@ def _is_raster(path: Path) -> bool:
     if path.is_dir():
         return (path / "hdr.adf").is_file()  # an ArcInfo grid
     if path.suffix.lower() == ".txt":  # as ArcGIS names its ASCII grids
-        with path.open("rb") as file:
+        with open_bytes(path) as file:
             return file.read(5).lower() == b"ncols"
     if path.suffix.lower() == ".dat":  # ENVI
-        return path.with_suffix(".hdr").is_file()
+        return exists(path.with_suffix(".hdr"))
     return path.suffix.lower() in RASTER_SUFFIXES
 
 
 def _main_file(path: Path) -> Path:
     """R's rasters are pairs of files, and either one names the pair."""
     return path.with_suffix(".grd") if path.suffix == ".gri" else path
-
-
-def _check_count(count: int, what: str) -> None:
-    if count > MAX_LAYERS:
-        raise InputError(
-            f"{what} has {count} layers, and the limit is {MAX_LAYERS}. Choose fewer with "
-            f"{option('layer')}."
-        )
