@@ -8,8 +8,13 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.notes import option
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _PAUSES = (0.05, 0.25, 1.0)  # seconds; a virus scanner holds each new file for a moment
@@ -41,7 +46,7 @@ def move(source: Path, destination: Path) -> None:
         raise InputError(
             f"{destination if destination.exists() else source} is open in another program, such "
             "as QGIS or Excel, or is protected. Close it there and run again, or choose another "
-            "--out. Nothing was replaced."
+            f"{option('out')}. Nothing was replaced."
         ) from error
 
 
@@ -57,3 +62,17 @@ def encoding_of(text: bytes) -> str | None:
     matches = charset_normalizer.from_bytes(text, cp_isolation=ENCODINGS, threshold=math.inf)
     # Not `best()`, which judges by language and so misreads the symbols in a table of numbers.
     return min((match.encoding for match in matches), key=ENCODINGS.index, default=None)
+
+
+def write_csv(path: Path, table: "pd.DataFrame") -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe; all else is unchanged."""
+    import pandas as pd
+
+    def as_text(value: object) -> object:
+        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if is_formula else value
+
+    rows = [[*map(as_text, row)] for row in table.astype(object).itertuples(index=False)]
+    cells = pd.DataFrame(rows, columns=[*map(as_text, table.columns)], dtype=object)
+    # Excel knows UTF-8 by its byte-order mark alone.
+    cells.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")

@@ -100,6 +100,11 @@ def _in_words(questions: tuple[Decision, ...]) -> str:
     return "\n".join(lines)
 
 
+def unanswered() -> int:
+    """How many questions are waiting."""
+    return len(_questions.get(()))
+
+
 def ask(question: Decision) -> None:
     """Put a question to the user. Inside `asking_once` it waits, and the caller goes on.
 
@@ -128,3 +133,14 @@ def asking_once() -> Iterator[None]:
         _questions.reset(token)
     if waiting:
         raise OpenQuestions(*waiting)
+
+
+@contextmanager
+def concerning(part: object) -> Iterator[None]:
+    """Say which part of the input an error is about."""
+    try:
+        yield
+    except OpenQuestions:
+        raise
+    except InputError as error:
+        raise InputError(f"{part}: {error}" if part else str(error)) from error

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from enum import IntEnum
 from functools import partial
@@ -36,8 +36,9 @@ class Stage(IntEnum):
     READING = 1  # the records
     OPENING = 2  # the layers
     SAMPLING = 3
-    FITTING = 4  # or anything later
-    NONE = 5  # it changes no result
+    FITTING = 4
+    ASSESSING = 5  # all that is made of a fitted model
+    NONE = 6  # it changes no result
 
 
 def _setting(default: Any, metavar: str, help: str, **about: Any) -> Any:
@@ -62,9 +63,9 @@ _drawing = partial(_model, commands=WITH_RECORDS, stage=Stage.SAMPLING)
 _bias = partial(_placing, None, "FILE", group="sampling bias", commands=MODELLING)
 _evaluation = partial(_model, group="evaluation", commands=FIT)
 _folds = partial(_evaluation, commands=MODELLING)
-_extra = partial(_evaluation, extra=True)
+_extra = partial(_evaluation, extra=True, stage=Stage.ASSESSING)
 _projection = partial(_setting, group="projection", commands=PREDICT, stage=Stage.FITTING)
-_output = partial(_model, group="output")
+_output = partial(_model, group="output", stage=Stage.ASSESSING)
 _mapping = partial(_output, commands=(*FIT, *PREDICT), tables=False, extra=True)
 
 
@@ -216,7 +217,9 @@ class Settings:
     dispersal: float | None = _projection(
         None, "KM", "gains farther than this from present habitat are out of reach", least=0
     )
-    trust_layer: tuple[str, ...] = _projection((), "NAME", "this layer's units are the model's")
+    trust_layer: tuple[str, ...] = _projection(
+        (), "NAME", "go on although this layer seems to be in other units, or its change is dropped"
+    )
     trust_units: bool = _projection(False, "", "go on even if a layer seems to be in other units")
 
     map_only: bool = _output(
@@ -265,16 +268,19 @@ class Settings:
         if self.bootstrap == 1:
             raise InputError("bootstrap must be at least 2: one replicate has no spread.")
         if self.fold_column is not None and (others := self.changed("folds", "fold_count")):
-            raise InputError(f"Give only one of --fold-column and {option(others[0])}.")
+            raise InputError(f"Give only one of {option('fold_column')} and {option(others[0])}.")
         if self.folds == "leave-one-out" and self.changed("fold_count"):
-            raise InputError("Leave-one-out makes a fold of each record, so drop --fold-count.")
+            raise InputError(
+                f"Leave-one-out makes a fold of each record, so drop {option('fold_count')}."
+            )
         if self.tune and len(self.changed("features", "regularization")) == 2:
             raise InputError(
-                "With --features and --regularization both given, --tune has no choice."
+                f"With {option('features')} and {option('regularization')} both given, "
+                f"{option('tune')} has no choice."
             )
         for name in self.changed("tune_by", "tune_features", "tune_regularization"):
             if not self.tune:
-                raise InputError(f"{option(name)} is for --tune. Add that, or drop it.")
+                raise InputError(f"{option(name)} is for {option('tune')}. Add that, or drop it.")
             if (fixed := name.removeprefix("tune_")) != "by" and self.changed(fixed):
                 raise InputError(f"Give only one of {option(fixed)} and {option(name)}.")
         skipped = self.changed(*self.named(extra=True), *(() if self.tune else FOLDS))
@@ -282,7 +288,8 @@ class Settings:
             skipped.remove("present")
         if self.map_only and skipped:
             raise InputError(
-                f"--map-only skips the evaluation that {option(skipped[0])} is for. Drop one."
+                f"{option('map_only')} skips the evaluation that {option(skipped[0])} is for. "
+                "Drop one."
             )
 
     @property
@@ -300,7 +307,10 @@ class Settings:
 
     @classmethod
     def of(cls, command: str) -> list[Field[Any]]:
-        """The settings that a command takes."""
+        """The settings that a command takes, or one of the `PYTHON_FUNCTIONS`."""
+        if command in PYTHON_FUNCTIONS:
+            whole, is_taken = PYTHON_FUNCTIONS[command]
+            return [setting for setting in cls.of(whole) if is_taken(setting)]
         return [setting for setting in fields(cls) if command in setting.metadata["commands"]]
 
     @classmethod
@@ -326,6 +336,38 @@ class Settings:
 
 
 FILES = Settings.named(metavar="FILE")
+
+
+def _of_the_model(setting: Field[Any]) -> bool:
+    return setting.metadata["stage"] != Stage.ASSESSING and setting.name != "overwrite"
+
+
+def _of_the_problem(setting: Field[Any]) -> bool:
+    of_a_method = ("missing", "neighbours", "averaging", "clamp", "fill_radius")
+    is_later = setting.metadata["group"] == "evaluation" or setting.name in of_a_method
+    return _of_the_model(setting) and not is_later
+
+
+def _of_the_assessment(setting: Field[Any]) -> bool:
+    also = ("folds", "fold_count", "threshold", "threads")
+    return setting.metadata["stage"] == Stage.ASSESSING or setting.name in also
+
+
+def _of_one_map(setting: Field[Any]) -> bool:
+    return _of_the_model(setting) and setting.name not in ("threshold", "dispersal", "survey")
+
+
+# A Python function takes those of a command's settings that have a say in what it returns.
+PYTHON_FUNCTIONS: dict[str, tuple[str, Callable[[Field[Any]], bool]]] = {
+    "sdm.fit": ("fit", _of_the_model),
+    "sdm.build_problem": ("fit", _of_the_problem),
+    "sdm.assess": ("fit", _of_the_assessment),
+    "sdm.project": ("predict", lambda setting: setting.name != "overwrite"),
+    "sdm.predict_map": ("predict", _of_one_map),
+    "sdm.write_map": ("predict", lambda each: _of_one_map(each) or each.name == "overwrite"),
+    "sdm.inspect_gaps": ("inspect", lambda setting: True),
+    "sdm.compare_methods": ("compare", lambda setting: True),
+}
 
 
 def _checked(setting: Field[Any], value: Any) -> Any:

@@ -18,7 +18,7 @@ from typing import Any, NotRequired, TypedDict
 Summary = Mapping[str, Any]  # of any command
 
 
-class Closing(TypedDict):
+class Provenance(TypedDict):
     """How a result was made."""
 
     settings: dict[str, Any]
@@ -86,7 +86,7 @@ class ModelFacts(TypedDict):
     tuning: list[dict[str, Any]] | None
 
 
-class FitSummary(MapFacts, InStudy, Closing):
+class FitSummary(MapFacts, InStudy, Provenance):
     species: str
     folder: str
     records: RecordCounts
@@ -97,13 +97,12 @@ class FitSummary(MapFacts, InStudy, Closing):
     threshold_rule: str | float
     scores: dict[str, float]
     notes: list[str]
-    fingerprint: str  # of the inputs and settings, by which a stopped run knows its own
     collinearity: dict[str, Any]
     verdict: NotRequired[dict[str, str]]  # these two come with the evaluation
     validation: NotRequired[dict[str, Any]]
 
 
-class InspectionSummary(Closing):
+class InspectionSummary(Provenance):
     cells: dict[str, int]
     records: RecordCounts
     by_species: dict[str, dict[str, int]]
@@ -117,7 +116,7 @@ class InspectionSummary(Closing):
     advice: list[str]
 
 
-class ComparisonSummary(Closing):
+class ComparisonSummary(Provenance):
     species: str
     folder: str
     verdict: dict[str, Any]
@@ -146,7 +145,7 @@ class Change(TypedDict):
     gained_within_reach_km2: NotRequired[float]  # with --dispersal: the part of gained_km2
 
 
-class Outcome(TypedDict):
+class DispersalOutcome(TypedDict):
     """A row of the table of areas: the change under one assumption about dispersal."""
 
     dispersal: str  # "unlimited", "limited" (to settings["dispersal"] km) or "none"
@@ -180,7 +179,7 @@ class Member(TypedDict):
     gained_km2: NotRequired[float]
 
 
-class ProjectionSummary(MapFacts, InStudy, Closing):
+class ProjectionSummary(MapFacts, InStudy, Provenance):
     species: str | None
     threshold: float | None  # None only for a model that came without its training table
     layers: dict[str, LayerFacts]
@@ -188,7 +187,9 @@ class ProjectionSummary(MapFacts, InStudy, Closing):
     buffer_km: NotRequired[float]  # if the map keeps to the fit's buffer around its records
     novelty_unknown_km2: NotRequired[float]  # mapped, but without the layers that change
     change: NotRequired[Change]  # if there is a present to compare with
-    outcomes: NotRequired[list[Outcome]]  # with `change`: unlimited, limited if asked for, none
+    outcomes: NotRequired[
+        list[DispersalOutcome]
+    ]  # with `change`: unlimited, limited if asked for, none
     shift: NotRequired[Shift]  # with `change`, if both times have a range
     changing_layers: NotRequired[dict[str, float]]  # each one's share of the change, largest first
     members: NotRequired[list[Member]]  # if the layers were a file pattern

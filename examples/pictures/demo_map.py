@@ -12,8 +12,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from sdm_maxent.maps.geotiff import read_preview
 from sdm_maxent.report.figures import drawing
+from sdm_maxent.report.figures.maps import Atlas
 
 ROOT = Path(__file__).resolve().parents[2]
 DEMO = ROOT / "data" / "demo"
@@ -39,8 +39,9 @@ for axes, (method, title) in zip(panels, TITLES.items(), strict=True):
         fit += ["--species=Cloud frog", f"--missing={method}", "--map-only", "--json", "--out", out]
         summary = json.loads(subprocess.check_output(fit))
         folder = Path(out, summary["folder"])
-        (suitability,), grid = read_preview(folder / "suitability.tif")
-        (measured, estimated), _ = read_preview(folder / "coverage.tif")
+        atlas = Atlas(folder / "suitability.tif", (), {})
+        (suitability,), grid = atlas["suitability"].bands, atlas.grid
+        measured, estimated = atlas["coverage"].bands
         records = gpd.read_file(folder / "records.gpkg")
     drawing.map_panel(axes, np.sign(measured), grid, cmap=ListedColormap([drawing.PALE]))
     scale = "Habitat suitability" if axes is panels[-1] else None

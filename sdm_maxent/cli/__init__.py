@@ -16,6 +16,7 @@ from sdm_maxent.notes import as_flags
 from sdm_maxent.summaries import to_json
 from sdm_maxent.threads import using_threads
 
+_LIGHT_COMMANDS = {"init": "starter", "qgis-plugin": "plugin"}  # their modules load no NumPy
 M_ARENA_MAX = -8  # from malloc.h
 
 
@@ -26,10 +27,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     wording = as_flags.set(True)
     try:
         options, settings = parse(arguments)
-        # Each command is a module, whose `run` returns the summary and the exit status.
-        command = _load(f"{__name__}.{options.command.replace('-', '_')}")
+        module = _load(f"{__name__}.{_LIGHT_COMMANDS.get(options.command, 'commands')}")
         with using_threads(settings.threads):
-            summary, status = command.run(options, settings)
+            summary, status = getattr(module, options.command.replace("-", "_"))(options, settings)
         if options.json:
             print(to_json(summary), end="")
         return status

@@ -1,11 +1,13 @@
 """Messages and progress, on standard error."""
 
 import sys
+import textwrap
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from sdm_maxent.progress import listener
+from sdm_maxent.report.text.findings import Section
 
 Listener = Callable[[str, int, int], None]
 
@@ -53,3 +55,38 @@ def _lines() -> Listener:
             say(f"{label}: {100 * done // max(total, 1)}%")
 
     return show
+
+
+WIDTH = 100
+WIDEST_COLUMN = 62
+
+
+def paragraph(text: str, first: str = "  ") -> list[str]:
+    return textwrap.wrap(
+        text,
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=" " * len(first),
+        break_long_words=False,  # paths and options must stay whole, to be copied
+        break_on_hyphens=False,
+    )
+
+
+def section_lines(section: Section) -> list[str]:
+    lines = ["", section.title]
+    for sentence in section.sentences:
+        lines += paragraph(sentence)
+    if not section.rows:
+        return lines
+    table = []
+    for first, *others in (section.header, *section.rows):
+        start, *rest = textwrap.wrap(first, WIDEST_COLUMN, subsequent_indent="  ") or [""]
+        table += [[start, *others], *([more] for more in rest)]
+    widths = [max(len(row[c]) for row in table if c < len(row)) for c in range(len(section.header))]
+    for row in table:
+        cells = [
+            cell.ljust(widths[c]) if c < section.text_columns else cell.rjust(widths[c])
+            for c, cell in enumerate(row)
+        ]
+        lines.append(f"    {'  '.join(cells)}".rstrip())
+    return lines

@@ -4,21 +4,19 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from pathlib import PurePath
 from typing import NamedTuple, Self
 
 import numpy as np
 from rasterio.windows import Window
-from scipy.ndimage import binary_erosion
-from scipy.spatial import KDTree
 
 from sdm_maxent.layers.distances import chord, positions
 from sdm_maxent.layers.grid import LONLAT, Grid, indices, tile
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile
 from sdm_maxent.maps.derived import NO_CLASS, MeasuredSuitability, NoveltyMap, area_of
-from sdm_maxent.maps.geotiff import BLOCK, RasterFormat
-from sdm_maxent.maps.writing import Map, Totals, View, once, read_map
+from sdm_maxent.maps.geotiff import BLOCK, RasterFormat, read_map
+from sdm_maxent.maps.writing import Map, Totals, View, once
 from sdm_maxent.models.protocols import Scorer
 
 UNKNOWN = " unknown"  # among novelty's totals, whose other keys are the names of layers
@@ -40,7 +38,7 @@ class PresentLayers:
 
     layers: Layers  # on the other time's grid
 
-    def own_map(self, path: Path, model: Scorer, threshold: float) -> Map:
+    def own_map(self, path: PurePath, model: Scorer, threshold: float) -> Map:
         return MeasuredSuitability(path, model, threshold=threshold)
 
     def compare(self, tile: Tile, model: Scorer, shares: np.ndarray) -> Compared:
@@ -79,7 +77,7 @@ class PresentMap:
 
     layers: Layers  # on the other time's grid: the map, and the count of its layers if it has gaps
 
-    def own_map(self, path: Path, model: Scorer, threshold: float) -> Map:
+    def own_map(self, path: PurePath, model: Scorer, threshold: float) -> Map:
         return _Copy(path, model, threshold=threshold)
 
     def compare(self, tile: Tile, model: Scorer, shares: np.ndarray) -> Compared:
@@ -215,7 +213,7 @@ PAIR = "pair.tif"
 
 @dataclass(frozen=True)
 class ChangeMap(Map):
-    """Painted on a canvas, from the rasters that lie beside it. Its totals are km2.
+    """Drawn on a canvas, from the rasters that lie beside it. Its totals are km2.
 
     The totals "now 0" to "then 2" add up to a vector through the centre of each time's range.
     """
@@ -303,16 +301,18 @@ class Ball:
         return np.linalg.norm(points - self.centre, axis=-1) - self.radius
 
 
-class Reach:
+class DispersalLimit:
     """Distances run straight from centre to centre of cells, across seas and any other barrier."""
 
-    def __init__(self, present: Path, grid: Grid, threshold: float, km: float) -> None:
+    def __init__(self, present: PurePath, grid: Grid, threshold: float, km: float) -> None:
         self.present, self.grid, self.threshold = present, grid, threshold
         self.limit = chord(1000 * km, LONLAT) + 1e-3  # a cell at just that distance is reached
         shores = ((window, self._shore(window)) for window in tile(*grid.shape, BLOCK, BLOCK))
         self.blocks = [(window, Ball.around(shore)) for window, shore in shores if len(shore)]
 
     def __call__(self, cells: np.ndarray) -> np.ndarray:
+        from scipy.spatial import KDTree
+
         points, reached = self._points(cells), np.zeros(len(cells), bool)
         own = Ball.around(points)
         for window, ball in self.blocks:
@@ -326,6 +326,8 @@ class Reach:
 
     def _shore(self, window: Window) -> np.ndarray:
         """The places of the habitat's outer cells, among which is the nearest to any other cell."""
+        from scipy.ndimage import binary_erosion
+
         habitat = (read_map(self.present, window) >= self.threshold).reshape(window.height, -1)
         outer = habitat & ~binary_erosion(habitat, np.ones((3, 3)))
         return self._points(cells_in(self.grid, window)[outer.ravel()])

@@ -1,7 +1,7 @@
 """Maps of many maps: the consensus of climate models, and the richness of species."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import PurePath
 
 import numpy as np
 
@@ -9,22 +9,22 @@ from sdm_maxent.layers.alignment import Alignment
 from sdm_maxent.layers.tiles import Tile
 from sdm_maxent.maps.change import GAINED, LOST, PAIR, UNKNOWN
 from sdm_maxent.maps.derived import NO_CLASS, area_of, caution_areas, novel_areas
-from sdm_maxent.maps.geotiff import RasterFormat
-from sdm_maxent.maps.writing import Map, Totals, once, read_map
+from sdm_maxent.maps.geotiff import RasterFormat, read_map
+from sdm_maxent.maps.writing import Map, Totals, once
 
-Painted = dict[str, tuple[np.ndarray, Totals]]  # by the stem of each raster
+Drawn = dict[str, tuple[np.ndarray, Totals]]  # by the stem of each raster
 
 
 @dataclass(frozen=True, eq=False)
 class Consensus:
-    """A member votes in the cells where its map has a value. It is painted on a canvas."""
+    """A member votes in the cells where its map has a value. It is drawn on a canvas."""
 
-    members: tuple[Path, ...]  # their folders
+    members: tuple[PurePath, ...]  # their folders
     formats: dict[str, RasterFormat]  # of the rasters that a lone member would give, by stem
     threshold: float | None
     layer_count: int
 
-    def maps(self, draft: Path) -> list[Map]:
+    def maps(self, draft: PurePath) -> list[Map]:
         tags = {"across": "members", "models": str(len(self.members))}
         spread = RasterFormat("uncertainty", ("standard deviation of suitability",), tags=tags)
         formats = self.formats | {"spread": spread}
@@ -33,7 +33,7 @@ class Consensus:
             formats["agreement"] = RasterFormat("agreement", ("share",), tags=tags)
         return [_Part(draft / f"{stem}.tif", form, self) for stem, form in formats.items()]
 
-    def paint(self, tile: Tile) -> Painted:
+    def draw(self, tile: Tile) -> Drawn:
         count, total, squares, votes = np.zeros((4, len(tile.positions)))
         coverage = np.full((len(self.formats["coverage"].bands), len(count)), 255, np.uint8)
         for member in self.members:
@@ -53,7 +53,7 @@ class Consensus:
             "partial": int((mapped & (coverage[0] < self.layer_count)).sum()),
             "mapped_km2": area_of(tile, mapped),
         }
-        painted: Painted = {
+        drawn: Drawn = {
             "suitability": (mean, totals),
             "coverage": (
                 coverage,
@@ -64,15 +64,15 @@ class Consensus:
         if self.threshold is not None:
             suitable = mean >= self.threshold
             totals["suitable_km2"] = area_of(tile, suitable)
-            painted["binary"] = np.where(mapped, suitable, np.uint8(NO_CLASS)), {}
-            painted["agreement"] = votes / count, {"unanimous_km2": area_of(tile, votes == count)}
+            drawn["binary"] = np.where(mapped, suitable, np.uint8(NO_CLASS)), {}
+            drawn["agreement"] = votes / count, {"unanimous_km2": area_of(tile, votes == count)}
         if "caution" in self.formats:
-            painted["caution"] = self._caution(tile, mean)
+            drawn["caution"] = self._caution(tile, mean)
         if "novelty" in self.formats:
-            painted["novelty"] = self._most_novel(tile, mapped)
+            drawn["novelty"] = self._most_novel(tile, mapped)
         if "pair" in self.formats:
-            painted["pair"] = self._mean_pair(tile), {}
-        return painted
+            drawn["pair"] = self._mean_pair(tile), {}
+        return drawn
 
     def _caution(self, tile: Tile, mean: np.ndarray) -> tuple[np.ndarray, Totals]:
         codes = np.zeros(len(mean), np.uint8)
@@ -112,10 +112,10 @@ class _Part(Map):
         return self.form
 
     def values(self, tile: Tile) -> np.ndarray:
-        return once(tile, self.consensus, self.consensus.paint)[self.path.stem][0]
+        return once(tile, self.consensus, self.consensus.draw)[self.path.stem][0]
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
-        return once(tile, self.consensus, self.consensus.paint)[self.path.stem][1]
+        return once(tile, self.consensus, self.consensus.draw)[self.path.stem][1]
 
 
 NODATA, NO_CHANGE_KNOWN = 2**16 - 1, -(2**15)

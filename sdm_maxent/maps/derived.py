@@ -3,10 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sdm_maxent.evaluation.method_comparison import ShiftedFill
 from sdm_maxent.evaluation.novelty import Reference, any_unvisited
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile
@@ -14,6 +14,9 @@ from sdm_maxent.maps.geotiff import RasterFormat
 from sdm_maxent.maps.writing import Map, SuitabilityMap, Totals
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.summaries import MapFacts
+
+if TYPE_CHECKING:
+    from sdm_maxent.evaluation.method_comparison import ShiftedFill
 
 NO_CLASS = 255
 
@@ -218,7 +221,7 @@ class MethodDifference(_DifferenceMap):
 
 @dataclass(frozen=True)
 class ShiftDifference(_DifferenceMap):
-    shifted: ShiftedFill
+    shifted: "ShiftedFill"
 
     def suitability(self, tile: Tile) -> np.ndarray:
         return self.shifted.predict_values(tile.values_for(self.base)).astype(np.float32)

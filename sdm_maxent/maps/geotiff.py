@@ -1,11 +1,15 @@
-"""Cloud Optimized GeoTIFFs, written a window at a time."""
+"""A result's rasters: Cloud Optimized GeoTIFFs, written a window at a time.
+
+A `Path` is on disk. Any other `PurePath` is in GDAL's memory, for a result that is not saved.
+"""
 
 import json
 import math
 import os
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Literal
 
 import numpy as np
@@ -50,38 +54,70 @@ class RasterFormat:
         return self.dtype.startswith("float") and not self.classes
 
 
+def memory_folder() -> PurePath:
+    return PurePosixPath(f"/vsimem/{uuid.uuid4().hex}")
+
+
+def exists(path: PurePath) -> bool:
+    return path.exists() if isinstance(path, Path) else rasterio.shutil.exists(str(path))
+
+
+def remove(*paths: PurePath) -> None:
+    for path in filter(exists, paths):
+        rasterio.shutil.delete(str(path))
+
+
+def create(path: PurePath, grid: Grid, form: RasterFormat) -> rasterio.io.DatasetWriter:
+    """An empty, uncompressed GeoTIFF."""
+    rows, cols = (min(BLOCK, -(-size // 16) * 16) for size in grid.shape)
+    raster = rasterio.open(
+        path,
+        "w",
+        driver="GTiff",
+        width=grid.width,
+        height=grid.height,
+        count=len(form.bands),
+        dtype=form.dtype,
+        nodata=form.nodata,
+        crs=grid.crs,
+        transform=grid.transform,
+        tiled=True,
+        blockxsize=cols,
+        blockysize=rows,
+        photometric="MINISBLACK",
+    )
+    raster.descriptions = form.bands
+    labels = {"classes": json.dumps(form.classes)} if form.classes else {}
+    raster.update_tags(kind=form.kind, **labels, **form.tags)
+    return raster
+
+
+class MemoryWriter:
+    def __init__(self, path: PurePath, grid: Grid, form: RasterFormat) -> None:
+        self.path, self.raster = path, create(path, grid, form)
+
+    def write(self, window: Window, image: np.ndarray) -> None:
+        self.raster.write(image, window=window)
+
+    def close(self) -> None:
+        self.raster.close()
+
+
 class CogWriter:
     """Windows go to an uncompressed draft, since a COG must be written in one go, overviews first.
 
-    The file appears under its name only when `finish` has succeeded. Call `discard` in any case.
+    The file appears under its name only when `finish` has succeeded. Call `close` in any case.
     """
 
     def __init__(self, path: Path, grid: Grid, form: RasterFormat) -> None:
         self.path, self.form = path, form
         self.draft_path = path.with_name(f".{path.name}.{os.getpid()}.unfinished")
-        rows, cols = (min(BLOCK, -(-size // 16) * 16) for size in grid.shape)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.draft = create(self.draft_path, grid, form)
+        rows, cols = self.draft.block_shapes[0]
         cells = -(-grid.height // rows) * rows * -(-grid.width // cols) * cols
         self.draft_bytes = cells * len(form.bands) * np.dtype(form.dtype).itemsize
         self._packing: Path | None = None
-        self.draft = rasterio.open(
-            self.draft_path,
-            "w",
-            driver="GTiff",
-            width=grid.width,
-            height=grid.height,
-            count=len(form.bands),
-            dtype=form.dtype,
-            nodata=form.nodata,
-            crs=grid.crs,
-            transform=grid.transform,
-            tiled=True,
-            blockxsize=cols,
-            blockysize=rows,
-            photometric="MINISBLACK",
-        )
-        self.draft.descriptions = form.bands
-        labels = {"classes": json.dumps(form.classes)} if form.classes else {}
-        self.draft.update_tags(kind=form.kind, **labels, **form.tags)
 
     def write(self, window: Window, image: np.ndarray) -> None:
         try:
@@ -125,9 +161,9 @@ class CogWriter:
                     packed.read(window=Window(packed.width - 1, packed.height - 1, 1, 1))
         except GDAL_ERRORS as error:
             raise self._failure() from error
-        self.discard()
+        self.close()
 
-    def discard(self) -> None:
+    def close(self) -> None:
         self.draft.close()
         self.draft_path.unlink(missing_ok=True)
 
@@ -135,13 +171,15 @@ class CogWriter:
         return OSError(f"{self.path.name} could not be written. Is the disk full?")
 
 
-def read_preview(path: Path, longest_side: int = 900) -> tuple[np.ndarray, Grid]:
-    """A raster's bands at no more than this size, NaN where it has no data, and their grid."""
+def read_map(path: PurePath, window: Window) -> np.ndarray:
+    """One of our own rasters as (band, cell). It is closed again, since there may be hundreds."""
     with rasterio.open(path) as raster:
-        step = max(1, max(raster.shape) / longest_side)
-        height, width = (max(1, round(size / step)) for size in raster.shape)
-        bands = raster.read(
-            out_shape=(raster.count, height, width), masked=True, out_dtype="float32"
-        )
-        scale = rasterio.Affine.scale(raster.width / width, raster.height / height)
-        return bands.filled(np.nan), Grid(raster.crs, raster.transform * scale, width, height)
+        return raster.read(window=window).reshape(raster.count, -1)
+
+
+def tags_of(path: PurePath) -> dict[str, str]:
+    """None for a file that is no GeoTIFF."""
+    if path.suffix.lower() in (".tif", ".tiff"):
+        with suppress(RasterioError), rasterio.open(path) as raster:
+            return raster.tags()
+    return {}

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from pathlib import Path
+from pathlib import PurePath
 
 import numpy as np
 import rasterio
@@ -20,7 +20,7 @@ from scipy import ndimage, sparse
 
 from sdm_maxent.layers.area import StudyArea
 from sdm_maxent.layers.grid import Grid, apply, overlap, tile
-from sdm_maxent.maps.geotiff import BLOCK
+from sdm_maxent.maps.geotiff import BLOCK, exists
 from sdm_maxent.progress import track
 from sdm_maxent.threads import in_order
 
@@ -119,7 +119,7 @@ class Patches:
 
 
 def find_patches(
-    path: Path, grid: Grid, threshold: float, records: np.ndarray
+    path: PurePath, grid: Grid, threshold: float, records: np.ndarray
 ) -> Iterator[Patches]:
     """The patches of a suitability map, each as soon as it is whole. `records` are cells."""
     edge = np.zeros(grid.width, np.int32)  # the number, from 1, of the open patch in each column
@@ -153,7 +153,7 @@ def find_patches(
 
 
 def _in_strip(
-    path: Path, grid: Grid, threshold: float, records: np.ndarray, window: Window
+    path: PurePath, grid: Grid, threshold: float, records: np.ndarray, window: Window
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's patch, from 1, and the patches' sums."""
     with rasterio.open(path) as raster:  # anew, so that GDAL lets go of the last strip's blocks
@@ -172,7 +172,7 @@ CHANGES = {"lost_km2": 1, "kept_km2": 2, "gained_km2": 3}
 
 
 def zone_areas(
-    folder: Path, grid: Grid, threshold: float, zone: StudyArea | None
+    folder: PurePath, grid: Grid, threshold: float, zone: StudyArea | None
 ) -> dict[str, float]:
     """The areas of the cells whose centres lie in a zone, which is None if it misses the grid."""
     change = folder / "change.tif"
@@ -189,14 +189,14 @@ def zone_areas(
         weights = grid.window_areas(part) * zone.inside(part)
         suitability = _read(folder / "suitability.tif", part)
         cells = {"mapped_km2": suitability == suitability, "suitable_km2": suitability >= threshold}
-        if change.exists():
+        if exists(change):
             codes = _read(change, part)
             cells |= {name: codes == code for name, code in CHANGES.items()}
         areas.update({name: weights[each].sum() for name, each in cells.items()})
-    names = ["mapped_km2", "suitable_km2", *(CHANGES if change.exists() else ())]
+    names = ["mapped_km2", "suitable_km2", *(CHANGES if exists(change) else ())]
     return {name: float(areas[name]) for name in names}
 
 
-def _read(path: Path, window: Window) -> np.ndarray:
+def _read(path: PurePath, window: Window) -> np.ndarray:
     with rasterio.open(path) as raster:
         return raster.read(1, window=window)

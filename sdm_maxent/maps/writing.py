@@ -7,22 +7,19 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, fields
 from functools import partial
-from itertools import groupby
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import rasterio
-import rioxarray  # noqa: F401  (it adds the .rio accessor)
-import xarray
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.layers.grid import Grid, apply, overlap, same_crs, tile
+from sdm_maxent.layers.grid import Grid, overlap, same_crs, tile
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Spread, Tile, fill_of, over_tiles
-from sdm_maxent.maps.geotiff import BLOCK, CogWriter, RasterFormat
+from sdm_maxent.maps.geotiff import BLOCK, CogWriter, MemoryWriter, RasterFormat
 from sdm_maxent.models.metadata import Fill
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.progress import watching
@@ -35,9 +32,9 @@ COMPRESSING_CACHE_BYTES = 16 * 2**20  # a larger one is no faster, since drafts 
 
 @dataclass(frozen=True)
 class Map(ABC):
-    """One GeoTIFF. It must be picklable, since a cluster's workers may paint its tiles."""
+    """One GeoTIFF. It must be picklable, since a cluster's workers may draw its tiles."""
 
-    path: Path
+    path: PurePath
 
     @property
     @abstractmethod
@@ -53,7 +50,7 @@ class Map(ABC):
 
     @property
     def content(self) -> Hashable:
-        """Equal for maps that would be the same file, of which one is painted and copied."""
+        """Equal for maps that would be the same file, of which one is drawn and copied."""
         return self.path
 
 
@@ -89,12 +86,12 @@ class CoverageMap(Map):
     fill: Fill = 0
 
     @classmethod
-    def of(cls, path: Path, model: Scorer) -> Self:
+    def of(cls, path: PurePath, model: Scorer) -> Self:
         return cls(path, len(model.layers_), fill_of(model))
 
     @property
     def content(self) -> Hashable:
-        return self.layer_count, self.fill
+        return (self.layer_count, self.fill) if isinstance(self.path, Path) else self.path
 
     @property
     def format(self) -> RasterFormat:
@@ -119,31 +116,35 @@ class CoverageMap(Map):
 
 def write_maps(
     layers: Layers, maps: Sequence[Map], spread: Spread = in_order
-) -> dict[Path, Totals]:
+) -> dict[PurePath, Totals]:
     """Write the maps, reading each tile once for all of them, and return each one's totals."""
     firsts = {each.content: each for each in reversed(maps)}
     totals = _write_each(layers, [each for each in maps if firsts[each.content] is each], spread)
     for each in maps:
         if (first := firsts[each.content]) is not each:
+            Path(each.path.parent).mkdir(parents=True, exist_ok=True)
             shutil.copyfile(first.path, each.path)
             totals[each.path] = dict(totals[first.path])
     return totals
 
 
-def _write_each(layers: Layers, maps: Sequence[Map], spread: Spread) -> dict[Path, Totals]:
-    totals: dict[Path, Totals] = {each.path: defaultdict(int) for each in maps}
+def _write_each(layers: Layers, maps: Sequence[Map], spread: Spread) -> dict[PurePath, Totals]:
+    totals: dict[PurePath, Totals] = {each.path: defaultdict(int) for each in maps}
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), ExitStack() as cleanup:
-        writers = []
+        writers: list[CogWriter | MemoryWriter] = []
         for each in maps:
-            writers.append(CogWriter(each.path, layers.grid, each.format))
-            cleanup.callback(writers[-1].discard)
-        with closing(over_tiles(layers, partial(_paint, maps), "Mapping", spread)) as tiles:
-            for window, painted in tiles:
-                for writer, (image, counts) in zip(writers, painted, strict=True):
+            if isinstance(each.path, Path):
+                writers.append(CogWriter(each.path, layers.grid, each.format))
+            else:
+                writers.append(MemoryWriter(each.path, layers.grid, each.format))
+            cleanup.callback(writers[-1].close)
+        with closing(over_tiles(layers, partial(_draw, maps), "Mapping", spread)) as tiles:
+            for window, drawn in tiles:
+                for writer, (image, counts) in zip(writers, drawn, strict=True):
                     writer.write(window, image)
                     for name, count in counts.items():
                         totals[writer.path][name] += count
-        _compress(writers)
+        _compress([each for each in writers if isinstance(each, CogWriter)])
     return {path: dict(counts) for path, counts in totals.items()}
 
 
@@ -162,47 +163,12 @@ def _compress(writers: list[CogWriter]) -> None:
         list(in_order(finish, writers))
 
 
-def _paint(maps: Sequence[Map], tile: Tile) -> list[tuple[np.ndarray, Totals]]:
-    painted = []
+def _draw(maps: Sequence[Map], tile: Tile) -> list[tuple[np.ndarray, Totals]]:
+    drawn = []
     for each in maps:
         values, form = each.values(tile), each.format
-        painted.append((tile.image(values, form.nodata, form.dtype), each.totals(tile, values)))
-    return painted
-
-
-def map_array(layers: Layers, source: Map) -> xarray.DataArray:
-    grid, form = layers.grid, source.format
-    x, y = apply(grid.transform, np.arange(grid.width) + 0.5, np.arange(grid.height) + 0.5)
-    data = _lazy(layers, source) if layers.is_lazy else _computed(layers, source)
-    array = xarray.DataArray(data, {"y": y, "x": x}, ("y", "x"), form.bands[0], form.tags)
-    array.rio.write_transform(grid.transform, inplace=True)
-    array.rio.write_nodata(form.nodata, inplace=True)
-    return array if grid.crs is None else array.rio.write_crs(grid.crs, inplace=True)
-
-
-def _image(source: Map, tile: Tile) -> np.ndarray:
-    return tile.image(source.values(tile), source.format.nodata, source.format.dtype)[0]
-
-
-def _computed(layers: Layers, source: Map) -> np.ndarray:
-    data = np.empty(layers.grid.shape, source.format.dtype)
-    for window, image in over_tiles(layers, partial(_image, source), "Mapping"):
-        data[window.toslices()] = image
-    return data
-
-
-def _lazy(layers: Layers, source: Map) -> Any:
-    import dask.array
-
-    def paint(window: Window) -> np.ndarray:
-        return _image(source, Tile(layers, window))
-
-    def chunk(window: Window) -> Any:
-        shape = window.height, window.width
-        return dask.array.from_delayed(dask.delayed(paint)(window), shape, source.format.dtype)
-
-    rows = groupby(layers.windows(), key=lambda window: window.row_off)
-    return dask.array.block([[chunk(window) for window in row] for _, row in rows])
+        drawn.append((tile.image(values, form.nodata, form.dtype), each.totals(tile, values)))
+    return drawn
 
 
 SLACK = 0.01  # of a cell
@@ -275,12 +241,6 @@ def offset_within(own: Grid, other: Grid, label: str) -> tuple[int, int]:
     if overlap(Window(column, row, other.width, other.height), *own.shape) is None:
         raise InputError(f"{label} and the layers do not overlap, so they cannot be compared.")
     return column, row
-
-
-def read_map(path: Path, window: Window) -> np.ndarray:
-    """One of our own rasters as (band, cell). It is closed again, since there may be hundreds."""
-    with rasterio.open(path) as raster:
-        return raster.read(window=window).reshape(raster.count, -1)
 
 
 def once(tile: Tile, key: Hashable, work: Callable[[Tile], Result]) -> Result:

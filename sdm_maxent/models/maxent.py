@@ -150,7 +150,9 @@ class Maxent:
         """A new model with these settings, but for `changes`, fitted on another table."""
         model = type(self)(**self.get_params() | changes).fit_sample(sample)
         model.labels_ = self.labels_
-        model.about_ = replace(self.about_, threshold=None)  # which belongs to this model's scale
+        model.about_ = replace(
+            self.about_, threshold=None, facts=None, gappy=None
+        )  # this fit's own
         model.columns_ = [name for name in self.columns_ if name in sample.names]
         return model
 

@@ -133,5 +133,8 @@ class About:
     folds: FoldPlan = field(default_factory=FoldPlan)
     tuning: list[dict[str, Any]] | None = None  # a row for each candidate
     tuned_by: str = "auc"
+    # What a summary says of the fit's data, and which points had a gap before any was estimated.
+    facts: dict[str, Any] | None = field(default=None, metadata={"private": True})
+    gappy: np.ndarray | None = field(default=None, metadata={"private": True})
     threshold_rule: str | float = "max-sss"
     threshold: float | None = field(default=None, metadata={"private": True})  # a record's score

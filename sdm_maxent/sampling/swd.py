@@ -1,9 +1,6 @@
 """Training tables from Maxent's SWD files. With no rasters there is no map and no report."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +13,7 @@ from sdm_maxent.records.fates import Fate, coordinates_of, crs_of
 from sdm_maxent.records.swd import SwdTable
 from sdm_maxent.sampling.predictors import chosen_columns
 from sdm_maxent.sampling.records import chosen_species, missing_layers, rows_by_species
-from sdm_maxent.sampling.training import Training
+from sdm_maxent.sampling.training import Training, require_enough
 from sdm_maxent.settings import Settings
 
 
@@ -24,7 +21,6 @@ class Tables:
     def __init__(self, samples: Path, background: Path, settings: Settings) -> None:
         require_table_settings(settings, "fit")
         self.settings = settings
-        self.layer_files: tuple[Path, ...] = (background,)
         self.cells = SwdTable(background, crs=settings.occurrence_crs)
         offered = self.cells.values
         self.classes = tables.categorical_names(tables.columns_of(offered), settings.categorical)
@@ -40,51 +36,34 @@ class Tables:
         if not self.species:
             raise InputError(f"{samples} has no species name in its first column.")
 
-    def placed(self) -> pd.DataFrame:
-        return self.records
-
     def training(self, species: str) -> Training:
         own = self.records.iloc[self._rows_of[species]]
         used = own.index[own["fate"] == Fate.USED].to_numpy()
-        training = TableTraining(species, self.settings, own, used, self)
-        _check_scales(training.measured, species)
-        return training
+        require_enough(species, own, used, self.settings, None)
+        sample = self._sample(own, used)
+        _check_scales(sample, species)
+        read, cells = len(self.cells.values), int((~sample.presence).sum())
+        background = {"read": read, "cells": cells, "description": f"{cells:,} of {read:,} rows"}
+        return Training(species, self.settings, own, used, sample, background, self.collinearity)
 
-
-@dataclass(frozen=True, eq=False)
-class TableTraining(Training):
-    source: Tables
-
-    @property
-    def collinearity(self) -> dict[str, Any]:
-        return self.source.collinearity
-
-    @cached_property
-    def measured(self) -> Sample:
-        presences, cells = self.source.presences, self.source.cells
+    def _sample(self, records: pd.DataFrame, used: np.ndarray) -> Sample:
+        presences, cells = self.presences, self.cells
         known = cells.values.notna().any(axis=1)
-        columns = tables.columns_of(
-            pd.concat([presences.values.loc[self.used], cells.values[known]])
-        )
+        columns = tables.columns_of(pd.concat([presences.values.loc[used], cells.values[known]]))
         names = sorted(columns)
-        points = self.records.loc[self.used], cells.points[known]
+        points = records.loc[used], cells.points[known]
         places = np.hstack([coordinates_of(each) for each in points])
         in_degrees = all(crs and crs.is_geographic for crs in map(crs_of, points))
         ones = np.ones(places.shape[1])
         return Sample(
             tuple(names),
-            np.isin(names, list(self.source.classes)),
+            np.isin(names, list(self.classes)),
             tables.to_values(columns, names, {}),
-            np.arange(len(ones)) < len(self.used),
+            np.arange(len(ones)) < len(used),
             ones,
             ones,
             places if in_degrees and not np.isnan(places).any() else np.empty((2, 0)),
         )
-
-    @property
-    def background_facts(self) -> dict[str, Any]:
-        read, cells = len(self.source.cells.values), int((~self.measured.presence).sum())
-        return {"read": read, "cells": cells, "description": f"{cells:,} of {read:,} rows"}
 
 
 def require_table_settings(settings: Settings, command: str) -> None:

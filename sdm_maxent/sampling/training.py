@@ -1,45 +1,46 @@
 """One species' records and background, ready to fit."""
 
-from abc import ABC, abstractmethod
-from copy import copy
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
-from typing import Any, Protocol, Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.folds import MAX_FOLDS
-from sdm_maxent.evaluation.novelty import unvisited_spans
+from sdm_maxent.evaluation.novelty import any_unvisited, unvisited_spans
 from sdm_maxent.evaluation.scores import threshold
 from sdm_maxent.layers.area import cells_of
+from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.gaps import DEFAULT
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.metadata import About, FoldPlan, Ground, Landmarks, Neighbours
 from sdm_maxent.models.sample import Sample
+from sdm_maxent.notes import OpenQuestions, ask, asking_once, option
 from sdm_maxent.records.coordinates import to_text
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.sampling.land_sea import coast_decisions
-from sdm_maxent.sampling.placement import check_axes, explain_no_records, settle_crs
+from sdm_maxent.sampling.land_sea import coast_decisions, coast_note
+from sdm_maxent.sampling.placement import (
+    check_axes,
+    explain_no_records,
+    settle_crs,
+    snap_suggestion,
+)
 from sdm_maxent.sampling.predictors import read_layers
-from sdm_maxent.sampling.records import chosen_species, read_records, require_group
+from sdm_maxent.sampling.records import (
+    chosen_species,
+    one_species,
+    read_records,
+    record_counts,
+    record_notes,
+    require_group,
+)
 from sdm_maxent.sampling.region import Region
-from sdm_maxent.settings import Settings
+from sdm_maxent.settings import OWN_GROUP, Settings
 from sdm_maxent.summaries import LayerFacts
-
-
-class Source(Protocol):
-    """The inputs of a run, opened."""
-
-    species: list[str]  # those to model
-    layer_files: tuple[Path, ...]
-
-    def placed(self) -> pd.DataFrame:
-        """Every row with its fate so far. This reads the layers, and refuses what no fit suits."""
-
-    def training(self, species: str) -> "Training": ...
+from sdm_maxent.threads import using_threads
 
 
 class TooFewRecords(InputError):
@@ -49,38 +50,42 @@ class TooFewRecords(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Training(ABC):
+class Training:
+    """From rasters, the sample's points are the background, then the presences by their cells."""
+
     species: str
     settings: Settings
     records: pd.DataFrame  # the species' rows of all the records, under the same index
     used: np.ndarray  # that index for each presence, in the sample's order
+    measured: Sample  # with no gap filled
+    background: dict[str, Any]  # for the summary, as is the next
+    collinearity: dict[str, Any]
+    region: Region | None = None  # SWD tables have none
 
-    def __post_init__(self) -> None:
-        if (count := len(self.used)) < self.settings.min_records:
-            why = self._why_so_few() if count < len(self.records) else ""
-            raise TooFewRecords(
-                f"{self.species} has {count} usable record{'s' * (count != 1)}, and a model "
-                f"needs at least {self.settings.min_records}. {why}".strip(),
-                self.records,
-            )
-
-    @property
-    @abstractmethod
-    def measured(self) -> Sample:
-        """The training table, with no gap filled."""
-
-    @property
-    @abstractmethod
-    def background_facts(self) -> dict[str, Any]: ...
+    @classmethod
+    def on(cls, region: Region, species: str, settings: Settings) -> Self:
+        region = region.for_species(species, settings)
+        region.require_clear_area()
+        records = region.sifted(species, settings)
+        used = records[records["fate"] == Fate.USED].sort_values("cell").index.to_numpy()
+        require_enough(species, records, used, settings, region.layers)
+        drawn = region.background
+        background = {"cells": drawn.group or len(drawn.cells), "description": drawn.description}
+        measured, collinearity = _table(region, used), region.layers.collinearity or {}
+        return cls(species, settings, records, used, measured, background, collinearity, region)
 
     @property
-    @abstractmethod
-    def collinearity(self) -> dict[str, Any]:
-        """The layers' correlations, and those that were dropped for them."""
+    def cells(self) -> np.ndarray:
+        """Of the sample's points."""
+        assert self.region
+        return _cells(self.region, self.used)
 
     def sample(self, missing: str) -> Sample:
         """The training table as this gap method takes it."""
-        return self.measured
+        fill = self._neighbours(missing) or self._fill_radius(missing)
+        return (
+            _table(self.region.filled(fill), self.used) if self.region and fill else self.measured
+        )
 
     @property
     def gappy(self) -> np.ndarray:
@@ -103,7 +108,7 @@ class Training(ABC):
             from sdm_maxent.evaluation.validation import tune
 
             # What the user set is kept, even where it equals the default.
-            return tune(
+            model = tune(
                 model,
                 [settings.features] if settings.features else settings.tune_features,
                 [settings.regularization]
@@ -114,28 +119,47 @@ class Training(ABC):
         model.about_ = replace(model.about_, threshold=threshold(model))
         return model
 
-    def settings_of(self, model: Maxent) -> Settings:
-        """The settings as they were used: with what defaults or tuning chose."""
-        used = copy(self.settings)  # `replace` would refuse both beside --tune
-        vars(used).update(features=model.features, regularization=model.regularization)
-        return used
+    def described(self, model: Maxent) -> tuple[Maxent, pd.DataFrame]:
+        """The model with all that its summary says of its data, and the records' last fates."""
+        records, settings = self.fates(model), self.settings.described("fit")
+        facts = {
+            "records": record_counts(records),
+            "background": self.background,
+            "layers": self._layer_facts(model),
+            "collinearity": self.collinearity,
+            "notes": [*fit_notes(self, model)],
+            "settings": settings
+            | {"features": model.features, "regularization": model.regularization},
+            "unsampled_share": unsampled_share(self, model),
+        }
+        model.about_ = replace(model.about_, facts=facts, gappy=self.gappy)
+        return model, records
 
     def fates(self, model: Maxent) -> pd.DataFrame:
-        """The species' records once the model is fitted, with its suitability at each used one."""
+        """The species' records once the model is fitted.
+
+        Each used one has its `suitability`, and its `point`: its place among the presences.
+        """
         suitability = model.predict_values(self.sample(model.missing).presences)
-        records = self.records.assign(suitability=np.nan)
+        records = self.records.assign(suitability=np.nan, point=-1)
         records.loc[self.used, "suitability"] = suitability
+        records.loc[self.used, "point"] = np.arange(len(self.used))
         records.loc[self.used[np.isnan(suitability)], "fate"] = Fate.INCOMPLETE.value
         return records.drop(columns="cell", errors="ignore")
 
-    @property
-    def layer_facts(self) -> dict[str, LayerFacts]:
+    def _layer_facts(self, model: Maxent) -> dict[str, LayerFacts]:
         sample = self.measured
-        gaps = np.isnan(sample.presences).sum(axis=1)
-        return {
+        gaps = np.isnan(sample.presences).sum(axis=1).tolist()
+        facts: dict[str, LayerFacts] = {
             name: {"type": "categorical" if classes else "continuous", "missing_records": count}
             for name, classes, count in zip(sample.names, sample.categorical, gaps, strict=True)
         }
+        if self.region:
+            census, neighbours = self.region.census, model.about_.neighbours
+            for (name, layer), known in zip(facts.items(), census.known.tolist(), strict=True):
+                layer["missing_cells"] = census.cells - known
+                layer.update(neighbours.facts(name) if neighbours else {})
+        return facts
 
     @property
     def fold_labels(self) -> list[str] | None:
@@ -151,20 +175,79 @@ class Training(ABC):
         if not 2 <= labels.nunique() <= MAX_FOLDS:
             raise InputError(
                 f"{source}: {name} puts the records of {self.species} in {labels.nunique():,} "
-                f"folds, and cross-validation takes 2 to {MAX_FOLDS}. Check --fold-column."
+                f"folds, and cross-validation takes 2 to {MAX_FOLDS}. Check "
+                f"{option('fold_column')}."
             )
         return [to_text(label) or "" for label in labels]
 
     def _about(self, missing: str) -> About:
         settings = self.settings
-        return About(
+        about = About(
             self.species,
             folds=FoldPlan(settings.folds, settings.fold_count, self.fold_labels),
             threshold_rule=settings.threshold or About.threshold_rule,
         )
+        if not self.region:
+            return about
+        layers = self.region.layers
+        recorded = ("background", "thin", "snap", "max_uncertainty", "buffer")
+        return replace(
+            about,
+            settings={name: getattr(self.settings, name) for name in recorded},
+            fill_radius=self._fill_radius(missing),
+            neighbours=self._neighbours(missing),
+            area_layer=layers.area_layer,
+            decisions=[*layers.decisions, *coast_decisions(layers)],
+            landmarks=landmarks(self.region),
+            ground=ground_of(
+                self.region,
+                self.cells[-len(self.used) :],
+                self.measured,
+                bool(self.settings.buffer),
+            ),
+        )
 
-    def _why_so_few(self) -> str:
-        return ""
+    def _neighbours(self, missing: str) -> Neighbours | None:
+        is_wanted = self.settings.neighbours and missing == DEFAULT
+        return self.region.neighbours if self.region and is_wanted else None
+
+    def _fill_radius(self, missing: str) -> int:
+        return self.settings.fill_radius if missing == "spatial" else 0
+
+
+def require_enough(
+    species: str, records: pd.DataFrame, used: np.ndarray, settings: Settings, layers: Layers | None
+) -> None:
+    if (count := len(used)) >= settings.min_records:
+        return
+    why = ""
+    if layers and count < len(records):
+        with layers:
+            why = explain_no_records(records, layers)
+    raise TooFewRecords(
+        f"{species} has {count} usable record{'s' * (count != 1)}, and a model needs at least "
+        f"{settings.min_records}. {why}".strip(),
+        records,
+    )
+
+
+def _cells(region: Region, used: np.ndarray) -> np.ndarray:
+    return np.concatenate([region.background.cells, region.records["cell"].to_numpy()[used]])
+
+
+def _table(region: Region, used: np.ndarray) -> Sample:
+    layers, background, cells = region.layers, region.background, _cells(region, used)
+    sample = Sample(
+        layers.names,
+        np.isin(layers.names, layers.categorical),
+        np.ascontiguousarray(np.hstack([background.values, region.values[:, used]])),
+        np.arange(len(cells)) >= len(background.cells),
+        layers.grid.cell_areas(cells) if background.by_area else np.ones(len(cells)),
+        np.concatenate([background.effort, region.effort[used]]),
+        np.array(layers.grid.lonlat(cells)),
+    )
+    in_group = np.arange(len(cells)) < background.group
+    return sample.with_target_group(in_group) if background.group else sample
 
 
 LANDMARKS = 200
@@ -209,124 +292,111 @@ def ground_of(region: Region, records: np.ndarray, sample: Sample, buffered: boo
     )
 
 
-class Rasters:
-    """Records and layers that are known to fit together."""
-
-    def __init__(self, occurrences: Any, sources: Any, settings: Settings) -> None:
-        self.settings, self.records = settings, read_records(occurrences, settings)
-        self._sampling = settings.with_own_group(occurrences)
-        require_group(self.records, settings)
-        with settle_crs(read_layers(sources, settings), self.records) as self.layers:
-            check_axes(self.records, self.layers)
-            if self.records["species"].isna().all():
-                raise InputError(explain_no_records(self.records, self.layers))
-        self.species, self.layer_files = chosen_species(self.records, settings), self.layers.files
-
-    @cached_property
-    def region(self) -> Region:
-        return Region.sample(self.records, self.layers, self._sampling)
-
-    def placed(self) -> pd.DataFrame:
-        if self.settings.survey is not None:
-            from sdm_maxent.sampling.survey import Survey
-
-            Survey(self.settings, self.layers, self.species).require_any(self.species)
-        self.region.require_records()
-        if not self.settings.buffer:
-            self.region.require_clear_area()
-        return self.region.records.drop(columns="cell")
-
-    def training(self, species: str) -> "RasterTraining":
-        return RasterTraining.of(self.region, species, self.settings)
+def open_together(
+    read: Callable[[], pd.DataFrame], open_: Callable[[], Layers], settings: Settings
+) -> tuple[pd.DataFrame, Layers]:
+    """Records and layers that are known to fit together. Their questions come in one message."""
+    with asking_once():
+        try:
+            records = read()
+        except OpenQuestions as error:
+            for question in error.questions:
+                ask(question)
+            open_()
+            raise
+        require_group(records, settings)
+        with settle_crs(open_(), records) as layers:
+            check_axes(records, layers)
+            if records["species"].isna().all():
+                raise InputError(explain_no_records(records, layers))
+    return records, layers
 
 
-@dataclass(frozen=True, eq=False)
-class RasterTraining(Training):
-    """The points of the sample are the background, then the presences by ascending cell."""
+def sampled_region(occurrences: Any, sources: Any, settings: Settings) -> Region:
+    """The study area of some records and layers, as users give them."""
+    records, layers = open_together(
+        partial(read_records, occurrences, settings),
+        partial(read_layers, sources, settings),
+        settings,
+    )
+    chosen_species(records, settings)
+    return Region.sample(records, layers, settings.with_own_group(occurrences))
 
-    region: Region
 
-    @classmethod
-    def of(cls, region: Region, species: str, settings: Settings) -> Self:
-        region = region.for_species(species, settings)
-        region.require_clear_area()
-        records = region.sifted(species, settings)
-        used = records[records["fate"] == Fate.USED].sort_values("cell").index.to_numpy()
-        return cls(species, settings, records, used, region)
+def training_for(occurrences: Any, sources: Any, settings: Settings) -> Training:
+    """Of the one species that the records hold or that the settings name."""
+    with using_threads(settings.threads), asking_once():
+        region = sampled_region(occurrences, sources, settings)
+        return Training.on(region, one_species(region.records, settings), settings)
 
-    @property
-    def cells(self) -> np.ndarray:
-        return np.concatenate([self.region.background.cells, self.records["cell"][self.used]])
 
-    @cached_property
-    def measured(self) -> Sample:
-        return self._table(self.region)
+NOTICEABLE_GAP_TERM = 0.05
+GROUP_SPECIES, GROUP_ROWS = 3, 150  # the least that make a target group
 
-    def sample(self, missing: str) -> Sample:
-        fill = self._neighbours(missing) or self._fill_radius(missing)
-        return self._table(self.region.filled(fill)) if fill else self.measured
 
-    @property
-    def background_facts(self) -> dict[str, Any]:
-        background = self.region.background
-        return {
-            "cells": background.group or len(background.cells),
-            "description": background.description,
-        }
+def fit_notes(training: Training, model: Maxent) -> Iterator[str]:
+    """What a user should be told about the data and the fit, beyond the counts."""
+    if region := training.region:
+        yield from region.layers.notes
+        yield from coast_note(region.layers.side, region.census.across_the_coast)
+    yield from record_notes(training.records)
+    yield from _on_the_model(training, model)
+    if region:
+        yield from _on_records(training, region)
 
-    @property
-    def collinearity(self) -> dict[str, Any]:
-        return self.region.layers.collinearity or {}
 
-    @property
-    def layer_facts(self) -> dict[str, LayerFacts]:
-        facts, census = super().layer_facts, self.region.census
-        for layer, known in zip(facts.values(), census.known.tolist(), strict=True):
-            layer["missing_cells"] = census.cells - known
-        if neighbours := self._neighbours(self.settings.missing):
-            for name, layer in facts.items():
-                layer.update(neighbours.facts(name))
-        return facts
+def unsampled_share(training: Training, model: Maxent) -> float:
+    """How much of the study area has conditions that a given background never reached."""
+    if not training.region:
+        return 0.0
+    cells = training.region.census.background_values
+    return float(any_unvisited(model.about_.ground.unvisited, model.layers_, cells).mean())
 
-    def _table(self, region: Region) -> Sample:
-        layers, background, cells = region.layers, region.background, self.cells
-        sample = Sample(
-            layers.names,
-            np.isin(layers.names, layers.categorical),
-            np.ascontiguousarray(np.hstack([background.values, region.values[:, self.used]])),
-            np.arange(len(cells)) >= len(background.cells),
-            layers.grid.cell_areas(cells) if background.by_area else np.ones(len(cells)),
-            np.concatenate([background.effort, region.effort[self.used]]),
-            np.array(layers.grid.lonlat(cells)),
+
+def _on_the_model(training: Training, model: Maxent) -> Iterator[str]:
+    if not model.coefficients_:
+        yield "No layer sets the records apart from the background, so the map is flat."
+    if unseen := unsampled_share(training, model):
+        layers = ", ".join(model.about_.ground.unvisited)
+        yield (
+            f"{unseen:.0%} of the study area has values of {layers} that the background never "
+            "reached, so suitability there is unknown and the map is a guess. Give more background "
+            f"points, or narrow {option('area')} to where they are."
         )
-        in_group = np.arange(len(cells)) < background.group
-        return sample.with_target_group(in_group) if background.group else sample
+    for names, effect in model.gap_terms_.items():
+        if abs(effect) >= NOTICEABLE_GAP_TERM:
+            more, rated = ("more", "higher") if effect > 0 else ("fewer", "lower")
+            yield (
+                f"The gap in {', '.join(names)} holds {more} records than the other layers "
+                f"explain, so its cells are rated {np.exp(abs(effect)):.3g} times {rated}."
+            )
 
-    def _about(self, missing: str) -> About:
-        layers = self.region.layers
-        recorded = ("background", "thin", "snap", "max_uncertainty", "buffer")
-        return replace(
-            super()._about(missing),
-            settings={name: getattr(self.settings, name) for name in recorded},
-            fill_radius=self._fill_radius(missing),
-            neighbours=self._neighbours(missing),
-            area_layer=layers.area_layer,
-            decisions=[*layers.decisions, *coast_decisions(layers)],
-            landmarks=landmarks(self.region),
-            ground=ground_of(
-                self.region,
-                self.cells[-len(self.used) :],
-                self.measured,
-                bool(self.settings.buffer),
-            ),
+
+def _on_records(training: Training, region: Region) -> Iterator[str]:
+    settings = training.settings
+    held = (~np.isnan(region.values[:, training.used])).sum(axis=1)
+    if unknown := [name for name, n in zip(region.layers.names, held, strict=True) if n < 2]:
+        yield f"Fewer than two records have {', '.join(unknown)}: too few to learn a response from."
+    cell_metres = 1000 * np.sqrt(region.layers.grid.cell_areas(training.cells[-1:])[0])
+    if region.layers.grid.has_unit and 0 < settings.thin < cell_metres / 10:
+        yield (
+            f"{option('thin')} is in metres, and a cell is {cell_metres:,.0f} across, so it does "
+            "little."
         )
-
-    def _neighbours(self, missing: str) -> Neighbours | None:
-        return self.region.neighbours if self.settings.neighbours and missing == DEFAULT else None
-
-    def _fill_radius(self, missing: str) -> int:
-        return self.settings.fill_radius if missing == "spatial" else 0
-
-    def _why_so_few(self) -> str:
-        with self.region.layers as layers:
-            return explain_no_records(self.records, layers)
+    species, rows = training.records.attrs.get("totals", (1, 0))
+    others = rows - len(training.used)
+    is_corrected = settings.changed("bias", "target_group", "background_points")
+    if not is_corrected and species >= GROUP_SPECIES and others >= max(GROUP_ROWS, rows / 2):
+        yield (
+            f"The file holds {species:,} species. If they were collected in the same way, "
+            f"{option('target_group', OWN_GROUP)} corrects for where people looked."
+        )
+    if not settings.snap:
+        with region.layers:
+            suggestion = snap_suggestion(training.records, region.layers)
+        if suggestion:
+            count, metres = suggestion
+            yield (
+                f"{option('snap', metres)} would rescue {count:,} of the records that lie just off "
+                "the study area."
+            )

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.sources import RASTER_SUFFIXES
@@ -14,7 +15,7 @@ LONE = ""  # the one member of a scenario that is not a set
 _FIELD = re.compile(r"\{([^\W\d]\w*)\}")
 
 Values = dict[str, str]  # of fields
-Members = dict[str, tuple[Path, ...]]  # each one's sources
+Members = dict[str, tuple[Any, ...]]  # each one's sources
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,11 @@ class Found:
     members: Members
 
 
-def is_pattern(path: Path) -> bool:
-    return bool(_FIELD.search(_split(path)[1]))
+def is_pattern(path: Any) -> bool:
+    return isinstance(path, Path) and bool(_FIELD.search(_split(path)[1]))
 
 
-def find_scenarios(paths: Sequence[Path], name: str = "") -> dict[str, Found]:
+def find_scenarios(paths: Sequence[Any], name: str = "") -> dict[str, Found]:
     """The scenarios by their names: one for each value of the fields that are also in `name`."""
     matches = {path: _matches(path) for path in paths if is_pattern(path)}
     if not matches:

@@ -1,79 +1,62 @@
 """A scenario's files, opened for a model: its members on one grid, and the present beside them."""
 
-import json
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import dropwhile, islice
+from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import rasterio
-from rasterio.errors import RasterioError
 from rasterio.windows import Window, union
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.files import checksum_of
 from sdm_maxent.layers.bands import Band, renamed
 from sdm_maxent.layers.grid import Grid, tile
 from sdm_maxent.layers.names import pairs
 from sdm_maxent.layers.opening import list_bands, open_layers
-from sdm_maxent.layers.sources import RASTER_SUFFIXES
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.maps.change import Outlook, Present, PresentLayers, PresentMap, change_shares
 from sdm_maxent.maps.derived import MeasuredSuitability
+from sdm_maxent.maps.geotiff import tags_of
 from sdm_maxent.maps.writing import offset_within, reframed
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.notes import asking_once
+from sdm_maxent.notes import asking_once, concerning, option
 from sdm_maxent.scenarios.layers import layers_for
 from sdm_maxent.scenarios.patterns import Members
 from sdm_maxent.scenarios.units import check_members, is_trusted
-from sdm_maxent.settings import FILES, Settings
+from sdm_maxent.settings import Settings
 
 # The settings that say how a fit's files are read, which need not suit those of another time.
 READING = ("layer", "rename", "nodata", "layer_crs")
 
 
 @dataclass(frozen=True)
-class PresentFiles:
+class PresentSource:
     """The present's layers; or its map, with the layers that it was made of if they are at hand."""
 
-    sources: tuple[Path, ...]
+    sources: tuple[Any, ...]  # as `open_layers` takes them
     reading: dict[str, Any]  # the settings by which the sources are read
     map: Path | None = None
-
-    @classmethod
-    def at(cls, source: str | Path) -> Self:
-        path = Path(source).expanduser()
-        if (path / "suitability.tif").is_file():
-            path /= "suitability.tif"
-        if _tags(path).get("kind") != "suitability":
-            return cls((path,), {})
-        return cls(*_layers_of_fit(path), path)
 
     def open(
         self,
         model: Maxent,
         grid: Grid,
-        as_layers: Callable[[Sequence[Path]], Layers],
+        as_layers: Callable[[Sequence[Any]], Layers],
         is_refitted: bool,
     ) -> Present:
         """On the projection's own cells: resampling a map would blur a threshold into change."""
-        label = f"The present, {self.map or self.sources[0]},"
+        first = self.map or self.sources[0]
+        label = f"The present, {first}," if isinstance(first, Path) else "The present"
         if self.map:
             _check_model(self.map, model, is_refitted)
             with suppress(InputError):
                 if self.sources:
                     return PresentLayers(reframed(as_layers(self.sources), grid, label))
             return PresentMap(reframed(_map_alone(self.map, model), grid, label))
-        try:
+        with concerning(f"{label} is neither a suitability.tif nor usable as layers"):
             layers = as_layers(self.sources)
-        except InputError as error:
-            raise InputError(
-                f"{label} is neither a suitability.tif nor usable as layers. {error}"
-            ) from error
         return PresentLayers(reframed(layers, grid, label))
 
     def settings(self, settings: Settings) -> Settings:
@@ -86,12 +69,16 @@ class PresentFiles:
 
 def _check_model(path: Path, model: Maxent, is_refitted: bool) -> None:
     """A change of model would pass for a change of range."""
-    found, own = _tags(path), MeasuredSuitability(path, model).format.tags
+    found, own = tags_of(path), MeasuredSuitability(path, model).format.tags
     if any(found.get(tag, own[tag]) != own[tag] for tag in ("output", "layers", "entropy")):
-        remedy = "--without changes the model, so give" if is_refitted else "Give its own fit, or"
+        remedy = (
+            f"{option('without')} changes the model, so give"
+            if is_refitted
+            else "Give its own fit, or"
+        )
         raise InputError(
-            f"--present {path} is not this model's cloglog map. {remedy} the folder of the "
-            "present layers, to map them with this model."
+            f"{option('present', path)} is not this model's cloglog map. {remedy} the folder of "
+            f"the present layers, to map them with this model."
         )
 
 
@@ -102,53 +89,11 @@ def _map_alone(path: Path, model: Maxent) -> Layers:
         files["coverage"] = coverage
     elif not model.about_.ground.complete:
         raise InputError(
-            f"--present {path} does not tell where its layers had gaps, so a gap could pass for a "
-            "change. Give the fit's whole folder, or the folder of the present layers."
+            f"{option('present', path)} does not tell where its layers had gaps, so a gap could "
+            f"pass for a change. Give the fit's whole folder, or the folder of the present layers."
         )
     bands = [list_bands(file)[0][0].named(name) for name, file in files.items()]
     return open_layers(bands, continuous=files, nodata=dict.fromkeys(files, "none"), area="all")
-
-
-def _layers_of_fit(path: Path) -> tuple[tuple[Path, ...], dict[str, Any]]:
-    """The layers that the summary beside a map names, if all are still as they were."""
-    try:
-        summary = json.loads(path.with_name("summary.json").read_bytes())
-        settings, inputs = summary["settings"], summary["inputs"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return (), {}
-    if "records" not in summary or path.name != "suitability.tif":
-        return (), {}
-    others = {Path(str(settings.get(name))).name for name in FILES}
-    found = []
-    for name, checksum in inputs.items():
-        if (file := Path(name)).suffix.lower() in (*RASTER_SUFFIXES, ".gri"):
-            if not (same := next((at for at in _places(name, path) if _has(at, checksum)), None)):
-                return (), {}
-            names = {band.name for band in list_bands(same)[0]} if file.name in others else None
-            found += [same] if names is None or names & summary["layers"].keys() else []
-    return tuple(found), {name: settings.get(name) for name in READING}
-
-
-def _places(name: str, result: Path) -> list[Path]:
-    """Where an input may be. Its path starts at the result's folder, or at a study's above it."""
-    file = Path(os.path.expanduser(name))
-    below = Path(*dropwhile("..".__eq__, file.parts))  # for a result that was moved alone
-    folders = *result.resolve().parents, Path.cwd()
-    return [Path(os.path.normpath(folder / way)) for way in (file, below) for folder in folders]
-
-
-def _has(path: Path, checksum: str) -> bool:
-    return path.is_file() and checksum_of(path) == checksum
-
-
-def _tags(path: Path) -> dict[str, str]:
-    if path.suffix.lower() not in (".tif", ".tiff"):
-        return {}
-    try:
-        with rasterio.open(path) as raster:
-            return raster.tags()
-    except RasterioError:  # opening it as a layer will say what is wrong
-        return {}
 
 
 # The sample that shows which layers change: so many blocks, of this side, and cells in all.
@@ -166,11 +111,12 @@ class Opened:
 @dataclass(frozen=True, eq=False)
 class Scenario:
     members: Members
-    present: PresentFiles | None = None
+    present: PresentSource | None = None
     compares: bool | None = True  # with the present; None for "if it is the same place"
     region: Any = None  # polygons that narrow the study area
     _shared: dict[Any, Any] = field(default_factory=dict)  # by the species of a batch
 
+    @asking_once()
     def open(self, model: Maxent, settings: Settings) -> Opened:
         members = {name: self._member(name, model, settings) for name in self.members}
         grid = _joint_grid(members)
@@ -182,13 +128,15 @@ class Scenario:
                 raise
             present, notes = None, [f"No range change is mapped. {error}"]
         now, then = self._sampled(members, present)
-        with asking_once():
-            for layer in np.flatnonzero(~model.categorical_):
-                if len(members) > 1 and not is_trusted(name := model.layers_[layer], settings):
-                    values = {member: sample[layer] for member, sample in then.items()}
-                    check_members(name, values, None if now is None else now[layer])
+        for layer in np.flatnonzero(~model.categorical_):
+            if len(members) > 1 and not is_trusted(name := model.layers_[layer], settings):
+                values = {member: sample[layer] for member, sample in then.items()}
+                check_members(name, values, None if now is None else now[layer])
 
-        files = [[band.store.files for band in layers.bands] for layers in members.values()]
+        files = [
+            [band.store.files or band.identity for band in layers.bands]
+            for layers in members.values()
+        ]
         own = tuple(at for at, each in enumerate(zip(*files, strict=True)) if len(set(each)) > 1)
 
         def outlook(name: str) -> Outlook:
@@ -205,10 +153,8 @@ class Scenario:
         )
 
     def _member(self, name: str, model: Maxent, settings: Settings) -> Layers:
-        try:
+        with concerning(name and f"The member {name}"):
             return self._layers(model, self.members[name], settings)
-        except InputError as error:
-            raise InputError(f"The member {name}: {error}" if name else str(error)) from error
 
     def _present(self, model: Maxent, grid: Grid, settings: Settings) -> Present | None:
         if not (files := self.present) or self.compares is False:
@@ -221,10 +167,10 @@ class Scenario:
     def _layers(
         self,
         model: Maxent,
-        sources: Sequence[Path],
+        sources: Sequence[Any],
         settings: Settings,
     ) -> Layers:
-        layers = layers_for(model, list(sources), settings, self._supplier(settings))
+        layers = layers_for(model, _as_given(sources), settings, self._supplier(settings))
         if self.region is not None and layers not in self._shared:
             self._shared[layers] = layers.narrowed(self.region)
         return self._shared.get(layers, layers)
@@ -233,7 +179,7 @@ class Scenario:
         """The present, as the source of the layers that are unchanged."""
         files = self.present
         if not (files and files.sources and settings.unchanged and files.reading.get("rename")):
-            return files and (files.sources or files.map)
+            return files and (_as_given(files.sources) if files.sources else files.map)
         if (key := ("present", settings.rename)) not in self._shared:
             self._shared[key] = present_as_named(list_bands(files.sources)[0], files, settings)
         return self._shared[key]
@@ -251,7 +197,12 @@ class Scenario:
         return samples[-1] if before else None, dict(zip(members, samples, strict=False))
 
 
-def present_as_named(bands: Sequence[Band], files: PresentFiles, settings: Settings) -> list[Band]:
+def _as_given(sources: Sequence[Any]) -> Any:
+    """Layers that were opened before bring their grid and study area only when they are alone."""
+    return sources[0] if len(sources) == 1 else list(sources)
+
+
+def present_as_named(bands: Sequence[Band], files: PresentSource, settings: Settings) -> list[Band]:
     """The present's bands after those of the fit's renames that the projection does not make."""
     made = pairs(settings.rename)
     own = [pair for pair in pairs(files.reading.get("rename", ())) if pair not in made]

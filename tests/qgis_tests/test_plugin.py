@@ -19,8 +19,8 @@ import shapely
 
 from sdm_maxent.cli import main
 from sdm_maxent.cli.options import parse
+from sdm_maxent.cli.plugin import COMMANDS
 from sdm_maxent.settings import Settings
-from sdm_maxent.study.commands.plugin import COMMANDS
 
 QUICK = {"species": "Cloud frog", "map_only": True, "background": 500, "features": "lq"}
 QUICK_OPTIONS = ["--species=Cloud frog", "--map-only", "--background=500", "--features=lq"]

@@ -35,11 +35,19 @@ MOST_POINTS = 5000  # more would only hide the map
 SPARE_FONTS = ("Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS", "Noto Sans CJK JP")
 
 
+class NotebookFigure(Figure):
+    """A notebook shows a plain Figure only once pyplot is loaded."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(file := io.BytesIO(), format="png", dpi=SCREEN_DPI)
+        return file.getvalue()
+
+
 def new_figure(
     width: float = PAGE, height: float = 4, rows: int = 1, columns: int = 1, **sharing: Any
 ) -> tuple[Figure, list[Axes]]:
     """A figure of this size in inches, and its panels row by row."""
-    figure = Figure(figsize=(width, height), dpi=DPI, layout="constrained")
+    figure = NotebookFigure(figsize=(width, height), dpi=DPI, layout="constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     return figure, [styled(axes) for axes in panels]
 
@@ -137,20 +145,21 @@ class Picture:
     files: str  # their path from the page, without the suffix
 
 
-def publish(folder: Path, figures: Iterable[tuple[str, Figure]]) -> dict[str, Picture]:
-    """Write each named figure as a PNG and a PDF, and return the pictures for the folder's page."""
+def publish(folder: Path | None, figures: Iterable[tuple[str, Figure]]) -> dict[str, Picture]:
+    """The pictures for a page. In its `folder`, each figure is also written as a PNG and a PDF."""
     pictures = {}
     for name, figure in figures:
-        (folder / FOLDER).mkdir(exist_ok=True)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # glyphs that no installed font has
             image = _drawn(figure)
-            figure.set_layout_engine(None)  # that drawing laid it out
-            figure.savefig(folder / FOLDER / f"{name}.pdf", metadata={"CreationDate": None})
-        image.save(folder / FOLDER / f"{name}.png", dpi=(DPI, DPI), compress_level=2)
+            if folder:
+                (folder / FOLDER).mkdir(exist_ok=True)
+                figure.set_layout_engine(None)  # that drawing laid it out
+                figure.savefig(folder / FOLDER / f"{name}.pdf", metadata={"CreationDate": None})
+                image.save(folder / FOLDER / f"{name}.png", dpi=(DPI, DPI), compress_level=2)
         source = data_url(image.reduce(2), "webp", quality=85, method=1)
         width, height = (round(SCREEN_DPI * inches) for inches in figure.get_size_inches())
-        pictures[name] = Picture(source, width, height, f"{FOLDER}/{name}")
+        pictures[name] = Picture(source, width, height, f"{FOLDER}/{name}" if folder else "")
     return pictures
 
 

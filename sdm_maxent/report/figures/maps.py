@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.path
 import numpy as np
@@ -28,6 +28,7 @@ from rasterio.windows import Window
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.grid import Grid, nearest_turn
 from sdm_maxent.maps.derived import NOTABLE, THIN, UNSAMPLED
+from sdm_maxent.maps.geotiff import exists, memory_folder, remove, tags_of
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.report import privacy
 from sdm_maxent.report.figures import drawing
@@ -35,6 +36,9 @@ from sdm_maxent.report.figures.drawing import BLUE, COLUMN, PAGE, PALE, RED, WID
 from sdm_maxent.report.figures.geography import Geography
 from sdm_maxent.report.text.odmap import Footprint
 from sdm_maxent.vectors import gdal_path
+
+if TYPE_CHECKING:
+    import xarray
 
 LONGEST_SIDE = 900  # cells
 
@@ -56,7 +60,7 @@ class Atlas:
 
     def __init__(
         self,
-        first: Path,
+        first: PurePath,
         records: Any,
         settings: Mapping[str, Any],
         size: int = LONGEST_SIDE,
@@ -105,7 +109,7 @@ class Atlas:
         return np.array([x[shown], y[shown]])
 
     def __contains__(self, stem: str) -> bool:
-        return not self.is_withheld and (self.folder / f"{stem}.tif").exists()
+        return not self.is_withheld and exists(self.folder / f"{stem}.tif")
 
     def __getitem__(self, stem: str) -> Sheet:
         if stem not in self._sheets:
@@ -305,36 +309,67 @@ class Panel:
 
 
 def map_figure(
-    path: str | PathLike[str],
+    path: "str | PathLike[str] | xarray.DataArray",
     points: Any = None,
     width: float | None = None,
     exact_records: bool = False,
 ) -> Figure:
-    """Any raster that `fit` or `predict` wrote, as its report shows it. `width` is in inches.
+    """Draw a map as its report shows it.
 
-    `points` are (x, y) in its CRS: by default, on the map of suitability, the records that were
-    used. They are shown to 0.1 degrees unless `exact_records` is set.
+    Parameters
+    ----------
+    path
+        Any raster that `fit` or `predict` wrote, or an array from `predict_map` or a result.
+    points
+        Places to mark, as (x, y) in the map's CRS. By default, a fit's suitability.tif gets the
+        records that were used.
+    width
+        In inches.
+    exact_records
+        Show the points where they are, and not to 0.1 degrees.
+
+    Examples
+    --------
+    >>> model = sdm.fit("data/demo/records.csv", "data/demo/layers", species="Dry lark")
+    >>> figure = map_figure(sdm.predict_map(model, "data/demo/layers"), width=3.35)
+    >>> float(figure.get_figwidth())
+    3.35
     """
-    path = Path(path)
+    if isinstance(path, str | PathLike):
+        return _map_of_file(Path(path), points, width, exact_records)
+    from sdm_maxent.maps.arrays import write_array
+
+    copy = memory_folder() / f"{path.attrs.get('kind', 'suitability')}.tif"
+    try:
+        write_array(copy, path)
+        return _map_of_file(copy, points, width, exact_records)
+    finally:
+        remove(copy)
+
+
+def _map_of_file(path: PurePath, points: Any, width: float | None, exact_records: bool) -> Figure:
     settings: dict[str, Any] = {"exact_records": exact_records}
     has_records = points is not None or path.stem == "suitability"
-    if (fit := path.with_name("suitability.tif")).exists() and (
-        records := path.with_name("records.gpkg")
-    ).exists():
-        with rasterio.open(fit) as raster:
-            settings["buffer"] = float(raster.tags().get("buffer", 0))
-        if points is None:
-            used = pyogrio.read_dataframe(
-                gdal_path(records), columns=["fate"], where=f"fate = '{Fate.USED}'"
-            )
-            points = used.get_coordinates().T
+    records = path.with_name("records.gpkg")
+    is_fit = isinstance(records, Path) and records.exists()
+    if is_fit or not isinstance(path, Path):
+        settings["buffer"] = float(tags_of(path.with_name("suitability.tif")).get("buffer", 0))
+    if is_fit and points is None:
+        used = f"fate = '{Fate.USED}'"
+        table = pyogrio.read_dataframe(gdal_path(records), columns=["fate"], where=used)
+        points = table.get_coordinates().T
     atlas = Atlas(path, () if points is None else points, settings)
+    return shown_map(atlas, path.stem, width, has_records)
+
+
+def shown_map(atlas: Atlas, stem: str, width: float | None, has_records: bool) -> Figure:
+    """`single_map` for a user who asks for one."""
     if atlas.is_withheld:
         raise InputError(
-            f"{path} is mapped in small circles round the records, which would give their places "
+            "This map is made of small circles round the records, which would give their places "
             "away. Pass exact_records=True to draw it all the same."
         )
-    return single_map(atlas, path.stem, width, has_records)
+    return single_map(atlas, stem, width, has_records)
 
 
 def single_map(
@@ -365,7 +400,7 @@ def draw_maps(atlas: Atlas, panels: Sequence[Panel], width: float) -> Figure:
     wide = min(room, min(TALLEST / rows - top, 1.35 * width) / shape)
     left, high = LEFT + (room - wide) * columns / 2, wide * shape
 
-    figure = Figure(dpi=drawing.DPI)
+    figure = drawing.NotebookFigure(dpi=drawing.DPI)
     keys: dict[str, Artist] = {}
     frames = [drawing.styled(figure.add_axes((0, 0, 1, 1))) for _ in panels]
     for number, (axes, each) in enumerate(zip(frames, panels, strict=True)):

@@ -15,7 +15,7 @@ from sdm_maxent.report.figures.maps import Atlas
 
 
 @dataclass(frozen=True)
-class View:
+class Choice:
     """One raster. The colour of a pixel is its value: `labels` says which."""
 
     name: str
@@ -28,7 +28,7 @@ class View:
 class Explorer:
     """Lines and records are SVG paths, in cells from the top left."""
 
-    views: list[View]
+    views: list[Choice]
     grid: Grid
     shape: float  # height over width
     km_across: float | None
@@ -54,11 +54,11 @@ def explorer(atlas: Atlas, names: Mapping[str, str]) -> Explorer | None:
     )
 
 
-def _view(atlas: Atlas, stem: str, name: str) -> View:
+def _view(atlas: Atlas, stem: str, name: str) -> Choice:
     colouring = legends.colouring(atlas[stem])
     image = Image.fromarray(colouring.codes)
     image.putpalette(colouring.palette.tobytes(), "RGBA")
-    return View(
+    return Choice(
         name,
         data_url(image, "png"),
         dict(zip(map(to_hex, colouring.colours / 255), colouring.labels, strict=True)),

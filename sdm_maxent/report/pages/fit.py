@@ -12,14 +12,14 @@ from matplotlib.figure import Figure
 from sdm_maxent.evaluation.validation import FEWEST_FOR_BOYCE
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.records.fates import XY, Fate, Suspect, coordinates_of
+from sdm_maxent.records.fates import XY, Fate, Suspect
 from sdm_maxent.report import privacy
 from sdm_maxent.report.figures import layers as layer_figures
 from sdm_maxent.report.figures import scores
 from sdm_maxent.report.figures.drawing import publish
 from sdm_maxent.report.figures.maps import Atlas, single_map
 from sdm_maxent.report.pages.explorer import explorer
-from sdm_maxent.report.pages.rendering import page_title, write_page
+from sdm_maxent.report.pages.rendering import page_title, render
 from sdm_maxent.report.text import methods as methods_text
 from sdm_maxent.report.text.methods import cited_in
 from sdm_maxent.report.text.odmap import fit_rows
@@ -95,18 +95,18 @@ SMALL_MAPS = {
 }
 
 
-def write_fit_report(
-    folder: Path,
+def fit_page(
+    atlas: Atlas,
+    folder: Path | None,
     summary: FitSummary,
     model: Maxent,
     tables: dict[str, pd.DataFrame],
     held_out: tuple[np.ndarray, ...],
     layers: Layers,
     records: pd.DataFrame,
-) -> None:
-    """The rasters must be in the folder already. `records` have their last fates."""
+) -> str:
+    """Figure files go into the `folder`, if there is one. `records` have their last fates."""
     used = records[records["fate"] == Fate.USED]
-    atlas = Atlas(folder / "suitability.tif", coordinates_of(used), summary["settings"])
     has_gaps = any(layer["missing_cells"] for layer in summary["layers"].values())
     important = list(tables["importance"]["layer"].head(layer_figures.MOST_CURVES))
 
@@ -125,8 +125,7 @@ def write_fit_report(
         yield from _charts(summary, tables, held_out)
 
     paragraph = methods_text.methods_paragraph(summary, tables)
-    write_page(
-        folder / "report.html",
+    return render(
         "fit.html",
         title=page_title(summary),
         summary=summary,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -12,16 +11,13 @@ from sdm_maxent.records.fates import Fate
 from sdm_maxent.report.figures.drawing import publish
 from sdm_maxent.report.figures.maps import Atlas, panel, side_by_side, single_map
 from sdm_maxent.report.figures.scores import standings_figure
-from sdm_maxent.report.pages.rendering import write_page
+from sdm_maxent.report.pages.rendering import render
 from sdm_maxent.report.text.gaps import AWARE_ROWS, findings, headline, worse_in
 from sdm_maxent.summaries import ComparisonSummary, InspectionSummary
 
 
-def write_inspect_page(folder: Path, summary: InspectionSummary, records: Any) -> None:
-    """The folder already holds coverage.tif. `records` are (x, y) in its CRS."""
-    atlas = Atlas(folder / "coverage.tif", records, summary["settings"])
-    write_page(
-        folder / "report.html",
+def inspect_page(atlas: Atlas, folder: Path | None, summary: InspectionSummary) -> str:
+    return render(
         "inspect.html",
         title="What the gaps cost",
         headline=headline(summary),
@@ -32,7 +28,6 @@ def write_inspect_page(folder: Path, summary: InspectionSummary, records: Any) -
     )
 
 
-PREVIEW = 450  # cells
 AUC_GROUPS = {
     "auc_all": "All records",
     "auc_complete": "Records in complete cells",
@@ -41,14 +36,9 @@ AUC_GROUPS = {
 TEST_NUMBERS = {"auc_all": "1", "recovery_error": "2"}
 
 
-def write_compare_page(folder: Path, summary: ComparisonSummary, records: Any) -> None:
-    """The folder already holds the rasters. `records` are (x, y) in their CRS."""
-    atlas, methods = (
-        Atlas(folder / "coverage.tif", records, summary["settings"], PREVIEW),
-        summary["methods"],
-    )
-    write_page(
-        folder / "report.html",
+def compare_page(atlas: Atlas, folder: Path | None, summary: ComparisonSummary) -> str:
+    methods = summary["methods"]
+    return render(
         "compare.html",
         title=f"{summary['species']}: gap methods compared",
         summary=summary,

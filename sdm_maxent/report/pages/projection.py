@@ -1,7 +1,7 @@
 """report.html of a projection, and its figures."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from sdm_maxent.notes import coded
 from sdm_maxent.report.figures.drawing import publish
 from sdm_maxent.report.figures.maps import Atlas, side_by_side, single_map
 from sdm_maxent.report.pages.explorer import explorer
-from sdm_maxent.report.pages.rendering import page_title, write_page
+from sdm_maxent.report.pages.rendering import page_title, render
 from sdm_maxent.report.text import transfer as transfer_text
 from sdm_maxent.report.text.methods import cited_in
 from sdm_maxent.report.text.odmap import transfer_rows
@@ -33,16 +33,11 @@ VIEWS = {
 }
 
 
-def write_projection_page(
-    folder: Path, summary: ProjectionSummary, model: Maxent, present_is_map: bool = False
-) -> None:
-    """The rasters must be in the folder already. The present may be the fit's own map."""
-    atlas = _atlas(folder / "suitability.tif", summary["settings"], model, present_is_map)
+def projection_page(atlas: Atlas, folder: Path | None, summary: ProjectionSummary) -> str:
     doubts = [*coded(summary["notes"], "redundant"), *coded(summary["notes"], "units")]
     said = transfer_text.sentences(summary)
     paragraph = " ".join(filter(None, said.values()))
-    write_page(
-        folder / "report.html",
+    return render(
         "projection.html",
         title=page_title(summary),
         summary=summary,
@@ -57,7 +52,9 @@ def write_projection_page(
     )
 
 
-def _atlas(path: Path, settings: dict[str, Any], model: Maxent, present_is_map: bool) -> Atlas:
+def projection_atlas(
+    path: PurePath, settings: dict[str, Any], model: Maxent, present_is_map: bool
+) -> Atlas:
     """It marks no record, unless a map keeps to the fit's buffer and so must lose its rim."""
     whole, sample = Atlas(path, (), settings, PREVIEW), model.sample_
     if not (km := model.about_.settings.get("buffer")):

@@ -14,9 +14,9 @@ from sdm_maxent.report.text.findings import area, number, percent, shift_of, sig
 from sdm_maxent.summaries import Summary
 
 
-def write_page(path: Path, template: str, **context: Any) -> None:
-    """Render one of the templates. It needs a `title`."""
-    path.write_text(_environment().get_template(template).render(context), encoding="utf-8")
+def render(template: str, **context: Any) -> str:
+    """One of the templates as a page. It needs a `title`."""
+    return _environment().get_template(template).render(context)
 
 
 def page_title(summary: Summary) -> str:

@@ -14,7 +14,7 @@ from sdm_maxent.report.figures import maps as legends
 from sdm_maxent.report.figures.drawing import COLUMN, publish
 from sdm_maxent.report.figures.maps import Atlas, Panel, draw_maps
 from sdm_maxent.report.figures.scores import trend_figure
-from sdm_maxent.report.pages.rendering import write_page
+from sdm_maxent.report.pages.rendering import render
 from sdm_maxent.summaries import Summary
 
 MOST_DRAWN = 12  # species
@@ -76,10 +76,10 @@ class Section:
     richness: Path | None
 
 
-def write_study_page(
-    path: Path, title: str, sections: list[Section], notes: list[str], out: Path
-) -> None:
-    """Links start from `out`, where the page will lie."""
+def study_page(
+    folder: Path, title: str, sections: list[Section], notes: list[str], out: Path
+) -> str:
+    """Figure files go into the `folder`. Links start from `out`, where the page will lie."""
     results = [[_result(job, out) for job in each.jobs if job["folder"]] for each in sections]
     every = [result for section in results for result in section]
     trends = trends_of(every)
@@ -91,8 +91,7 @@ def write_study_page(
             if each.lines
         ),
     ]
-    write_page(
-        path,
+    return render(
         "study.html",
         title=title,
         sections=[
@@ -106,7 +105,7 @@ def write_study_page(
         ],
         trends=trends,
         verdicts={(r["species"], r["region"]): r["verdict"] for r in every if "verdict" in r},
-        pictures=publish(path.parent, figures),
+        pictures=publish(folder, figures),
         failures=[
             job | {"section": each.title}
             for each in sections

@@ -1,0 +1,376 @@
+"""The result of a projection: a model on the layers of another place or time."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pandas as pd
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.evaluation.novelty import Reference
+from sdm_maxent.evaluation.scores import threshold
+from sdm_maxent.layers.names import listed
+from sdm_maxent.layers.stack import Layers
+from sdm_maxent.maps.change import (
+    PAIR,
+    UNKNOWN,
+    ChangeMap,
+    DispersalLimit,
+    Outlook,
+    PairMap,
+    PresentMap,
+    ProjectedNovelty,
+    ProjectedSuitability,
+)
+from sdm_maxent.maps.consensus import Consensus
+from sdm_maxent.maps.derived import BinaryMap, map_facts
+from sdm_maxent.maps.geotiff import remove, tags_of
+from sdm_maxent.maps.writing import Canvas, CoverageMap, Map, Totals
+from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.notes import coded, option
+from sdm_maxent.records.fates import coordinates_of
+from sdm_maxent.records.swd import SwdTable
+from sdm_maxent.report.qgis.projects import write_styles
+from sdm_maxent.report.text.findings import map_notes
+from sdm_maxent.results.folders import safe_names
+from sdm_maxent.results.manifest import LayerFiles, Manifest, input_files, provenance
+from sdm_maxent.results.result import MapTotals, Pass, Result, map_property
+from sdm_maxent.sampling.land_sea import coast_note
+from sdm_maxent.sampling.swd import require_table_settings
+from sdm_maxent.scenarios.patterns import LONE
+from sdm_maxent.scenarios.scenario import PresentSource, Scenario
+from sdm_maxent.settings import Settings
+from sdm_maxent.summaries import (
+    Change,
+    DispersalOutcome,
+    LayerFacts,
+    ProjectionSummary,
+    Provenance,
+    Shift,
+    Summary,
+)
+
+if TYPE_CHECKING:
+    from sdm_maxent.report.figures.maps import Atlas
+
+COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
+_MEMBER_AREAS = ("mapped_km2", "suitable_km2", "novel_km2")
+
+
+class Projection(Result):
+    """All that the `predict` command makes of one model. `sdm.project` returns it.
+
+    Attributes
+    ----------
+    model : the model, refitted if it had to go without a layer
+    threshold : the suitability from which a cell counts as suitable, if the model has one
+    """
+
+    suitability = map_property("suitability", "Cloglog suitability; of a set, the members' mean.")
+    binary = map_property("binary", "1 where suitability reaches the threshold, and 0 elsewhere.")
+    coverage = map_property("coverage", "How many layers each cell has measured.")
+    novelty = map_property("novelty", "MESS, which is below 0 where conditions are novel.")
+    present = map_property("present", "The present's suitability, on the same cells.")
+    change = map_property("change", "0 unsuitable in both times, 1 lost, 2 kept and 3 gained.")
+    agreement = map_property("agreement", "The share of the members that call a cell suitable.")
+    spread = map_property("spread", "The standard deviation of the members' suitability.")
+
+    def __init__(self, model: Maxent, scenario: Scenario, settings: Settings) -> None:
+        opened = scenario.open(model, settings)
+        first, _ = next(iter(opened.members.values()))
+        super().__init__(first, settings, input_files(None, opened.files, settings))
+        self.model, self._first, self._opening_notes = model, first, opened.notes
+        self._members, self._is_set = opened.members, LONE not in opened.members
+        self._folders = {name: f"members/{own}" for name, own in safe_names(self._members).items()}
+        self._present = None if settings.map_only else opened.present
+        # Worked out afresh, since a model refitted without a layer is on another scale.
+        has_one = settings.threshold is not None or model.thresholds_
+        self.threshold = threshold(model, settings.threshold) if has_one else None
+        self._check_change(scenario.compares is True)
+        self._habitat, self._caution = None, None
+        self._reference = Reference.of(model) if model.seen_ and not settings.map_only else None
+        if self.threshold is not None and not settings.map_only:
+            from sdm_maxent.results.habitat import Habitat  # with scipy
+
+            self._habitat = Habitat(first.grid, settings)
+            self._caution = self._habitat.caution(PurePath(), model, self.threshold)
+
+    @property
+    def members(self) -> pd.DataFrame | None:
+        """The areas that each climate model gives alone, if there are several."""
+        return self.tables.get("members")
+
+    @property
+    def zones(self) -> pd.DataFrame | None:
+        """The habitat and its change in each of the `zones`, if there are any."""
+        return self.tables.get("zones")
+
+    def __repr__(self) -> str:
+        species = self.model.about_.species
+        return f"<Projection{f' of {species}' if species else ''} on {self._first!r}>"
+
+    def _check_change(self, is_asked_for: bool) -> None:
+        if self._present and self.threshold is None:
+            raise InputError(
+                "Range change needs a threshold, and this model came without one. Give it as a "
+                f"number, such as {option('threshold', 0.3)}."
+            )
+        if self.settings.dispersal is not None:
+            name = option("dispersal")
+            if is_asked_for and not self._present:
+                raise InputError(
+                    f"{name} is measured from present habitat. Add {option('present')}."
+                )
+            if self._first.grid.crs is None:
+                raise InputError(
+                    f"{name} is in km, so the layers need a CRS. Add {option('layer_crs')}."
+                )
+
+    def rounds(self, folder: PurePath) -> Iterator[list[Pass]]:
+        """The present and each member; a set's consensus of those; and the change."""
+        cut, canvas, passes = self.threshold, Canvas.over(self._first), list[Pass]()
+        if self._present and cut is not None:
+            own = self._present.own_map(folder / "present.tif", self.model, cut)
+            passes.append((self._present.layers, [own]))
+        for name, (layers, outlook) in self._members.items():
+            maps = self._maps(folder / self._folders[name] if self._is_set else folder, outlook)
+            wanted = [each for each in maps if not (self._is_set and isinstance(each, BinaryMap))]
+            passes.append((layers, wanted))
+        yield passes
+        if self._is_set:
+            formats = {each.path.stem: each.format for each in maps}
+            homes = tuple(folder / own for own in self._folders.values())
+            yield [(canvas, Consensus(homes, formats, cut, len(self.model.layers_)).maps(folder))]
+        if self._present and cut is not None:
+            km, limit = self.settings.dispersal, None
+            if km is not None:
+                limit = DispersalLimit(folder / "present.tif", canvas.grid, cut, km)
+            yield [(canvas, [ChangeMap(folder / "change.tif", cut, bool(self._reference), limit)])]
+            self._present.layers.close()
+        steps = [each.path for _, own in passes[-len(self._members) :] for each in own]
+        remove(folder / PAIR, *(p for p in steps if self._is_set and p.stem != "suitability"))
+
+    def _maps(self, folder: PurePath, outlook: Outlook) -> list[Map]:
+        model, cut = self.model, self.threshold
+        maps: list[Map] = [
+            ProjectedSuitability(folder / "suitability.tif", model, threshold=cut, outlook=outlook),
+            CoverageMap.of(folder / "coverage.tif", model),
+        ]
+        if self._reference:
+            maps.append(ProjectedNovelty(folder / "novelty.tif", self._reference, outlook))
+        if self._caution and cut is not None:
+            maps.append(BinaryMap(folder / "binary.tif", model, cut, {}))
+            maps.append(replace(self._caution, path=folder / "caution.tif"))
+            maps += [PairMap(folder / PAIR, outlook, cut)] if self._present else []
+        return maps
+
+    def summarise(self, folder: PurePath, totals: MapTotals) -> ProjectionSummary:
+        notes, facts = self._notes(totals), _facts(totals, self._first)
+        if self._present:
+            facts |= _change_facts(totals["change"])
+            facts["changing_layers"] = self._changing_layers()
+            if not facts["change"]["compared_km2"] and self.settings.present is not None:
+                raise InputError(f"{option('present')} shares no cell with the layers that change.")
+        if coded(notes, "buffer"):
+            facts["buffer_km"] = self.model.about_.settings["buffer"]
+        if self._is_set:
+            facts |= self._member_facts(totals) | totals.get("agreement", {})
+        if self._habitat and self.threshold is not None:
+            facts |= self._habitat.summarise(folder, self.threshold)
+        self._tables |= {n: pd.DataFrame(facts[n]) for n in ("members", "zones") if n in facts}
+        summary: ProjectionSummary = {
+            "species": self.model.about_.species,
+            "threshold": self.threshold,
+            **cast(Any, facts),
+            "layers": {name: _layer_facts(self._first, name) for name in self._first.names},
+            "notes": notes,
+            **_provenance(self.model, self.settings, self.inputs),
+        }
+        summary["notes"] = [*map_notes(summary), *notes]
+        return summary
+
+    def write_files(self, folder: Path) -> None:
+        for own in self._folders.values() if self._is_set else ():
+            write_styles(folder / own / "suitability.tif")
+
+    def atlas(self, folder: PurePath) -> "Atlas":
+        from sdm_maxent.report.pages.projection import projection_atlas
+
+        settings, is_map = self.settings.described("predict"), isinstance(self._present, PresentMap)
+        return projection_atlas(folder / "suitability.tif", settings, self.model, is_map)
+
+    def page(self, atlas: "Atlas", folder: Path | None, summary: ProjectionSummary) -> str:
+        from sdm_maxent.report.pages.projection import projection_page
+
+        return projection_page(atlas, folder, summary)
+
+    def _changing_layers(self) -> dict[str, float]:
+        shares = np.mean([outlook.shares for _, outlook in self._members.values()], axis=0)
+        order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
+        return {self.model.layers_[layer]: float(shares[layer]) for layer in order}
+
+    def _totals_of(self, member: str, totals: MapTotals) -> MapTotals:
+        home = f"{self._folders[member]}/" if self._is_set else ""
+        return {
+            name.removeprefix(home): own for name, own in totals.items() if name.startswith(home)
+        }
+
+    def _member_facts(self, totals: MapTotals) -> dict[str, Any]:
+        rows = []
+        for name, (layers, _) in self._members.items():
+            facts = _facts(own := self._totals_of(name, totals), layers)
+            areas = {key: facts[key] for key in _MEMBER_AREAS if key in facts}
+            names = {"member": name, "folder": PurePath(self._folders[name]).name}
+            rows.append(names | areas | own.get("pair", {}))
+        columns = pd.DataFrame(rows).filter(like="_km2").dropna(axis=1)
+        spans = {name: [column.min(), column.max()] for name, column in columns.items()}
+        return {"members": rows, "member_range": spans}
+
+    def _notes(self, totals: MapTotals) -> list[str]:
+        notes = list(self._opening_notes)
+        for name, (layers, _) in self._members.items():
+            coverage = self._totals_of(name, totals)["coverage"]
+            across = coast_note(layers.side, int(coverage["across the coast"]))
+            notes += [*layers.notes, *across, *self._on_empty_layers(name, coverage)]
+        if isinstance(self._present, PresentMap):
+            notes.append(
+                "The layers of the present map were not found as they were, so only cells with "
+                "every layer are compared. To compare the rest, give their folder as "
+                f"{option('present')}."
+            )
+        if self.settings.without:
+            notes.append(f"The model was refitted without {', '.join(self.settings.without)}.")
+        if not self.model.seen_:
+            lacks = "novelty map" if self.threshold else "novelty map and no threshold"
+            notes.append(f"The model came without its training table, so there is no {lacks}.")
+        return list(dict.fromkeys(notes))
+
+    def _on_empty_layers(self, member: str, coverage: Totals) -> list[str]:
+        of = member and f" of the member {member}"
+        if not coverage["cells"]:
+            raise InputError(
+                f"No layer{of} has a value in the study area. Check the layers and "
+                f"{option('area')}."
+            )
+        if not (empty := [name for name in self.model.layers_ if not coverage[f"with {name}"]]):
+            return []
+        trouble = f"{empty[0]}{of} has no value anywhere in this area"
+        remedy = f"Check its file, or give {option('without', empty[0])}."
+        if self._present:
+            raise InputError(f"{trouble}, so its change cannot be known. {remedy}")
+        return [f"{trouble}, so the map rests on the other layers. {remedy}"]
+
+
+class TablePredictions(Result):
+    """A model's scores for the rows of an SWD table."""
+
+    def __init__(self, model: Maxent, table: Path, settings: Settings) -> None:
+        require_table_settings(settings, "predict")
+        super().__init__(None, settings, [table])
+        self.model, self._table = model, SwdTable(table, model.layers_)
+
+    def rounds(self, folder: PurePath) -> Iterator[list[Pass]]:
+        yield from ()
+
+    def summarise(self, folder: PurePath, totals: MapTotals) -> Summary:
+        values, (x, y) = self._table.values, coordinates_of(self._table.points)
+        cloglog = np.where(values.isna().all(axis=1), np.nan, self.model.predict(values))
+        self._tables["predictions"] = pd.DataFrame({"x": x, "y": y, "cloglog": cloglog})
+        rows = {"read": len(x), "predicted": np.isfinite(cloglog).sum()}
+        made = _provenance(self.model, self.settings, self.inputs)
+        return {"species": self.model.about_.species, "rows": rows, **made}
+
+
+def present_source(present: Any, model: Maxent | None = None) -> PresentSource:
+    """What the setting `present` points at: layers, a fit's map or folder, or a folder of fits."""
+    if isinstance(present, Result):
+        present = present.layers
+    if not isinstance(present, str | os.PathLike):
+        return PresentSource(tuple(listed(present)), {})
+    path = _fitted_map(Path(present).expanduser(), model)
+    if tags_of(path).get("kind") != "suitability":
+        return PresentSource((path,), {})
+    manifest = Manifest.read(path.parent)
+    is_older_fit = manifest.owner and not manifest.fingerprint
+    files = manifest.layers or (LayerFiles.of_older_fit(path.parent) if is_older_fit else None)
+    if not files or path.name != "suitability.tif":
+        return PresentSource((), {}, path)
+    return PresentSource(files.unchanged_sources(path.parent), files.reading, path)
+
+
+def _fitted_map(path: Path, model: Maxent | None) -> Path:
+    """The map in a fit's folder, or the model's own in that of a whole run. Otherwise the path."""
+    if (own := path / "suitability.tif").is_file():
+        return own
+    places = ("*", "current/*", "*/current/*") if model and path.is_dir() else ()
+    maps = (each for place in places for each in sorted(path.glob(f"{place}/suitability.tif")))
+    entropy = model and f"{model.scale_.entropy:.9g}"
+    return next((each for each in maps if tags_of(each).get("entropy") == entropy), path)
+
+
+def _provenance(model: Maxent, settings: Settings, inputs: dict[str, str]) -> Provenance:
+    return provenance(model.get_params() | settings.described("predict"), model.seed, inputs)
+
+
+def _layer_facts(layers: Layers, name: str) -> LayerFacts:
+    band = layers.bands[layers.names.index(name)]
+    source = f"{band.file.name}, band {band.number}" if band.file else band.origin
+    return {"type": "categorical" if band.categorical else "continuous", "read_from": source}
+
+
+def _facts(totals: MapTotals, layers: Layers) -> dict[str, Any]:
+    if "novelty" not in totals:
+        return dict(map_facts(totals, layers))
+    novel = dict(totals["novelty"])
+    unknown = {"novelty_unknown_km2": novel.pop(UNKNOWN)}
+    return dict(map_facts(totals | {"novelty": novel}, layers)) | unknown
+
+
+def _change_facts(totals: Totals) -> dict[str, Any]:
+    change = cast(Change, {name: km2 for name, km2 in totals.items() if name.endswith("_km2")})
+    shift = _shift(totals)
+    return {"change": change, "outcomes": _outcomes(change), **({"shift": shift} if shift else {})}
+
+
+def _outcomes(change: Change) -> list[DispersalOutcome]:
+    lost, kept = change["lost_km2"], change["kept_km2"]
+    gains = {
+        "unlimited": change["gained_km2"],
+        "limited": change.get("gained_within_reach_km2"),
+        "none": 0.0,
+    }
+    return [
+        {
+            "dispersal": dispersal,
+            "lost_km2": lost,
+            "kept_km2": kept,
+            "gained_km2": gained,
+            "range_km2": kept + gained,
+            "net_share": (gained - lost) / (lost + kept) if lost + kept else None,
+        }
+        for dispersal, gained in gains.items()
+        if gained is not None
+    ]
+
+
+def _shift(totals: Totals) -> Shift | None:
+    from pyproj import Geod
+
+    centres = []
+    for time in ("now", "then"):
+        x, y, z = (totals.get(f"{time} {axis}", 0) for axis in range(3))
+        if not (x or y or z):
+            return None
+        centres.append(np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]).tolist())
+    now, then = centres
+    bearing, _, metres = Geod(ellps="WGS84").inv(now[0], now[1], then[0], then[1])
+    return {
+        "km": metres / 1000,
+        "bearing": bearing % 360,
+        "direction": COMPASS[round(bearing / 45) % 8],
+        "present": now,
+        "projected": then,
+    }

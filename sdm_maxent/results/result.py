@@ -1,0 +1,225 @@
+"""What all results share: their maps are made in passes, in memory or into a folder."""
+
+import html
+import json
+import os
+import shutil
+import weakref
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from itertools import chain, zip_longest
+from pathlib import Path, PurePath
+from tempfile import mkdtemp
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pandas as pd
+
+from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.files import write_csv
+from sdm_maxent.layers.stack import Layers
+from sdm_maxent.layers.tiles import Spread
+from sdm_maxent.maps.geotiff import exists, memory_folder, remove
+from sdm_maxent.maps.writing import Map, Totals, write_maps
+from sdm_maxent.report.qgis.projects import add_qgis_files
+from sdm_maxent.results.folders import Destination
+from sdm_maxent.results.manifest import SUMMARY, Manifest, TypedPaths, checksums
+from sdm_maxent.settings import Settings
+from sdm_maxent.summaries import Summary, to_json
+from sdm_maxent.threads import in_order, using_threads
+
+if TYPE_CHECKING:
+    import xarray
+    from matplotlib.figure import Figure
+
+    from sdm_maxent.report.figures.maps import Atlas
+
+MOST_CELLS_IN_MEMORY = 2**22  # the maps of a larger result go to a temporary folder
+Pass = tuple[Layers, list[Map]]  # maps that are made from the same tiles
+MapTotals = dict[str, Totals]  # by each map's path in the folder, without the suffix
+
+
+class _Made(NamedTuple):
+    folder: PurePath
+    names: list[str]
+    summary: Summary
+
+
+class Result(ABC):
+    """Maps, tables, a summary and a report. Each is made when it is first asked for."""
+
+    main_map = "suitability"
+
+    def __init__(self, layers: Layers | None, settings: Settings, files: list[Path]) -> None:
+        self.layers, self.settings, self.files = layers, settings, files
+        self.labels: Mapping[str, Any] = {}  # further entries for the summary, from a study
+        self.typed = TypedPaths.of(Path.cwd())
+        self._tables: dict[str, pd.DataFrame] = {}
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What summary.json holds."""
+        return json.loads(to_json(self._made.summary))
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed or noticed, in sentences."""
+        return self.summary["notes"]
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Each table that is saved as a CSV file, by the file's name."""
+        return self._made and self._tables
+
+    @property
+    def maps(self) -> list[str]:
+        """The names that `raster` and `plot` take."""
+        return self._made.names
+
+    def raster(self, name: str, band: int = 1) -> "xarray.DataArray":
+        """A band of one of the `maps`, with NaN where it has no value."""
+        from sdm_maxent.maps.arrays import read_array
+
+        return read_array(self._path(name), band)
+
+    def plot(self, name: str | None = None, width: float | None = None) -> "Figure":
+        """One of the `maps` as the report shows it, by default the main one. Width is in inches."""
+        from sdm_maxent.report.figures.maps import shown_map
+
+        self._path(name := name or self.main_map)
+        return shown_map(self.atlas(self._made.folder), name, width, name == self.main_map)
+
+    @cached_property
+    def report(self) -> str:
+        """The text of report.html."""
+        if not self.has_report:
+            raise InputError("This result has no report, since it has no evaluation or no rasters.")
+        return self.page(self.atlas(self._made.folder), None, self._made.summary)
+
+    def save(self, out: str | os.PathLike[str], overwrite: bool = False) -> Path:
+        """Write the folder that the command writes. The maps are streamed, whatever their size."""
+        folder = Path(out).expanduser()
+        self.typed = TypedPaths.of(Path.cwd(), folder.absolute())
+        with using_threads(self.settings.threads):
+            (summary,) = save_all([(self, Destination(folder, self.manifest(folder), overwrite))])
+        vars(self)["summary"] = json.loads(to_json(summary))
+        return folder
+
+    def _repr_html_(self) -> str | None:
+        if not self.has_report:
+            return None
+        style = "width: 100%; height: 900px; border: 0"
+        page = html.escape(self.report)
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+
+    # What each kind of result supplies.
+
+    @abstractmethod
+    def rounds(self, folder: PurePath) -> Iterator[list[Pass]]:
+        """The maps to make in the folder. A round may read those of the rounds before it."""
+
+    @abstractmethod
+    def summarise(self, folder: PurePath, totals: MapTotals) -> Summary:
+        """The summary, once the maps are made. It may add tables."""
+
+    def atlas(self, folder: PurePath) -> "Atlas":
+        """The maps, as far as a page may show them."""
+        raise NotImplementedError
+
+    def page(self, atlas: "Atlas", folder: Path | None, summary: Any) -> str:
+        """The report. Figure files go into the folder, if there is one."""
+        raise NotImplementedError
+
+    def write_files(self, folder: Path) -> None:  # noqa: B027
+        """Write what is neither a map, a table, the report nor the summary."""
+
+    def manifest(self, folder: Path) -> Manifest:
+        return Manifest()
+
+    @property
+    def has_report(self) -> bool:
+        return self.layers is not None and not self.settings.map_only
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        """The checksum of each input file. A plan, which has them already, sets it."""
+        return checksums(self.files)
+
+    def _finish(self, folder: PurePath, totals: MapTotals) -> Summary:
+        return self.typed({**self.summarise(folder, totals), **self.labels})
+
+    @cached_property
+    def _made(self) -> _Made:
+        folder, size = memory_folder(), self.layers.grid.shape if self.layers else (0, 0)
+        if size[0] * size[1] > MOST_CELLS_IN_MEMORY:
+            folder = Path(mkdtemp(prefix="sdm-maxent-"))
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        with using_threads(self.settings.threads):
+            (totals,) = _make_maps([(self, folder)], in_order)
+            weakref.finalize(self, remove, *(folder / f"{name}.tif" for name in totals))
+            summary = self._finish(folder, totals)
+        return _Made(folder, [name for name in totals if exists(folder / f"{name}.tif")], summary)
+
+    def _path(self, name: str) -> PurePath:
+        if name not in self.maps:
+            raise unknown_name("map in this result", name, self.maps)
+        return self._made.folder / f"{name}.tif"
+
+
+def map_property(name: str, doc: str) -> "cached_property[xarray.DataArray]":
+    """The attribute of a result that gives one of its maps."""
+
+    def read(result: Result) -> "xarray.DataArray":
+        return result.raster(name)
+
+    read.__doc__ = doc
+    return cached_property(read)
+
+
+def save_all(
+    jobs: Sequence[tuple[Result, Destination]], spread: Spread = in_order
+) -> Iterator[Summary]:
+    """Write results that share their passes. Each folder appears, whole, as it is finished."""
+    with ExitStack() as unfinished:
+        stages = [unfinished.enter_context(ExitStack()) for _ in jobs]
+        drafts = [
+            (result, stage.enter_context(destination.staged()))
+            for (result, destination), stage in zip(jobs, stages, strict=True)
+        ]
+        made = zip(drafts, _make_maps(drafts, spread), stages, jobs, strict=True)
+        for (result, draft), totals, stage, (_, destination) in made:
+            summary = result._finish(draft, totals)
+            if "folder" in summary:
+                summary = {**summary, "folder": destination.folder.name}
+            result.write_files(draft)
+            for name, table in result._tables.items():
+                write_csv(draft / f"{name}.csv", table)
+            if result.has_report:
+                page = result.page(result.atlas(draft), draft, summary)
+                (draft / "report.html").write_text(page, encoding="utf-8")
+            add_qgis_files(draft, summary.get("species") or destination.folder.name)
+            (draft / SUMMARY).write_text(to_json(summary), encoding="utf-8")
+            stage.close()
+            yield summary
+
+
+def _make_maps(results: Sequence[tuple[Result, PurePath]], spread: Spread) -> list[MapTotals]:
+    """Layers that several results read alike are read once for all of them."""
+    totals: dict[PurePath, Totals] = {}
+    rounds = (result.rounds(folder) for result, folder in results)
+    for passes in zip_longest(*rounds, fillvalue=list[Pass]()):
+        alike: dict[Any, list[Pass]] = defaultdict(list)
+        for each in chain(*passes):
+            alike[each[0].identity].append(each)
+        for group in alike.values():
+            totals |= write_maps(group[0][0], [*chain(*(maps for _, maps in group))], spread)
+    return [
+        {
+            path.relative_to(folder).with_suffix("").as_posix(): counts
+            for path, counts in totals.items()
+            if path.is_relative_to(folder)
+        }
+        for _, folder in results
+    ]

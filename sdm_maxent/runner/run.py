@@ -1,0 +1,169 @@
+"""Doing the jobs of a plan: fits, then projections, then what a study adds."""
+
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sdm_maxent.errors import InputError
+from sdm_maxent.notes import concerning, option
+from sdm_maxent.progress import track
+from sdm_maxent.results.folders import exclusive
+from sdm_maxent.runner import overview
+from sdm_maxent.runner.batches import Outcome, Status
+from sdm_maxent.runner.plan import Plan, Planned, StudyPlan
+from sdm_maxent.runner.study import Study, load_study
+from sdm_maxent.runner.workers import Engine, InProcess, Local, work_through
+from sdm_maxent.threads import using_threads
+
+MAX_WORKERS = 1024
+
+log = logging.getLogger("sdm_maxent")
+
+
+@dataclass(frozen=True, eq=False)
+class StudyResults:
+    out: Path
+    table: pd.DataFrame  # a row for each species, region and scenario
+    notes: list[str]
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """The rows of the jobs that were tried and have no result."""
+        fine = Status.DONE, Status.UP_TO_DATE, Status.TO_DO
+        return self.table[~self.table["status"].isin(fine)]
+
+
+def run(
+    study: str | os.PathLike[str] | Mapping[str, Any],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    dry_run: bool = False,
+    overwrite: bool = False,
+) -> StudyResults:
+    """Map many species over regions and scenarios, redoing only what has changed.
+
+    Parameters
+    ----------
+    study
+        A study file, or a dict with the same keys, whose paths start from the working directory.
+        Its records may be a DataFrame, and its layers an xarray Dataset or `Layers`.
+    out
+        The folder for results, in place of the study's.
+    workers
+        Processes on this machine; by default one a core, up to eight.
+    scheduler
+        The address of a Dask scheduler, whose workers then do the work.
+    dry_run
+        Only check the study and list its jobs.
+    overwrite
+        Also replace results that this study did not write.
+
+    Returns
+    -------
+    `.table` has a row for each job, and `.failures` the rows of those that gave no result.
+
+    Examples
+    --------
+    >>> study = {"records": "data/demo/records.csv", "layers": "data/demo/layers"}
+    >>> list(sdm.run(study, "results", dry_run=True).table["species"])
+    ['Acid orchid', 'Cloud frog', 'Dry lark', 'Summit beetle']
+    """
+    results = run_study(study, out, workers, scheduler, dry_run, overwrite)
+    if failed := len(results.failures):
+        log.warning("%s of %s jobs gave no result; see `.failures`.", failed, len(results.table))
+    return results
+
+
+def run_study(
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    out: str | os.PathLike[str] | None,
+    workers: int | None,
+    scheduler: str | None,
+    dry_run: bool,
+    overwrite: bool,
+) -> StudyResults:
+    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MAX_WORKERS):
+        raise InputError(f"{option('workers')} must be from 1 to {MAX_WORKERS}, not {workers!r}.")
+    if workers and scheduler:
+        raise InputError(
+            f"A cluster has its own workers. Give {option('workers')} or {option('scheduler')}, "
+            f"not both."
+        )
+    study = load_study(source)
+    study = replace(
+        study,
+        out=study.out if out is None else Path(out).expanduser().absolute(),
+        settings=replace(study.settings, overwrite=overwrite or study.settings.overwrite),
+    )
+    # From planning on, or another run could finish between what is found and what is written.
+    alone = nullcontext() if dry_run else exclusive(study.out)
+    with alone, using_threads(study.settings.threads):
+        with concerning(study.file and source):
+            plan = StudyPlan(study)
+        outcomes = _so_far(plan)
+        if dry_run:
+            return StudyResults(study.out, overview.job_table(plan, outcomes), [*plan.notes])
+        with closing(_engine(study, plan, workers, scheduler)) as engine:
+            _work(plan, outcomes, engine)
+            engine.rest()
+            for section in track(plan.sections, "Counting species", len(plan.sections)):
+                if jobs := overview.finished(section, outcomes):
+                    overview.map_richness(section, jobs, engine.spread)
+        table = overview.job_table(plan, outcomes)
+        notes = overview.write_overview(plan, outcomes, table)
+    return StudyResults(study.out, table, notes)
+
+
+def run_command(plan: Plan) -> dict[Path, Outcome]:
+    """Do a single command's jobs in this process. It goes on where a stopped run left off."""
+    if all(each.is_done for each in plan.jobs):
+        raise plan.jobs[0].job.destination.refusal()
+    _work(plan, outcomes := _so_far(plan), InProcess())
+    return outcomes
+
+
+def _so_far(plan: Plan) -> dict[Path, Outcome]:
+    return {
+        each.job.folder: Outcome(
+            each.job.folder, Status.UP_TO_DATE if each.is_done else Status.TO_DO
+        )
+        for each in plan.jobs
+    }
+
+
+def _engine(study: Study, plan: StudyPlan, workers: int | None, scheduler: str | None) -> Engine:
+    if scheduler is None:
+        return Local(workers)
+    from sdm_maxent.runner.cluster import Cluster
+
+    files = {file for section in plan.sections for file in section.layers.files}
+    for other in study.scenarios.values():
+        files.update(*map(plan.inputs.files, other.found.members.values()))
+    results = next(path for path in (study.out, *study.out.parents) if path.exists())
+    return Cluster(scheduler, [results, *sorted(files)])
+
+
+def _work(plan: Plan, outcomes: dict[Path, Outcome], engine: Engine) -> None:
+    def do(label: str, jobs: list[Planned]) -> None:
+        if jobs:
+            coming = work_through(jobs, plan.inputs, engine)
+            outcomes.update((each.folder, each) for each in track(coming, label, len(jobs)))
+
+    do("Fitting", [each for each in plan.jobs if not each.is_done and not each.job.model_file])
+    projections = []
+    for each in plan.jobs:
+        model, folder = each.job.model_file, each.job.folder
+        if model and each.job.labels and not outcomes[model.parent].status.has_result:
+            why = InputError("The species has no model in this region.")
+            outcomes[folder] = Outcome(folder, Status.NO_MODEL, why)
+        elif model and not each.is_done:
+            projections.append(each)
+    do("Projecting", projections)

@@ -1,1 +1,0 @@
-"""One workflow a command."""

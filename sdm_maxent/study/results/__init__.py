@@ -1,1 +1,0 @@
-"""What a result is, and how its folder is written."""
