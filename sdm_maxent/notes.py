@@ -81,11 +81,18 @@ class OpenQuestions(InputError):
         self.questions = tuple(dict.fromkeys(questions))
         super().__init__(_in_words(self.questions))
 
+    def for_study_file(self) -> Self:
+        """With the options as lines of TOML."""
+        token = as_flags.set(False)
+        self.args = (re.sub(r"=(True|False)\b", lambda m: m[0].lower(), _in_words(self.questions, True)),)
+        as_flags.reset(token)
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.questions
 
 
-def _in_words(questions: tuple[Decision, ...]) -> str:
+def _in_words(questions: tuple[Decision, ...], in_study_file: bool = False) -> str:
     lines = [str(question) for question in questions]
     if len(lines) > 1:
         lines = [f"{number}. {line}" for number, line in enumerate(lines, 1)]
@@ -96,7 +103,10 @@ def _in_words(questions: tuple[Decision, ...]) -> str:
     if values:
         options = (option(setting, *each) for setting, each in values.items())
         lead = "If the first answer is right" + " each time" * (len(questions) > 1)
-        lines.append(f"{lead}, add: {(' ' if as_flags.get() else ', ').join(options)}")
+        if in_study_file:
+            lines += [f"{lead}, add to the study file, above its first [section]:", *options]
+        else:
+            lines.append(f"{lead}, add: {(' ' if as_flags.get() else ', ').join(options)}")
     return "\n".join(lines)
 
 

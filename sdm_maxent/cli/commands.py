@@ -1,5 +1,6 @@
 """The commands that model: each runs a plan, and says what came of it."""
 
+from glob import glob
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -107,6 +108,8 @@ def run(options: Namespace, settings: Settings) -> Ending:
 
 
 def _study(records: Path, options: Namespace, settings: Settings) -> Study:
+    if not records.exists() and len(found := glob(str(records))) == 1:  # Windows leaves a * to us
+        records = Path(found[0])
     return Study(None, Path.cwd(), "", records, tuple(options.layers), options.out, settings)
 
 

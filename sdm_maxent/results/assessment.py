@@ -1,5 +1,6 @@
 """All that is found out about a model from its training table, and from any survey."""
 
+from sdm_maxent.layers.stack import Layers
 from pathlib import PurePath
 
 import numpy as np
@@ -23,13 +24,13 @@ MUCH_UNSAMPLED = 0.1  # share of the study area
 class Assessment:
     """Each table is saved as a CSV file of its name."""
 
-    def __init__(self, model: Maxent, settings: Settings, survey: Survey | None) -> None:
+    def __init__(self, model: Maxent, layers: Layers | None, settings: Settings, species: list[str]) -> None:
         self.model = model
         self.notes: list[str] = []
         self.tables: dict[str, pd.DataFrame] = {}
         self.scores: dict[str, float] = fit_statistics(model).to_dict()
-        if survey:
-            self._score_survey(survey)
+        if layers and settings.survey is not None:
+            self._score_survey(Survey(settings, layers, species))
         self._cross_validate()
         self.tables |= {
             "thresholds": thresholds(model),

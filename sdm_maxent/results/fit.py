@@ -24,7 +24,6 @@ from sdm_maxent.records.fates import Fate, coordinates_of, with_points, write_re
 from sdm_maxent.report.text.findings import map_notes
 from sdm_maxent.results.manifest import LayerFiles, Manifest, input_files, provenance
 from sdm_maxent.results.result import MapTotals, Pass, Result, map_property
-from sdm_maxent.sampling.survey import Survey
 from sdm_maxent.settings import Settings, Stage
 from sdm_maxent.summaries import FitSummary
 
@@ -73,12 +72,7 @@ class FitResult(Result):
         if not settings.map_only:
             from sdm_maxent.results.assessment import Assessment
 
-            survey = (
-                Survey(settings, layers, species)
-                if layers and settings.survey is not None
-                else None
-            )
-            self._assessment = Assessment(model, settings, survey)
+            self._assessment = Assessment(model, layers, settings, species)
             self._tables = self._assessment.tables
 
     @property

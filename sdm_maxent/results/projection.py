@@ -85,6 +85,8 @@ class Projection(Result):
         self.model, self._first, self._opening_notes = model, first, opened.notes
         self._members, self._is_set = opened.members, LONE not in opened.members
         self._folders = {name: f"members/{own}" for name, own in safe_names(self._members).items()}
+        # The layers that a fit's manifest led to lie in folders that the user did not type.
+        self._found = scenario.present.sources if scenario.present and scenario.present.map else ()
         self._present = None if settings.map_only else opened.present
         # Worked out afresh, since a model refitted without a layer is on another scale.
         has_one = settings.threshold is not None or model.thresholds_
@@ -181,13 +183,14 @@ class Projection(Result):
         if self._habitat and self.threshold is not None:
             facts |= self._habitat.summarise(folder, self.threshold)
         self._tables |= {n: pd.DataFrame(facts[n]) for n in ("members", "zones") if n in facts}
+        inputs = {self._as_typed(name): checksum for name, checksum in self.inputs.items()}
         summary: ProjectionSummary = {
             "species": self.model.about_.species,
             "threshold": self.threshold,
             **cast(Any, facts),
             "layers": {name: _layer_facts(self._first, name) for name in self._first.names},
             "notes": notes,
-            **_provenance(self.model, self.settings, self.inputs),
+            **_provenance(self.model, self.settings, inputs),
         }
         summary["notes"] = [*map_notes(summary), *notes]
         return summary
@@ -206,6 +209,10 @@ class Projection(Result):
         from sdm_maxent.report.pages.projection import projection_page
 
         return projection_page(atlas, folder, summary)
+
+    def _as_typed(self, name: str) -> str:
+        is_found = any(map(Path(name).is_relative_to, self._found))
+        return f"(present)/{Path(name).name}" if is_found else name
 
     def _changing_layers(self) -> dict[str, float]:
         shares = np.mean([outlook.shares for _, outlook in self._members.values()], axis=0)

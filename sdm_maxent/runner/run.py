@@ -1,5 +1,6 @@
 """Doing the jobs of a plan: fits, then projections, then what a study adds."""
 
+from sdm_maxent.notes import OpenQuestions
 import logging
 import os
 from collections.abc import Mapping
@@ -106,8 +107,11 @@ def run_study(
     # From planning on, or another run could finish between what is found and what is written.
     alone = nullcontext() if dry_run else exclusive(study.out)
     with alone, using_threads(study.settings.threads):
-        with concerning(study.file and source):
-            plan = StudyPlan(study)
+        try:
+            with concerning(study.file and source):
+                plan = StudyPlan(study)
+        except OpenQuestions as error:
+            raise (error.for_study_file() if study.file else error) from None
         outcomes = _so_far(plan)
         if dry_run:
             return StudyResults(study.out, overview.job_table(plan, outcomes), [*plan.notes])

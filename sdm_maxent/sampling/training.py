@@ -167,7 +167,7 @@ class Training:
         if (name := self.settings.fold_column) is None:
             return None
         # A column whose name the records already use was read under another.
-        labels = self.records.get(f"{name}_in_file", self.records[name])[self.used]
+        labels = self.records.get(f"{name}_in_file", self.records.get(name))[self.used]
         source = self.records.attrs.get("source", "The records")
         if labels.isna().any():
             row = self.records["row"][labels.index[labels.isna()]].min()

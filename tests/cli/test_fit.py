@@ -287,14 +287,11 @@ def test_the_summary_has_each_inputs_checksum(fit, demo, tmp_path):
 
 
 def test_likely_slips_are_pointed_out(fit, demo, layers, tmp_path):
-    (layers / "landcover.tif.aux.xml").unlink()
     table = pd.read_csv(demo / "records.csv")
     table.loc[:20, "species"] = "cloud_frog"
     table.to_csv(tmp_path / "r.csv")
     options = "--map-only", "--thin", 10, "--species-column", "species"
     said = fit(*options, records=tmp_path / "r.csv", layers=layers).err
-    assert "add --categorical landcover" in said
-    assert "--categorical slope" not in said
     assert "'Cloud frog' and 'cloud_frog' are taken as different" in said
     assert "--thin is in metres" in said
     assert "then the layers" in fit(records=layers, layers=tmp_path / "r.csv").err

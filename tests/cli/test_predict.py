@@ -182,10 +182,9 @@ def fit_again(home, layers, out, *options):
 def test_the_present_is_found_after_the_project_is_renamed(home, tmp_path):
     fit_again(home, write_stack(tmp_path / "old/now", NOW), tmp_path / "old/out")
     fit = (tmp_path / "old").rename(tmp_path / "new") / "out/vole"
-    assert "../../now/soil.tif" in summary(fit)["inputs"]
     options = "--present", fit, "--unchanged", "soil", "--map-only"
     command("predict", fit, home / "set/mild", *options, "--out", tmp_path / "then")
-    assert "../new/now/soil.tif" in summary(tmp_path / "then")["inputs"]
+    assert "(present)/soil.tif" in summary(tmp_path / "then")["inputs"]
 
 
 @pytest.mark.parametrize("present", ["vole", "now"])
