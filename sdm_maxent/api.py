@@ -1,5 +1,6 @@
 """The Python functions that stand for the commands. Their keywords are the commands' settings."""
 
+from sdm_maxent.scenarios.patterns import as_sources
 import inspect
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -164,9 +165,9 @@ def project(
     """
     chosen = Settings().updated(settings, "sdm.project")
     if isinstance(layers, dict):
-        members = {str(name): _sources(own) for name, own in layers.items()}
+        members = {str(name): as_sources(own) for name, own in layers.items()}
     else:
-        (found,) = find_scenarios(_sources(layers)).values()
+        (found,) = find_scenarios(as_sources(layers)).values()
         members = found.members
     with using_threads(chosen.threads):
         present = None if chosen.present is None else present_source(chosen.present, model)
@@ -323,13 +324,6 @@ def build_problem(
     chosen = Settings().updated(settings, "sdm.build_problem")
     sample = training_for(records, layers, chosen).sample("aware-single")
     return sample.informed.problem(Recipe(chosen.features or "auto", chosen.regularization or 1.0))
-
-
-def _sources(layers: Any) -> tuple[Any, ...]:
-    return tuple(
-        Path(each).expanduser() if isinstance(each, str | PathLike) else each
-        for each in listed(layers)
-    )
 
 
 def _folder(out: File | None, settings: Settings) -> Path | None:

@@ -84,7 +84,9 @@ class OpenQuestions(InputError):
     def for_study_file(self) -> Self:
         """With the options as lines of TOML."""
         token = as_flags.set(False)
-        self.args = (re.sub(r"=(True|False)\b", lambda m: m[0].lower(), _in_words(self.questions, True)),)
+        self.args = (
+            re.sub(r"=(True|False)\b", lambda m: m[0].lower(), _in_words(self.questions, True)),
+        )
         as_flags.reset(token)
         return self
 

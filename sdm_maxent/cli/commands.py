@@ -1,7 +1,7 @@
 """The commands that model: each runs a plan, and says what came of it."""
 
-from glob import glob
 from argparse import Namespace
+from glob import glob
 from pathlib import Path
 from typing import Any
 

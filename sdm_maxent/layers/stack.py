@@ -32,6 +32,8 @@ from sdm_maxent.models.metadata import Outline
 from sdm_maxent.notes import Decision, option
 
 if TYPE_CHECKING:
+    import xarray
+
     from sdm_maxent.layers.coast import Coast
 
 TILE_SIDE = 512
@@ -235,6 +237,12 @@ class Layers:
                 box = Window(col.min(), row.min(), np.ptp(col) + 1, np.ptp(row) + 1)
                 values[:, group] = self.read(box)[:, row - box.row_off, col - box.col_off]
         return values
+
+    def to_xarray(self, estimate: bool = False) -> "xarray.Dataset":
+        """The layers' values, with NaN in gaps. `estimate` fills those that are within reach."""
+        from sdm_maxent.sampling.datasets import layers_dataset
+
+        return layers_dataset(self, estimate)
 
     def select(self, names: Iterable[str]) -> "Layers":
         """Some of the layers, in name order, on the same grid and in the same study area."""

@@ -1,6 +1,5 @@
 """All that is found out about a model from its training table, and from any survey."""
 
-from sdm_maxent.layers.stack import Layers
 from pathlib import PurePath
 
 import numpy as np
@@ -10,6 +9,7 @@ from sdm_maxent.evaluation import importance, validation
 from sdm_maxent.evaluation.folds import folds_for
 from sdm_maxent.evaluation.novelty import Reference
 from sdm_maxent.evaluation.scores import fit_statistics, thresholds
+from sdm_maxent.layers.stack import Layers
 from sdm_maxent.maps.derived import BinaryMap, NoveltyMap, UncertaintyMap
 from sdm_maxent.maps.writing import Map
 from sdm_maxent.models.maxent import Maxent
@@ -24,7 +24,9 @@ MUCH_UNSAMPLED = 0.1  # share of the study area
 class Assessment:
     """Each table is saved as a CSV file of its name."""
 
-    def __init__(self, model: Maxent, layers: Layers | None, settings: Settings, species: list[str]) -> None:
+    def __init__(
+        self, model: Maxent, layers: Layers | None, settings: Settings, species: list[str]
+    ) -> None:
         self.model = model
         self.notes: list[str] = []
         self.tables: dict[str, pd.DataFrame] = {}

@@ -1,5 +1,6 @@
 """The result of a projection: a model on the layers of another place or time."""
 
+from sdm_maxent.scenarios.patterns import as_sources
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -296,7 +297,7 @@ def present_source(present: Any, model: Maxent | None = None) -> PresentSource:
     if isinstance(present, Result):
         present = present.layers
     if not isinstance(present, str | os.PathLike):
-        return PresentSource(tuple(listed(present)), {})
+        return PresentSource(as_sources(present), {})
     path = _fitted_map(Path(present).expanduser(), model)
     if tags_of(path).get("kind") != "suitability":
         return PresentSource((path,), {})

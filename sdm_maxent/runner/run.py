@@ -1,6 +1,5 @@
 """Doing the jobs of a plan: fits, then projections, then what a study adds."""
 
-from sdm_maxent.notes import OpenQuestions
 import logging
 import os
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.notes import concerning, option
+from sdm_maxent.notes import OpenQuestions, concerning, option
 from sdm_maxent.progress import track
 from sdm_maxent.results.folders import exclusive
 from sdm_maxent.runner import overview

@@ -1,5 +1,6 @@
 """A study file, and what it asks for, checked as far as can be without opening its data."""
 
+from sdm_maxent.scenarios.patterns import as_sources
 import os
 import re
 import tomllib
@@ -221,10 +222,6 @@ def _required(table: Mapping[str, Any], key: str, example: str) -> Any:
     return table[key]
 
 
-def _is_data(value: Any) -> bool:
-    return isinstance(value, Layers) or hasattr(value, "coords")
-
-
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
@@ -235,8 +232,8 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 def _paths(key: str, value: Any, base: Path, patterns: bool = False) -> tuple[Any, ...]:
     def one(typed: Any) -> tuple[Any, ...]:
-        if _is_data(typed):  # as bands, which unlike arrays can be the key of a cache
-            return (typed,) if isinstance(typed, Layers) else tuple(list_bands(typed)[0])
+        if isinstance(typed, Layers) or hasattr(typed, "coords"):
+            return as_sources(typed)
         path = _path(key, typed, base, must_exist=False)
         return (path if patterns and is_pattern(path) else _path(key, typed, base),)
 

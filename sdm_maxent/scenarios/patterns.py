@@ -1,5 +1,8 @@
 """Paths with {fields} in them, which stand for sets of scenarios and their members."""
 
+import os
+from sdm_maxent.layers.names import listed
+from sdm_maxent.layers.opening import list_bands
 import glob
 import re
 from collections import defaultdict
@@ -116,3 +119,14 @@ def _split(path: Path) -> tuple[Path, str]:
 
 def _filled(text: str, values: Values) -> str:
     return _FIELD.sub(lambda field: values.get(field[1], field[0]), text)
+
+
+def as_sources(given: Any) -> tuple[Any, ...]:
+    """Layers as users give them, in a form that can key a cache: paths, `Layers` and bands."""
+    sources: list[Any] = []
+    for each in listed(given):
+        if isinstance(each, str | os.PathLike):
+            sources.append(Path(each).expanduser())
+        else:
+            sources += list_bands(each)[0] if hasattr(each, "coords") else [each]
+    return tuple(sources)

@@ -148,12 +148,21 @@ def test_the_users_folds_are_used_and_recorded(site, tmp_path, no_report):
     assert site.fit(tmp_path / "o", "--fold-column", "zone") == 0
     records = gpd.read_file(tmp_path / "o/vole/records.gpkg")
     assert list(records["held_out_in"]) == list(site.records["zone"])
-    model = sdm.fit(site.records, site.layers, occurrence_crs=CRS, categorical="cover", fold_column="zone")
+    model = sdm.fit(
+        site.records, site.layers, occurrence_crs=CRS, categorical="cover", fold_column="zone"
+    )
     assert list(ev.cross_validate(model)["held_out"][-3:]) == ["fold a", "fold b", "fold c"]
 
 
 def test_tuning_keeps_what_the_user_fixed(site):
-    model = sdm.fit(site.records, site.layers, occurrence_crs=CRS, categorical="cover", tune=True, regularization=2)
+    model = sdm.fit(
+        site.records,
+        site.layers,
+        occurrence_crs=CRS,
+        categorical="cover",
+        tune=True,
+        regularization=2,
+    )
     table = ev.tuning_table(model)
     assert set(table["regularization"]) == {2} and len(table) == 4
     assert model.features != "l"  # the species has a hump

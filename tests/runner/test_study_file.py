@@ -58,7 +58,10 @@ def test_pasted_spaces_and_accents_are_plain_ones(study):
         ('[overrides."Dry lark"]\ncategorical = "landcovers"', "Dry lark.*'landcover'"),
         ("[regions]\nfile = REGIONS\nnames = 'Nort'", "Did you mean 'North'"),
         ("[regions]\nfile = REGIONS\nname_column = 'names'", "Did you mean 'name'"),
-        ("[scenarios.hot]\nlayers = SLOPE", "needs elevation.*\\nunchanged=\\['elevation', 'greenness'"),
+        (
+            "[scenarios.hot]\nlayers = SLOPE",
+            "needs elevation.*\\nunchanged=\\['elevation', 'greenness'",
+        ),
         ("[scenarios.hot]\nlayers = SLOPE\nwithout = 'slopes'", "Did you mean 'slope'"),
     ],
 )
