@@ -1,6 +1,5 @@
 """The Python functions that stand for the commands. Their keywords are the commands' settings."""
 
-from sdm_maxent.scenarios.patterns import as_sources
 import inspect
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +17,6 @@ from sdm_maxent.core.problem import Problem, Recipe
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.scores import threshold
 from sdm_maxent.layers.grid import LONLAT, reproject
-from sdm_maxent.layers.names import listed
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.maps.writing import SuitabilityMap, write_maps
 from sdm_maxent.models.maxent import Maxent
@@ -33,7 +31,7 @@ from sdm_maxent.results.manifest import Manifest
 from sdm_maxent.results.projection import Projection, present_source
 from sdm_maxent.sampling.training import training_for
 from sdm_maxent.scenarios.layers import layers_for
-from sdm_maxent.scenarios.patterns import find_scenarios
+from sdm_maxent.scenarios.patterns import as_sources, find_scenarios
 from sdm_maxent.scenarios.scenario import Scenario
 from sdm_maxent.settings import Settings
 from sdm_maxent.threads import using_threads

@@ -81,12 +81,11 @@ class OpenQuestions(InputError):
         self.questions = tuple(dict.fromkeys(questions))
         super().__init__(_in_words(self.questions))
 
-    def for_study_file(self) -> Self:
+    def for_study_file(self, file: object) -> Self:
         """With the options as lines of TOML."""
         token = as_flags.set(False)
-        self.args = (
-            re.sub(r"=(True|False)\b", lambda m: m[0].lower(), _in_words(self.questions, True)),
-        )
+        words = f"{file}: {_in_words(self.questions, in_study_file=True)}"
+        self.args = (re.sub(r"=(True|False)\b", lambda found: found[0].lower(), words),)
         as_flags.reset(token)
         return self
 

@@ -1,6 +1,5 @@
 """The result of a projection: a model on the layers of another place or time."""
 
-from sdm_maxent.scenarios.patterns import as_sources
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,7 +12,6 @@ import pandas as pd
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.novelty import Reference
 from sdm_maxent.evaluation.scores import threshold
-from sdm_maxent.layers.names import listed
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.maps.change import (
     PAIR,
@@ -41,7 +39,7 @@ from sdm_maxent.results.manifest import LayerFiles, Manifest, input_files, prove
 from sdm_maxent.results.result import MapTotals, Pass, Result, map_property
 from sdm_maxent.sampling.land_sea import coast_note
 from sdm_maxent.sampling.swd import require_table_settings
-from sdm_maxent.scenarios.patterns import LONE
+from sdm_maxent.scenarios.patterns import LONE, as_sources
 from sdm_maxent.scenarios.scenario import PresentSource, Scenario
 from sdm_maxent.settings import Settings
 from sdm_maxent.summaries import (

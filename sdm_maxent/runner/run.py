@@ -110,7 +110,7 @@ def run_study(
             with concerning(study.file and source):
                 plan = StudyPlan(study)
         except OpenQuestions as error:
-            raise (error.for_study_file() if study.file else error) from None
+            raise (error.for_study_file(source) if study.file else error) from None
         outcomes = _so_far(plan)
         if dry_run:
             return StudyResults(study.out, overview.job_table(plan, outcomes), [*plan.notes])

@@ -1,6 +1,5 @@
 """A study file, and what it asks for, checked as far as can be without opening its data."""
 
-from sdm_maxent.scenarios.patterns import as_sources
 import os
 import re
 import tomllib
@@ -12,10 +11,9 @@ from typing import Any
 
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.files import encoding_of
-from sdm_maxent.layers.opening import list_bands
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.notes import concerning
-from sdm_maxent.scenarios.patterns import Found, find_scenarios, is_pattern
+from sdm_maxent.scenarios.patterns import Found, as_sources, find_scenarios, is_pattern
 from sdm_maxent.settings import FILES, OWN_GROUP, Settings, Stage
 
 MAX_STUDY_BYTES = 2**23

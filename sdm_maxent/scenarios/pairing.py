@@ -153,7 +153,7 @@ def _ask_about_absent(absent: list[str], needed: Sequence[str], spare: Sequence[
             unlike.append(name)
         else:
             answers = (
-                Answer(f"it does not change and {option('present')} has it", "unchanged", name),
+                Answer("it does not change and the present has it", "unchanged", name),
                 Answer("the model should be fitted again without it", "without", name),
             )
             ask(Decision("pairing", name, f"The model needs {name}.", others=answers))

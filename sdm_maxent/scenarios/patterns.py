@@ -1,9 +1,7 @@
 """Paths with {fields} in them, which stand for sets of scenarios and their members."""
 
-import os
-from sdm_maxent.layers.names import listed
-from sdm_maxent.layers.opening import list_bands
 import glob
+import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.layers.names import listed
+from sdm_maxent.layers.opening import list_bands
 from sdm_maxent.layers.sources import RASTER_SUFFIXES
 
 LONE = ""  # the one member of a scenario that is not a set
