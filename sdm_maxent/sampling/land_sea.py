@@ -85,7 +85,7 @@ class Coverage:
                     best = max(confined, key=self.own.__getitem__)
                     answers.insert(0, Answer(f"that is {there}", "area", best))
                 else:
-                    evidence += f" If that is {there}, give a present layer as {option('area')}."
+                    evidence += f" If that is {there}, give the land as {option('area')}."
                 return Decision("coast", name, evidence, others=tuple(answers))
         return None
 

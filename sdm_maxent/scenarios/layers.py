@@ -20,8 +20,7 @@ from sdm_maxent.layers.names import listed, matching, pairs
 from sdm_maxent.layers.opening import open_layers
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.models.metadata import Ground
-from sdm_maxent.notes import Note, OpenQuestions, _questions, ask, asking_once, option
+from sdm_maxent.notes import Note, OpenQuestions, ask, asking_once, option, unanswered
 from sdm_maxent.sampling.background import take_census
 from sdm_maxent.sampling.land_sea import Coverage, side_of_layers
 from sdm_maxent.scenarios.pairing import (
@@ -76,9 +75,9 @@ def layers_for(model: Maxent, sources: Any, settings: Settings, present: Any = N
 
 
 def _once(key: Any, make: Callable[[], Made]) -> Made:
-    made, asked = _opened.get({}), len(_questions.get())
+    made, asked = _opened.get({}), unanswered()
     result = made[key] if key in made else make()
-    if len(_questions.get()) == asked:  # or the next model would not be asked
+    if unanswered() == asked:  # or the next model would not be asked
         made[key] = result
     return result
 
@@ -235,26 +234,27 @@ def _in_the_area(model: Maxent, layers: Layers, settings: Settings) -> Layers:
         layers = layers.within(mask).with_note(f"As in the fit, the study area is that of {mask}.")
     else:
         layers = layers.within(None)
-    if not (side := _side(ground, layers, is_home)):
+    return _on_its_side(model, layers, is_home)
+
+
+def _on_its_side(model: Maxent, layers: Layers, is_home: bool) -> Layers:
+    """With the land and sea mask of the fit, which in another place the layers must bear out."""
+    side, is_kept = model.about_.ground.side, model.about_.ground.kept_to_side
+    if not side or layers.grid.crs is None or (not is_kept if is_home else layers.area_given):
         return layers
     before = tuple(each.subject for each in model.about_.decisions if each.topic == "coast")
     if layers.is_lazy:
-        return layers.keeping_to(side, before)
+        return layers.keeping_to(side, before) if is_home else layers
     coverage = Coverage.of(layers, side)
     if doubt := coverage.question(before):
         ask(doubt)
-    return layers.keeping_to(side, coverage.confined(before))
-
-
-def _side(ground: Ground, layers: Layers, is_home: bool) -> str | None:
-    if not ground.side or layers.grid.crs is None:
-        return None
-    if is_home:
-        return ground.side if ground.kept_to_side else None
-    if layers.area_given or layers.is_lazy or not len(layers.coast.lines):
-        return None
+    masked = layers.keeping_to(side, coverage.confined(before))
+    if is_home or {*layers.names} <= {*masked.confined}:
+        return masked
+    if not len(layers.coast.lines):
+        return layers
     census = take_census(layers, 2000, 0, np.empty(0, np.int64))
-    return ground.side if census.cells and side_of_layers(layers, census) == ground.side else None
+    return masked if census.cells and side_of_layers(layers, census) == side else layers
 
 
 def _is_same_place(fitted: Grid, other: Grid) -> bool:

@@ -196,3 +196,11 @@ def test_a_layer_that_no_longer_ends_at_any_coast_is_asked_about(coastal):
 def test_a_fit_on_a_shelf_is_asked_about(coastal):
     asked = coastal("now", records=SOME, heat=OUT < 0.6, soil=MAINLAND)
     assert asked.status == 2 and "of what is sea today" in asked.err
+
+
+def test_the_sea_of_another_place_is_not_mapped_unasked(coastal, cli, tmp_path):
+    coastal("now", records=SOME, heat=MAINLAND, soil=MAINLAND)
+    for name, values in {"heat": HEAT, "soil": SOIL}.items():
+        write(tmp_path / f"south/{name}.tif", values, WIDE * Affine.translation(0, 55))
+    asked = cli("predict", "now-out/newt", "south", "--map-only", "--out", "abroad")
+    assert asked.status == 2 and "in the fit it ended at the coast" in asked.err
