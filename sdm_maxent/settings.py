@@ -131,6 +131,20 @@ class Settings:
     keep_layer: tuple[str, ...] = _choosing((), "NAME", "a layer that --max-vif may not drop")
     categorical: tuple[str, ...] = _types("this layer holds classes")
     continuous: tuple[str, ...] = _types("this layer holds measurements")
+    terrain: tuple[str, ...] = _layers(
+        (), "NAME", "add the slope, northness, eastness and position of this elevation layer"
+    )
+    distance_to: tuple[str, ...] = _layers(
+        (),
+        "FILE|coast",
+        "add the distance to a vector file's features, a mask's cells or the coast",
+    )
+    shares: tuple[str, ...] = _layers(
+        (),
+        "NAME[=METRES]",
+        "replace a class layer by each class's share of the cell, or of a radius",
+    )
+    attribute: tuple[str, ...] = _layers((), "FILE=COLUMN", "add a column of polygons as a layer")
     layer_crs: Any = _layers(None, "CRS", "the CRS of layers that carry none")
     grid: Any = _layers(None, "FILE", "map on the grid of this raster")
     area: Any = _layers(
@@ -383,6 +397,7 @@ def _checked(setting: Field[Any], value: Any) -> Any:
         if isinstance(value, Mapping) and "=" in rules["metavar"]:
             value = [f"{name}={each}" for name, each in value.items()]
         names = tuple(value) if several else () if value is None else (value,)
+        names = tuple(os.fspath(name) if isinstance(name, os.PathLike) else name for name in names)
         if not all(
             isinstance(name, str if rules["metavar"] == "NAME" else str | Real) for name in names
         ):

@@ -29,6 +29,7 @@ from sdm_maxent.layers.grid import (
 
 # The most cells of a source that are held at once.
 _MAX_SOURCE_CELLS = 2**22
+_BANDS_AT_ONCE = 5  # an elevation and its terrain
 # Between CRSs, positions are exact at every so many cells and interpolated in between.
 _NODE_STEP = 16
 # Interpolating this many cells at a time keeps the work in the processor's cache.
@@ -80,26 +81,27 @@ class Alignment:
     def read(self, bands: Sequence[Band], window: Window, outs: Sequence[np.ndarray]) -> None:
         """Fill one array a band with the values in a window of the grid."""
         if self.nested:
-            for band, out in zip(bands, outs, strict=True):
-                self._read_blocks(band, window, out)
+            self._read_blocks(bands, window, outs)
         else:
             self._resample(bands, *self._positions(window), outs)
 
-    def _read_blocks(self, band: Band, window: Window, out: np.ndarray) -> None:
+    def _read_blocks(
+        self, bands: Sequence[Band], window: Window, outs: Sequence[np.ndarray]
+    ) -> None:
         (rows, cols), (top, left) = self.block, self.start
         top, left = top + window.row_off * rows, left + window.col_off * cols
         if self.block == (1, 1):
-            band.read(Window(left, top, window.width, window.height), out)
+            for band, out in zip(bands, outs, strict=True):
+                band.read(Window(left, top, window.width, window.height), out)
             return
-        at_once = max(1, _MAX_SOURCE_CELLS // (rows * cols))
+        at_once = max(1, _MAX_SOURCE_CELLS // 4 // (rows * cols))
+        # Part by part, since derived bands share the work on each.
         for part in tile(window.height, window.width, max(1, at_once // window.width), at_once):
             col, row, width, height = part.flatten()
-            values = band.read(
-                Window(left + col * cols, top + row * rows, width * cols, height * rows)
-            )
-            out[part.toslices()] = _merge(
-                values.reshape(height, rows, width, cols), band.categorical
-            )
+            under = Window(left + col * cols, top + row * rows, width * cols, height * rows)
+            for band, out in zip(bands, outs, strict=True):
+                values = band.read(under).reshape(height, rows, width, cols)
+                out[part.toslices()] = _merge(values, band.categorical)
 
     def _resample(
         self, bands: Sequence[Band], rows: np.ndarray, cols: np.ndarray, outs: Sequence[np.ndarray]
@@ -121,14 +123,16 @@ class Alignment:
                 self._resample(bands, half[0], half[1], half[2:])
             return
         stencil = _Stencil(rows, cols, box)
-        for band, out in zip(bands, outs, strict=True):
+        for first in range(0, len(bands), _BANDS_AT_ONCE):
+            some = bands[first : first + _BANDS_AT_ONCE]
             # The last row stays NaN, as do its neighbours, for positions that are off the source.
-            values = np.full((box.height + 2, box.width), np.nan, band.dtype)
-            self._read_blocks(band, box, values[:-2])
-            if band.categorical:
-                out[:] = stencil.nearest(values)
-            else:
-                stencil.bilinear(values, out)
+            images = [np.full((box.height + 2, box.width), np.nan, band.dtype) for band in some]
+            self._read_blocks(some, box, [image[:-2] for image in images])
+            for band, values, out in zip(some, images, outs[first:], strict=False):
+                if band.categorical:
+                    out[:] = stencil.nearest(values)
+                else:
+                    stencil.bilinear(values, out)
 
     def _positions(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """Where the centres of a window's cells lie among the source's blocks."""

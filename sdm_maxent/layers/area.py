@@ -29,6 +29,7 @@ from sdm_maxent.layers.grid import (
     Grid,
     apply,
     indices,
+    nearest_turn,
     reproject,
     same_crs,
     shifted,
@@ -42,6 +43,7 @@ from sdm_maxent.threads import swapping_filters
 
 if TYPE_CHECKING:
     import geopandas
+    import shapely
 
 # Outside and inside, in masks of two values.
 _MARKS = ((0, 1), (0, 255), (255, 1))
@@ -105,7 +107,7 @@ class StudyArea:
 
             from sdm_maxent.layers.polygons import between_longitudes
 
-            shapes = on_grid(self.polygons, self.crs, whole)
+            shapes = _on_grid(self.polygons, self.crs, whole)
             own_bounds = shapely.total_bounds(shapes) if len(shapes) else [np.nan] * 4
             bounds = _shared_bounds(own_bounds, whole, self.origin)
             if cells.is_geographic:
@@ -140,24 +142,31 @@ def _has_values(alignment: Alignment, window: Window) -> np.ndarray:
 
 
 def burn(
-    shapes: np.ndarray, window: Window, size: float = 1, all_touched: bool = False
+    shapes: np.ndarray,
+    window: Window,
+    size: float = 1,
+    all_touched: bool = False,
+    values: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Shapes in columns and rows, as a mask over a window of blocks of `size` by `size` cells."""
+    """Shapes in columns and rows, as a mask over a window of blocks of `size` by `size` cells.
+
+    With a value for each shape, it is an image of those, in which later shapes cover earlier ones.
+    """
     import shapely
     from rasterio.features import rasterize
 
     left, top, width, height = window.flatten()
     box = np.array([left - 1, top - 1, left + width + 1, top + height + 1]) * size
     near = shapely.clip_by_rect(shapes, *box)
-    near = near[(shapely.length if all_touched else shapely.area)(near) > 0]
-    if not len(near):
-        return np.zeros((height, width), bool)
-    origin = Affine(size, 0, left * size, 0, size, top * size)
-    with swapping_filters:
-        mask = rasterize(
-            near, (height, width), transform=origin, all_touched=all_touched, dtype="uint8"
-        )
-    return mask.view(bool)
+    is_near = (shapely.length if all_touched else shapely.area)(near) > 0
+    image = np.zeros((height, width), "u1") if values is None else np.full((height, width), np.nan)
+    if is_near.any():
+        marks = np.ones(len(near)) if values is None else values
+        origin = Affine(size, 0, left * size, 0, size, top * size)
+        marked = zip(near[is_near], marks[is_near], strict=True)
+        with swapping_filters:
+            rasterize(marked, out=image, transform=origin, all_touched=all_touched)
+    return image.view(bool) if values is None else image
 
 
 def read_area(area: Any, layers: Sequence[Band]) -> StudyArea | None:
@@ -280,7 +289,7 @@ def _wraps(grid: Grid) -> bool:
     )
 
 
-def on_grid(shapes: np.ndarray, crs: CRS | None, grid: Grid) -> np.ndarray:
+def _on_grid(shapes: np.ndarray, crs: CRS | None, grid: Grid) -> np.ndarray:
     """Polygons in the grid's coordinates."""
     import shapely
 
@@ -298,6 +307,46 @@ def on_grid(shapes: np.ndarray, crs: CRS | None, grid: Grid) -> np.ndarray:
     if _wraps(grid):
         return polygons.narrowest_longitudes(shapes)
     return polygons.within_lonlat(shapes, grid.bounds) if grid.is_geographic else shapes
+
+
+def polygons_on(polygons: np.ndarray, crs: CRS | None, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The parts of polygons on a grid, in its columns and rows, and the polygon of each."""
+    import shapely
+
+    from sdm_maxent.layers.polygons import between_longitudes, polygon_parts
+
+    left, bottom, right, top = footprint(grid, Grid(crs, Affine.scale(1, -1), 0, 0))
+    size = max(right - left, top - bottom)
+    turns = np.array([-360, 0, 360] if crs and crs.is_geographic else [0])
+    boxes = shapely.buffer(shapely.box(left + turns, bottom, right + turns, top), size / 20)
+    near = np.unique(shapely.STRtree(polygons).query(boxes)[1])
+
+    def move(xy: np.ndarray) -> np.ndarray:
+        x, y = xy.T if same_crs(crs, grid.crs) else reproject(xy[:, 0], xy[:, 1], crs, grid.crs)
+        x = nearest_turn(x, np.mean(grid.bounds[::2])) if grid.is_geographic else x
+        return np.nan_to_num(np.column_stack([x, y]), nan=1e30)
+
+    # Most lie well within the grid, and are moved together. The others may need cutting.
+    moved = shapely.transform(shapely.segmentize(polygons[near], size / 1000), move)
+    own = shapely.bounds(moved)
+    is_plain = (own[:, :2] > grid.bounds[:2]).all(axis=1) & (own[:, 2:] < grid.bounds[2:]).all(
+        axis=1
+    )
+    is_plain &= (own[:, 2] - own[:, 0] < 180) | (not grid.is_geographic)
+    shapes, index = [moved[is_plain]], [near[is_plain]]
+    for i in near[~is_plain]:
+        parts = polygon_parts(_on_grid(polygons[[i]], crs, grid))
+        shapes.append(between_longitudes(parts, *grid.bounds[::2]) if grid.is_geographic else parts)
+        index.append(np.full(len(shapes[-1]), i))
+    return in_cells(np.concatenate(shapes), grid), np.concatenate(index)
+
+
+def under(shapes: "shapely.STRtree", window: Window) -> np.ndarray:
+    """Which of some shapes in columns and rows may reach into a window."""
+    import shapely
+
+    left, top, width, height = window.flatten()
+    return shapes.query(shapely.box(left, top, left + width, top + height))
 
 
 def in_cells(shapes: np.ndarray, grid: Grid) -> np.ndarray:

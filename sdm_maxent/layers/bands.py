@@ -130,13 +130,18 @@ class Band:
     number: int = 1  # its place in the file or array
     description: str = ""
     unit: str = ""
+    version: str = ""  # changes with the values, where no file can show that
     variable: str = ""  # of a step in time: the name that all the steps share
     period: Period | None = None  # of a step in time
     notes: tuple[str, ...] = ()  # on how it is read
+    recipe: Decision | None = None  # of a derived layer
+    inputs: tuple["Band", ...] = ()  # the layers that it is derived from
+    is_everywhere: bool = False  # as a distance is, so it counts only where another layer does
     is_result: bool = False  # this program made it
     # The rest is not in the source, but is declared by the user or seen in the values.
     categorical: bool = False
     type_given: bool = False
+    is_angle: bool = False
     fills: tuple[float, ...] = ()  # more stored numbers that mean a gap
     shared_fill: "SharedFill | None" = None
     suspected: tuple[float, ...] = ()  # numbers to ask about, if the band holds them
@@ -270,7 +275,7 @@ class Band:
     def is_marked_gap(self, stored: np.ndarray) -> np.ndarray:
         return np.isin(stored, self.gap_values) | ~(np.abs(stored) < HUGE)
 
-    def measured(self, stored: float) -> float:
+    def measured(self, stored: Any) -> Any:
         return stored * self.scale + self.offset
 
     @cached_property
@@ -293,11 +298,18 @@ class Band:
         first, last = (left - self.shape[1]) // turn + 1, (left + width - 1) // turn
         return [Window(left - k * turn, top, width, height) for k in range(first, last + 1)]
 
+    @property
+    def _is_flipped(self) -> bool:
+        return self.is_upright and self.transform.e > 0
+
+    def flipped(self, window: Window) -> Window:
+        """A window of the cells as they are read among those that are stored, or the reverse."""
+        left, top, width, height = window.flatten()
+        top = self.shape[0] - top - height if self._is_flipped else top
+        return Window(left, top, width, height)
+
     def _read_part(self, window: Window, out: np.ndarray) -> None:
-        is_flipped = self.is_upright and self.transform.e > 0
-        if is_flipped:
-            left, top, width, height = window.flatten()
-            window = Window(left, self.shape[0] - top - height, width, height)
+        window = self.flipped(window)
         self.store.read(window, out)
         self.blank_gaps(out)
         if self.shared_fill and (out == self.shared_fill.value).any():
@@ -305,7 +317,7 @@ class Band:
         if self.watch and not self.trusted:
             self.watch(self, window, out)
         self._decode(out)
-        if is_flipped:
+        if self._is_flipped:
             out[:] = out[::-1]
 
     def blank_gaps(self, values: np.ndarray) -> None:
@@ -391,11 +403,13 @@ def renamed(bands: Sequence[Band], rename: Any) -> list[Band]:
     return [band.named(new_names.get(band.name, band.name)) for band in bands]
 
 
-def chosen(bands: Sequence[Band], patterns: Sequence[str], rename: Any = ()) -> list[Band]:
+def chosen(
+    bands: Sequence[Band], patterns: Sequence[str], rename: Any = (), optional: Sequence[str] = ()
+) -> list[Band]:
     """The bands that `layer` picks, renamed. With no pattern, all of them.
 
     A pattern is for the layers' new names; if it fits none, for the old ones; and then for the
-    names of their files.
+    names of their files. Unless it is `optional`, it must fit one.
     """
     named = renamed(bands, rename)
     ways = (
@@ -409,7 +423,7 @@ def chosen(bands: Sequence[Band], patterns: Sequence[str], rename: Any = ()) -> 
             {i for i, names in enumerate(way) if any(fits(pattern, name) for name in names)}
             for way in ways
         )
-        if not (found := next(filter(None, hits), None)):
+        if not (found := next(filter(None, hits), set[int]())) and pattern not in optional:
             raise unmatched(pattern, [band.name for band in named])
         picked |= found
     return [named[i] for i in sorted(picked)] if patterns else named

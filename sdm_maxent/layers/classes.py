@@ -83,6 +83,34 @@ def detect_type(band: Band, excerpt: Excerpt) -> tuple[Band, Decision | None]:
     return decided(False, f"it {held} that lie in order") if is_few else (band, None)
 
 
+def is_angle(band: Band, excerpt: Excerpt) -> bool:
+    """Whether the values are degrees of a circle: by name, or by passing from 360 to 0."""
+    values, parts = band.measured(excerpt.values), words(band.label)
+    if len(values) <= _FEW_CODES or not (values[0] >= -1 and 180 < values[-1] <= 360):
+        return False
+    if {"aspect", "asp", "exposition", "orientation", "azimuth", "direction"} & {*parts}:
+        return True
+    if values[0] > 20 or values[-1] < 340 or _name_says(band) == "measurement":
+        return False
+    steps = [np.abs(a - b)[np.minimum(a, b) > excerpt.values[0]] for a, b in excerpt.runs(2)]
+    counts, _ = np.histogram(np.concatenate(steps) * abs(band.scale), [240, 300, 360])
+    return bool(counts[1] > 1.5 * counts[0] + 20)
+
+
+def angle_question(band: Band) -> Decision:
+    evidence = (
+        f"{band.label} ({band.origin}) looks like a direction in degrees, such as aspect. A "
+        "straight line would put 1 and 359 at opposite ends."
+    )
+    answers = (
+        Answer(
+            "it is a direction, to be turned into northness and eastness", "terrain", band.label
+        ),
+        Answer("it is an ordinary measurement", "continuous", band.label),
+    )
+    return Decision("classes", band.label, evidence, others=answers)
+
+
 def check_class_count(band: Band, excerpt: Excerpt) -> None:
     if len(excerpt.values) > MAX_CLASSES:
         raise InputError(

@@ -20,7 +20,7 @@ from sdm_maxent.layers.bands import (
     around,
     spread_windows,
 )
-from sdm_maxent.layers.classes import check_class_count, detect_type
+from sdm_maxent.layers.classes import angle_question, check_class_count, detect_type, is_angle
 from sdm_maxent.layers.formats import file_bands
 from sdm_maxent.layers.grid import Grid, apply, reproject, same_crs
 from sdm_maxent.layers.names import fits, pairs, unmatched
@@ -35,7 +35,7 @@ _GIVEN = "It was given as a setting."
 _TAG = "nodata tag"  # the topic of what a file itself declared
 _RETAGGED = "which marked a gap in the fit, but this file declares another nodata value"
 # What a look at some steps of a series settles for all of them.
-_SETTLED = "fills", "kept", "valid_range", "categorical", "watch", "evidence", "notes", "examined"
+_SETTLED = "fills kept valid_range categorical is_angle watch evidence notes examined"
 
 
 @dataclass
@@ -116,6 +116,12 @@ def _declared(band: Band, value: float | None, shared: SharedFill | None) -> Ban
 def decisions_on(band: Band) -> Iterator[Decision]:
     """What was settled about a band, as the settings that would settle it again."""
     name = band.name
+    if band.recipe:
+        yield band.recipe
+        for source in band.inputs:
+            yield from decisions_on(source)
+        if band.trusted:  # nothing was detected
+            return
 
     def made(topic: str, *taken: Any, others: Iterable[Answer] = ()) -> Decision:
         evidence = band.evidence.get(topic, _GIVEN)
@@ -243,12 +249,24 @@ def examine(bands: Sequence[Band], region: Grid | None = None) -> list[Finding]:
         for steps, some in zip(batch, seen, strict=True):
             excerpt = Excerpt([patch for band in some for patch in patches.pop(band)])
             found = findings[steps[0]] = _examined(steps[0], excerpt, len(steps))
-            settled = {name: getattr(found.band, name) for name in _SETTLED}
+            settled = {name: getattr(found.band, name) for name in _SETTLED.split()}
             findings |= {step: Finding(replace(step, **settled)) for step in steps[1:]}
         return findings
 
     findings = {band: found for each in in_order(look, batches) for band, found in each.items()}
     return [findings.get(band) or Finding(band) for band in bands]
+
+
+def class_counts(steps: Sequence[Band], region: Grid) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The codes in an excerpt of a class layer, their counts, and whether that is all of it."""
+    first = steps[0]
+    windows = spread_windows(_part_in(first, region), first.block_shape[1], 2 * WINDOWS)
+    some = steps[:: -(-len(steps) // _STEPS)]
+    excerpt = Excerpt([step.read(first.flipped(window)) for step in some for window in windows])
+    for step in some:
+        step.close()
+    cells = sum(patch.size for patch in excerpt.patches)
+    return excerpt.values, excerpt.counts, cells == len(steps) * first.shape[0] * first.shape[1]
 
 
 def without_questions(bands: Sequence[Band], region: Grid | None = None) -> list[Band]:
@@ -268,9 +286,13 @@ def _examined(band: Band, stored: Excerpt, steps: int) -> Finding:
 
     is_named = band.type_given and band.categorical
     odd = {} if is_named else suspects(excerpt)
-    if not band.type_given:
-        # Whatever the answers about fills will be, they must lead to no new question.
-        plain = excerpt.without(np.array(list(odd), excerpt.values.dtype))
+    # Whatever the answers about fills will be, they must lead to no new question.
+    plain = excerpt.without(np.array(list(odd), excerpt.values.dtype))
+    if not is_named and is_angle(band, plain):
+        band = replace(band, is_angle=True, kept=(*band.kept, -1))  # flat ground, in ArcGIS
+        odd.pop(-1, None)
+        found.type_question = None if band.type_given else angle_question(band)
+    elif not band.type_given:
         band, found.type_question = detect_type(band, plain)
     if band.categorical:
         check_class_count(band, excerpt)

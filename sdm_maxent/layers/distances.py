@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from pyproj import CRS
+from rasterio.transform import Affine
 
 from sdm_maxent.layers.grid import LONLAT, Grid, apply, reproject
 
@@ -58,3 +59,21 @@ def arc(chords: np.ndarray, crs: Any) -> np.ndarray:
     if not _on_earth(crs):
         return chords
     return _MEAN_DIAMETER * np.arcsin(np.minimum(chords / _MEAN_DIAMETER, 1))
+
+
+def cell_steps(crs: Any, transform: Affine, columns: Any, rows: Any) -> np.ndarray:
+    """Metres to the east and to the north, for a column and for a row, as (2, 2, ...)."""
+    columns, rows = np.broadcast_arrays(np.add(columns, 0.5), np.add(rows, 0.5))
+    t = transform
+    if not _on_earth(crs):
+        return np.multiply.outer([[t.a, t.b], [t.d, t.e]], np.ones(rows.shape))
+
+    def at(across: float, down: float) -> np.ndarray:
+        return positions(*apply(t, columns.ravel() + across, rows.ravel() + down), crs).T
+
+    (x, y, z), steps = at(0, 0), np.array([at(0.25, 0) - at(-0.25, 0), at(0, 0.25) - at(0, -0.25)])
+    lon, lat = np.arctan2(y, x), np.arctan2(z, np.hypot(x, y) * (1 - _ECCENTRICITY_SQUARED))
+    dx, dy, dz = 2 * steps.swapaxes(0, 1)
+    east = np.cos(lon) * dy - np.sin(lon) * dx
+    north = np.cos(lat) * dz - np.sin(lat) * (np.cos(lon) * dx + np.sin(lon) * dy)
+    return np.reshape([east, north], (2, 2, *rows.shape))

@@ -244,11 +244,15 @@ def web_bands(url: str) -> list[Band]:
             rasterio.open(address, driver="GTiff") as dataset,
         ):
             bands = _bands(web_name(url), address, dataset, (), origin)
+            # The packed sizes of some blocks, which are in the header, change with the values.
+            last = (np.subtract(dataset.shape, 1) // dataset.block_shapes[0])[::-1]
+            blocks = np.linspace(0, last, 16).astype(int).tolist()
+            sizes = [dataset.get_tag_item(f"BLOCK_SIZE_{x}_{y}", "TIFF", 1) for x, y in blocks]
     except RasterioIOError as error:
         raise _request_failed(origin, error) from None
     if not bands:
         raise InputError(f"{origin} does not say where its cells lie.")
-    return bands
+    return [replace(band, version=f"{origin} {band.number} {sizes}") for band in bands]
 
 
 def _request_failed(origin: str, error: Exception | None = None) -> InputError:

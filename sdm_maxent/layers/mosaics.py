@@ -116,6 +116,7 @@ def _mosaic(name: str, tiles: Sequence[Band]) -> Band | None:
         origin=f"{first.origin} and {len(tiles) - 1} more",
         store=Mosaic(tuple(tiles), np.hstack([starts, ends])),
         transform=Affine(t.a, 0, t.c + t.a * col, 0, t.e, t.f + t.e * row),
+        version=" ".join(tile.version for tile in tiles).strip(),
         shape=(height, width),
         class_names={code: text for tile in tiles for code, text in tile.class_names.items()},
         variable=first.variable and _shared_start([tile.variable for tile in tiles]),

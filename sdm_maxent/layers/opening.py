@@ -4,13 +4,15 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rasterio.crs import CRS
 from rasterio.windows import Window
 
+from sdm_maxent.layers.area import StudyArea
 from sdm_maxent.layers.bands import Band, chosen, renamed
 from sdm_maxent.layers.decisions import declare, remember, without_questions
+from sdm_maxent.layers.derived import Recipe, attribute_band, derive, is_direction, read_recipes
 from sdm_maxent.layers.extent import (
     check_overlap,
     commonest_grid,
@@ -20,11 +22,21 @@ from sdm_maxent.layers.extent import (
 )
 from sdm_maxent.layers.formats import file_bands
 from sdm_maxent.layers.grid import Grid
-from sdm_maxent.layers.names import composed, listed, matching
+from sdm_maxent.layers.names import composed, fits, listed, matching
 from sdm_maxent.layers.questions import examined
 from sdm_maxent.layers.sources import in_name_order, source_bands
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.notes import Decision, asking_once
+
+if TYPE_CHECKING:
+    import geopandas
+    import pyproj
+    import xarray
+
+File: TypeAlias = str | os.PathLike[str]
+Names: TypeAlias = str | Iterable[str]
+Source: TypeAlias = "File | xarray.Dataset | xarray.DataArray | Layers | Band"
+Features: TypeAlias = "geopandas.GeoDataFrame | geopandas.GeoSeries"
 
 
 def list_bands(sources: Any) -> tuple[list[Band], list[str]]:
@@ -39,16 +51,20 @@ def list_bands(sources: Any) -> tuple[list[Band], list[str]]:
 
 @asking_once()
 def open_layers(
-    sources: Any,
-    *more_sources: Any,
-    layer: Iterable[str] = (),
-    rename: Iterable[str] | Mapping[str, str] = (),
-    nodata: Any = (),
-    categorical: Iterable[str] = (),
-    continuous: Iterable[str] = (),
-    layer_crs: Any = None,
-    grid: str | os.PathLike[str] | Grid | Layers | None = None,
-    area: Any = None,
+    sources: "Source | Iterable[Source]",
+    *more_sources: "Source | Iterable[Source]",
+    layer: Names = (),
+    rename: Names | Mapping[str, str] = (),
+    nodata: float | Names | Mapping[str, Any] = (),
+    categorical: Names = (),
+    continuous: Names = (),
+    terrain: Names = (),
+    distance_to: "File | Iterable[File] | Mapping[str, Features]" = (),
+    shares: Names | Mapping[str, float] = (),
+    attribute: "Names | Mapping[Any, str | Features]" = (),
+    layer_crs: "str | int | CRS | pyproj.CRS | None" = None,
+    grid: File | Grid | Layers | None = None,
+    area: "File | Features | Band | StudyArea | None" = None,
     remembered: Iterable[Decision] = (),
 ) -> Layers:
     """Open environmental layers and align them to one grid. Values are read when asked for.
@@ -56,17 +72,28 @@ def open_layers(
     Parameters
     ----------
     sources, *more_sources
-        Raster files and folders, xarray Datasets or DataArrays, `Layers`, bands (from `list_bands`
-        or `Layers.bands`), or lists of these. What was opened before keeps its type and its gaps.
+        Raster files, folders, zips, web addresses of GeoTIFFs, xarray Datasets or DataArrays,
+        `Layers`, or lists of these. What was opened before keeps its type and its gaps.
     layer
         Use only the layers, or the files, of these names. `*` is a wildcard.
     rename
         "OLD=NEW", or a mapping. The other arguments go by the new names.
     nodata
         Stored numbers that mark gaps: a number for all layers, "NAME=VALUE", or a mapping.
-        "NAME=none" says that a layer has no gaps but those that its file declares.
+        "NAME=none" says that a layer has no gaps but those that its file declares, and "A+B=0"
+        makes a gap only where both layers are 0.
     categorical, continuous
-        Names of layers, where the type that their files suggest is not the right one.
+        Names of the layers that hold classes, and of those that hold measurements.
+    terrain
+        Names of elevation layers, from which to add slope, northness, eastness and position.
+    distance_to
+        Vector files, masks, layers' names or "coast", to add the distance to in metres. A
+        GeoDataFrame needs a name, as in `{"rivers": rivers}`.
+    shares
+        Class layers to replace by the share of each class: "NAME" for that in each cell, and
+        "NAME=METRES" for that within a radius.
+    attribute
+        "FILE=COLUMN", or `{"COLUMN": polygons}`, to add a column of polygons as a layer.
     layer_crs
         The CRS of the layers that carry none.
     grid
@@ -76,37 +103,93 @@ def open_layers(
         The study area: a polygon file, a GeoDataFrame or GeoSeries, a raster file or a layer's
         name (its valid cells), or "all". The grid is cropped to its bounds.
     remembered
-        What a fit settled about the layers of these names: `model.about_.decisions`. The other
+        What a fit settled about the layers of these names, as in `Layers.decisions`. The other
         arguments come first.
+
+    Returns
+    -------
+    Layers
+        The layers in name order. Its `notes` say what was decided about them.
+
+    Raises
+    ------
+    InputError
+        If a source cannot be used, or with all the questions that the files leave open.
+
+    Examples
+    --------
+    >>> layers = sdm.open_layers("data/demo/layers", layer=["elev*", "land*"], terrain="elevation")
+    >>> layers.names[:3]
+    ('elevation', 'elevation_eastness', 'elevation_northness')
+    >>> layers.categorical
+    ('landcover',)
     """
     given = [source for group in (sources, *more_sources) for source in listed(group)]
     opened = [source for source in given if isinstance(source, Layers)]
     crs = None if layer_crs is None else parse_crs(layer_crs)
+    patterns, remembered = listed(layer), list(remembered)
 
-    found, notes = source_bands(given, listed(layer))
-    bands = in_name_order(chosen(found, listed(layer), rename))
-    # The other options may name a layer that --layer leaves out.
-    offered = {band.name: band for band in renamed(found, rename)}
-    names = list({name: None for band in offered.values() for name in (band.name, band.label)})
-    types = [matching(listed(each), names) for each in (categorical, continuous)]
-    bands = declare(bands, nodata, types[0], types[1], list(offered.values()))
-    if remembered := list(remembered):
-        bands = remember([band.with_crs(crs) for band in bands], remembered)
+    found, notes = source_bands(given, patterns)
+    # The other settings may name a layer that `layer` leaves out.
+    offered = list({band.name: band for band in renamed(found, rename)}.values())
+    making = {"terrain": terrain, "shares": shares, "distance_to": distance_to}
+    recipes = read_recipes(making | {"attribute": attribute}, offered, remembered)
+    columns = [recipe for recipe in recipes if recipe.setting == "attribute"]
+    bands, helpers = _chosen(found, patterns, rename, recipes)
+
+    names = [*{name: 0 for b in offered for name in (b.name, b.label)}, *(r.name for r in columns)]
+    classes, measures = (matching(listed(each), names) for each in (categorical, continuous))
+    classes += [recipe.source for recipe in recipes if recipe.setting == "shares"]
+    measures += [recipe.source for recipe in recipes if recipe.setting == "terrain"]
     notes = [*(note for layers in opened for note in layers._notes), *notes]
+    bands = [band.with_crs(crs) for band in bands]
+    bands = remember(declare(bands, nodata, classes, measures, offered), remembered)
 
     if len(given) == len(opened) == 1 and grid is None:
-        layers = opened[0]
-        if tuple(bands) != layers.bands:
-            layers = layers.with_bands(bands)
+        layers = opened[0] if tuple(bands) == opened[0].bands else opened[0].with_bands(bands)
         layers = layers.with_crs(crs) if crs else layers
     else:
         layers = _on_one_grid(bands, grid, crs, notes)
         if area is None:  # layers that were opened before keep their study area
             layers = layers.within(next((each.area for each in opened if each.area_given), None))
-    if isinstance(area, str) and composed(area) in offered.keys() - {"all", *layers.names}:
-        mask = offered[composed(area)].with_crs(crs)
-        (area,) = without_questions(declare([mask], nodata, offered=list(offered.values())))
-    return examined(layers if area is None else layers.within(area))
+    if columns:
+        made = [attribute_band(recipe, layers.whole_grid) for recipe in columns]
+        made = remember(declare(made, (), classes, measures), remembered)
+        layers = layers.with_bands(in_name_order([*layers.bands, *made]))
+    unused = {band.name: band for band in offered if band.name not in ("all", *layers.names)}
+    if isinstance(area, str) and (mask := unused.get(composed(area))):
+        (area,) = without_questions(declare([mask.with_crs(crs)], nodata, offered=offered))
+    layers = examined(layers if area is None else layers.within(area))
+    return _with_derived(layers, recipes, patterns, helpers) if recipes else layers
+
+
+def _chosen(
+    found: Sequence[Band], patterns: Sequence[str], rename: Any, recipes: Sequence[Recipe]
+) -> tuple[list[Band], set[str]]:
+    """The bands to open, and the names of those that are opened only to derive others from."""
+    sources = [recipe.source for recipe in recipes if recipe.of_layer]
+    later = [each for each in patterns if any(recipe.may_make(each) for recipe in recipes)]
+    kept = chosen(found, patterns, rename, later)
+    names = {band.name for band in kept}
+    helpers = [b for b in renamed(found, rename) if b.label in sources and b.name not in names]
+    return in_name_order([*kept, *helpers]), {band.name for band in helpers}
+
+
+def _with_derived(
+    layers: Layers, recipes: Sequence[Recipe], patterns: Sequence[str], helpers: set[str]
+) -> Layers:
+    made: list[Band] = []
+    with layers:
+        for recipe in (recipe for recipe in recipes if recipe.setting != "attribute"):
+            bands = derive(recipe, layers.bands, layers.whole_grid, layers.grid)
+            picked = [band for band in bands if any(fits(each, band.label) for each in patterns)]
+            made += picked or bands
+    replaced = {recipe.source for recipe in recipes if recipe.setting == "shares"}
+    replaced |= {band.inputs[0].label for band in made if is_direction(band)}
+    kept = [b for b in layers.bands if b.name not in helpers and b.label not in replaced]
+    later = [each for each in patterns if any(recipe.may_make(each) for recipe in recipes)]
+    matching(later, [band.label for band in (*layers.bands, *made)])
+    return layers.with_bands(in_name_order([*kept, *made]))
 
 
 def _on_one_grid(bands: Sequence[Band], grid: Any, crs: CRS | None, notes: list[str]) -> Layers:

@@ -16,12 +16,19 @@ _FAR = 1e30  # stands in for NaN, with which a ring would not close
 
 def polygon_parts(geometries: np.ndarray) -> np.ndarray:
     """The single, valid polygons in any geometries."""
+    return indexed_parts(geometries)[0]
+
+
+def indexed_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`polygon_parts`, and the geometry that each is of."""
     valid = np.array(geometries, dtype=object)
     broken = ~shapely.is_valid(valid)
     valid[broken] = shapely.make_valid(valid[broken])
-    parts = shapely.get_parts(shapely.get_parts(valid))  # collections can hold multipolygons
+    members, of_member = shapely.get_parts(valid, return_index=True)
+    parts, of_part = shapely.get_parts(members, return_index=True)  # a member may be of several
     is_polygon = shapely.get_type_id(parts) == shapely.GeometryType.POLYGON
-    return parts[is_polygon & ~shapely.is_empty(parts)]
+    is_polygon &= ~shapely.is_empty(parts)
+    return parts[is_polygon], of_member[of_part][is_polygon]
 
 
 def between_longitudes(polygons: np.ndarray, west: float, east: float) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from math import isqrt
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -99,7 +99,7 @@ class Layers:
     @property
     def decisions(self) -> tuple[Decision, ...]:
         """What was settled about the layers, by their values or by the user. A model keeps it."""
-        return tuple(decision for band in self.bands for decision in decisions_on(band))
+        return tuple(dict.fromkeys(each for band in self.bands for each in decisions_on(band)))
 
     @cached_property
     def grid(self) -> Grid:
@@ -195,7 +195,8 @@ class Layers:
         confined, across = np.isin(self.names, self.confined), np.zeros((1, 1), bool)
         if self.side and not confined.all():
             across = self.coast.across(self.side, padded)
-        if rows is None or across.any():
+        is_everywhere = np.array([band.is_everywhere for band in self.bands])
+        if rows is None or across.any() or is_everywhere[list(rows)].any():
             rows = range(len(self.bands))
         values = np.empty((len(rows), padded.height, padded.width), self.dtype)
         part, place = overlap(padded, *self.grid.shape) or (None, ())
@@ -203,6 +204,9 @@ class Layers:
             values.fill(np.nan)
         if part is not None:
             self._fill(part, rows, values[:, *place])
+        if is_everywhere[list(rows)].any() and not is_everywhere.all():
+            gaps = (np.isnan(values[i]) for i in np.flatnonzero(~is_everywhere))
+            np.copyto(values, np.nan, where=reduce(np.logical_and, gaps))
         if across.any():
             across = self.coast.leave_out(values, across, confined)
         return values, int(across[halo : halo + height, halo : halo + width].sum())
