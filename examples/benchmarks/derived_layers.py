@@ -2,7 +2,7 @@
 
 python examples/benchmarks/derived_layers.py FOLDER
 
-Both sides read the same files and write every layer as a tiled, uncompressed GeoTIFF, on one thread.
+Both sides read the same files and write every layer as an uncompressed GeoTIFF, on one thread.
 """
 
 import os
@@ -25,7 +25,7 @@ GDAL = {
         *(f"{CALC} aspect.tif --outfile {f}.tif --calc {f}(radians(A))" for f in ("cos", "sin")),
     ],
     "distance": [
-        f"gdal_rasterize -q -burn 1 -ot Byte {EXTENT} -tr {CELL} {CELL} rivers.gpkg rivers.tif",
+        f"gdal_rasterize -q -burn 1 -ot Byte {EXTENT} -tr {CELL} {CELL} rivers.fgb rivers.tif",
         f"gdal_proximity.py -q -distunits GEO {TILED} rivers.tif proximity.tif",
     ],
     "shares": [
@@ -39,7 +39,7 @@ GDAL = {
 }
 OURS = {
     "terrain": {"sources": "dem.tif", "terrain": "dem", "layer": "dem_*"},
-    "distance": {"sources": "dem.tif", "distance_to": "rivers.gpkg"},
+    "distance": {"sources": "dem.tif", "distance_to": "rivers.fgb"},
     "shares": {"sources": "cover.tif", "shares": "cover", "grid": "0.tif"},
 }
 
@@ -72,7 +72,7 @@ def make_inputs():
     heading = rng.uniform(0, 7, (300, 1)) + rng.normal(0, 0.2, (300, 200)).cumsum(axis=1)
     paths = 100 * np.stack([np.cos(heading), np.sin(heading)], axis=-1).cumsum(axis=1)
     paths += rng.uniform(grid.bounds[:2], grid.bounds[2:], (300, 1, 2))
-    geopandas.GeoSeries(shapely.linestrings(paths), crs=grid.crs).to_file("rivers.gpkg")
+    geopandas.GeoSeries(shapely.linestrings(paths), crs=grid.crs).to_file("rivers.fgb")
 
 
 def make_ours(task):

@@ -38,7 +38,10 @@ class Proximity:
     joined: np.ndarray  # whether a line runs from each point to the next
     # For a window: 0 in a feature, NaN in a gap of the mask, and elsewhere 1.
     factor: Callable[[Window], np.ndarray] | None = None
-    _trees: dict[tuple[int, int], Any] = field(default_factory=dict)
+    _trees: dict[tuple[int, int], "_Search"] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Proximity, (self.grid, self.points, self.joined, self.factor)
 
     @classmethod
     def to_shapes(cls, shapes: np.ndarray, crs: CRS | None, grid: Grid, origin: str) -> "Proximity":
@@ -104,7 +107,7 @@ class Proximity:
     def _cell(self) -> float:
         return _cell_size(self.grid)
 
-    def _chords(self, window: Window, tree: KDTree) -> np.ndarray:
+    def _chords(self, window: Window, search: "_Search") -> np.ndarray:
         """Straight distances. Less the square of the way into its block, a cell's squared distance
         is the lowest of some planes. So the corners' planes bound it above, and their mean below.
         """
@@ -113,7 +116,7 @@ class Proximity:
         cols = np.arange(left // _STEP, (left + width - 1) // _STEP + 2) * _STEP + 0.5
         places = grid_positions(self.grid, *(each.ravel() for each in np.meshgrid(cols, rows)))
         nodes, nearest = (
-            each.T.reshape(3, len(rows), len(cols)) for each in (places, _nearest(tree, places))
+            each.T.reshape(3, len(rows), len(cols)) for each in (places, search.nearest(places))
         )
         corners = [(u, v) for v in (0, 1) for u in (0, 1)]
 
@@ -147,41 +150,60 @@ class Proximity:
 
         i, j = np.nonzero(np.isnan(chords))
         places = grid_positions(self.grid, j + left + 0.5, i + top + 0.5)
-        way = (_nearest(tree, places) - places).T
+        way = (search.nearest(places) - places).T
         chords[i, j] = np.sqrt(_dot(way, way))
         return chords
 
-    def _tree(self, i: int, j: int) -> KDTree:
+    def _tree(self, i: int, j: int) -> "_Search":
         with _building:
             if (tree := self._trees.pop((i, j), None)) is None:
-                tree = KDTree(self._points_near(i, j), 32, compact_nodes=False, balanced_tree=False)
+                tree = self._search_near(i, j)
             self._trees[i, j] = tree
             if len(self._trees) > _KEPT_REGIONS:
                 del self._trees[next(iter(self._trees))]
         return tree
 
-    def _points_near(self, i: int, j: int) -> np.ndarray:
-        """Points along all that may be nearest to a cell of a region. Far lines need fewer."""
+    def _search_near(self, i: int, j: int) -> "_Search":
+        """Among points along all that may be nearest to a cell of a region."""
         rows, cols = (
             np.linspace(k * _REGION, min((k + 1) * _REGION, size), 17)
             for k, size in zip((i, j), self.grid.shape, strict=True)
         )
         mesh = grid_positions(self.grid, *(each.ravel() for each in np.meshgrid(cols, rows)))
         if not len(mesh := mesh[~np.isnan(mesh).any(axis=1)]):
-            return self.points
+            return _Search(self.points, np.eye(3))
         middle = mesh.mean(axis=0)
         radius = 1.2 * np.linalg.norm(mesh - middle, axis=1).max() + 2 * _STEP * self._cell
         away = np.linalg.norm(self.points - middle, axis=1)
         near = np.flatnonzero(away - self._lengths <= away.min() + 2 * radius)
         starts, ends = self.points[near], self.points[near + self.joined[near]]
         beyond = np.maximum(away[near] - self._lengths[near] - radius, 0)
+        # Far lines need fewer points.
         spacing = np.maximum(_SPACING * self._cell, np.sqrt(0.5 * beyond * self._cell))
-        return _divided(starts, ends - starts, self._lengths[near] / spacing)[0]
+        points, _ = _divided(starts, ends - starts, self._lengths[near] / spacing)
+        return _Search(points, np.linalg.eigh((mesh - middle).T @ (mesh - middle))[1].T)
 
     @cached_property
     def _lengths(self) -> np.ndarray:
         steps = np.diff(self.points, axis=0, append=self.points[-1:])
         return np.linalg.norm(steps, axis=1) * self.joined
+
+
+class _Search:
+    """A k-d tree. It is much quicker along `axes` that lie in the plane of the ground."""
+
+    def __init__(self, points: np.ndarray, axes: np.ndarray) -> None:
+        self.points, self.axes = points, axes
+        self.tree = KDTree(self._turned(points), 64, compact_nodes=False, balanced_tree=False)
+
+    def nearest(self, places: np.ndarray) -> np.ndarray:
+        is_placed = ~np.isnan(places[:, 0])
+        found = np.full(places.shape, np.nan)
+        found[is_placed] = self.points[self.tree.query(self._turned(places[is_placed]))[1]]
+        return found
+
+    def _turned(self, points: np.ndarray) -> np.ndarray:
+        return np.column_stack([_dot(axis, points.T) for axis in self.axes])
 
 
 def _outside(polygons: shapely.STRtree, window: Window) -> np.ndarray:
@@ -205,13 +227,6 @@ def _divided(starts: np.ndarray, steps: np.ndarray, parts: np.ndarray) -> tuple[
     of = np.repeat(np.arange(len(starts)), counts)
     along = (np.arange(len(of)) - (np.cumsum(counts) - counts)[of]) / counts[of]
     return starts[of] + np.nan_to_num(steps)[of] * along[:, None], of
-
-
-def _nearest(tree: KDTree, places: np.ndarray) -> np.ndarray:
-    is_placed = ~np.isnan(places[:, 0])
-    found = np.full(places.shape, np.nan)
-    found[is_placed] = tree.data[tree.query(places[is_placed])[1]]
-    return found
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
