@@ -7,21 +7,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
 
-class PredictMap(TypedDict, total=False):
-    layer: str | Iterable[str]
-    rename: str | float | Iterable[str | float] | Mapping[str, Any]
-    nodata: str | float | Iterable[str | float] | Mapping[str, Any]
-    layer_crs: Any
-    grid: Any
-    area: Any
-    present: Any
-    without: str | Iterable[str]
-    unchanged: str | Iterable[str]
-    trust_layer: str | Iterable[str]
-    trust_units: bool
-    threads: int | None
-
-
 class Assess(TypedDict, total=False):
     folds: str
     fold_count: int
@@ -35,6 +20,25 @@ class Assess(TypedDict, total=False):
     zone_column: str | None
     exact_records: bool
     lambdas: bool
+    threads: int | None
+
+
+class PredictMap(TypedDict, total=False):
+    layer: str | Iterable[str]
+    rename: str | float | Iterable[str | float] | Mapping[str, Any]
+    nodata: str | float | Iterable[str | float] | Mapping[str, Any]
+    terrain: str | Iterable[str]
+    distance_to: str | float | Iterable[str | float]
+    shares: str | float | Iterable[str | float] | Mapping[str, Any]
+    attribute: str | float | Iterable[str | float] | Mapping[str, Any]
+    layer_crs: Any
+    grid: Any
+    area: Any
+    present: Any
+    without: str | Iterable[str]
+    unchanged: str | Iterable[str]
+    trust_layer: str | Iterable[str]
+    trust_units: bool
     threads: int | None
 
 
@@ -75,6 +79,10 @@ class InspectGaps(TypedDict, total=False):
     keep_layer: str | Iterable[str]
     categorical: str | Iterable[str]
     continuous: str | Iterable[str]
+    terrain: str | Iterable[str]
+    distance_to: str | float | Iterable[str | float]
+    shares: str | float | Iterable[str | float] | Mapping[str, Any]
+    attribute: str | float | Iterable[str | float] | Mapping[str, Any]
     layer_crs: Any
     grid: Any
     area: Any
@@ -110,6 +118,10 @@ class BuildProblem(TypedDict, total=False):
     keep_layer: str | Iterable[str]
     categorical: str | Iterable[str]
     continuous: str | Iterable[str]
+    terrain: str | Iterable[str]
+    distance_to: str | float | Iterable[str | float]
+    shares: str | float | Iterable[str | float] | Mapping[str, Any]
+    attribute: str | float | Iterable[str | float] | Mapping[str, Any]
     layer_crs: Any
     grid: Any
     area: Any
