@@ -3,12 +3,14 @@
 import hashlib
 import math
 import os
+import re
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.notes import option
@@ -76,3 +78,25 @@ def write_csv(path: Path, table: "pd.DataFrame") -> None:
     cells = pd.DataFrame(rows, columns=[*map(as_text, table.columns)], dtype=object)
     # Excel knows UTF-8 by its byte-order mark alone.
     cells.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+
+
+@dataclass(frozen=True, repr=False)
+class WebFile:
+    """A URL that never shows its password or its query, where tokens are kept."""
+
+    url: str
+
+    def __repr__(self) -> str:
+        return re.sub(r"(?<=://)[^/]*@|[?#].*", "", self.url)
+
+    __fspath__ = __repr__  # so code that looks for it on disk finds nothing
+
+
+def web_file(source: Any) -> WebFile | None:
+    """The source, if it is on the web."""
+    if isinstance(source, WebFile):
+        return source
+    text = str(source) if isinstance(source, str | os.PathLike) else ""
+    if start := re.match(r"(?i)(https?):[/\\]+", text):  # a Path keeps only one of the slashes
+        return WebFile(f"{start[1].lower()}://" + text[start.end() :].replace("\\", "/"))
+    return None

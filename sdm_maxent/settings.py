@@ -11,6 +11,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.files import web_file
 from sdm_maxent.models.gaps import DEFAULT, METHODS
 from sdm_maxent.notes import option
 
@@ -350,6 +351,7 @@ class Settings:
 
 
 FILES = Settings.named(metavar="FILE")
+RECIPES = ("terrain", "shares", "distance_to", "attribute")  # the settings that make layers
 
 
 def _of_the_model(setting: Field[Any]) -> bool:
@@ -390,6 +392,8 @@ def _checked(setting: Field[Any], value: Any) -> Any:
     def refuse(wanted: str) -> InputError:
         return InputError(f"{setting.name} must be {wanted}, not {value!r}.")
 
+    if setting.name in ("bias", "grid", "present"):  # rasters
+        return web_file(value) or value
     if kind is Any or (value is None and setting.default is None):
         return value
     if kind == tuple[str, ...]:

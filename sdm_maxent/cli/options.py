@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from sdm_maxent import __version__
 from sdm_maxent.errors import InputError
+from sdm_maxent.files import WebFile, web_file
 from sdm_maxent.notes import flag
 from sdm_maxent.settings import Settings
 
@@ -46,7 +47,7 @@ def _parser() -> ArgumentParser:
         out = "--out DIR" if needs_out else "[--out DIR]"
         sub.usage = f"%(prog)s {first.upper()} LAYERS... {out} [options]"
         sub.add_argument(first, type=_path, metavar=first.upper(), help=about)
-        sub.add_argument("layers", type=_path, nargs="+", metavar="LAYERS", help=LAYERS_HELP)
+        sub.add_argument("layers", type=_source, nargs="+", metavar="LAYERS", help=LAYERS_HELP)
         sub.add_argument("--out", type=_path, required=needs_out, metavar="DIR", help="for results")
 
     on_layers(
@@ -75,6 +76,10 @@ def _parser() -> ArgumentParser:
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def _source(text: str) -> Path | WebFile:
+    return web_file(text) or _path(text)
 
 
 def _argument(setting: Field[Any]) -> dict[str, Any]:

@@ -7,24 +7,10 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 from urllib.parse import quote, unquote, urlsplit
 
 from sdm_maxent.errors import InputError
-
-_WEB = re.compile(r"(?i)(https?):[/\\]+")  # a Path keeps only one of the slashes
-
-
-def web_address(source: Any) -> str | None:
-    """The source as a URL, if it is one."""
-    if not isinstance(source, str | os.PathLike) or not (start := _WEB.match(str(source))):
-        return None
-    return f"{start[1].lower()}://" + str(source)[start.end() :].replace("\\", "/")
-
-
-def without_secrets(text: str) -> str:
-    """Text in which no URL has a password or a query, where tokens are kept."""
-    return re.sub(r"(?i)(https?:[/\\]+)(?:[^/\s]*@)?([^?#\s]*)[^\s\"']*", r"\1\2", text)
 
 
 def web_name(url: str) -> Path:

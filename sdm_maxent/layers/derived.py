@@ -25,6 +25,7 @@ from sdm_maxent.layers.sources import names_a_raster
 from sdm_maxent.layers.vector_files import column_of, crs_of, read_vector, vector_files
 from sdm_maxent.limits import MAX_CLASSES
 from sdm_maxent.notes import Answer, Decision, OpenQuestions, option
+from sdm_maxent.settings import RECIPES, Settings
 
 TOPIC = "recipe"
 COAST = "coast"
@@ -64,15 +65,24 @@ class Recipe:
             return self.argument
         return f"{self.source}_"
 
+    @property
+    def value(self) -> str:
+        """As its setting gives it."""
+        return "=".join(filter(None, [self.source, self.argument]))
+
+    @property
+    def file(self) -> Path | None:
+        is_file = not self.of_layer and self.table is None and Path(self.source).suffix
+        return Path(self.source).expanduser() if is_file else None
+
     def may_make(self, pattern: str) -> bool:
         return fits(pattern, self.name) or pattern.startswith(self.name)
 
     def decision(self, name: str, how: str) -> Decision:
-        value = "=".join(filter(None, [self.source, self.argument]))
         kind = Answer("it is made from a layer", "of_layer", self.of_layer)
         suffix = Answer("its name ends so", "suffix", self.suffix)
         chosen = (Answer(meaning, "chosen", text) for meaning, text in self.chosen)
-        taken = Answer("it is to be made again", self.setting, value)
+        taken = Answer("it is to be made again", self.setting, self.value)
         return Decision(TOPIC, name, how, taken, (kind, suffix, *chosen))
 
     @classmethod
@@ -126,6 +136,10 @@ def read_recipes(
         old = earlier.get(key, replace(recipe, suffix=suffix))
         recipes.append(replace(recipe, chosen=old.chosen, suffix=old.suffix))
     return recipes
+
+
+def given_recipes(settings: Settings) -> list[Recipe]:
+    return [recipe for name in RECIPES for recipe in _each_given(name, getattr(settings, name))]
 
 
 def _each_given(setting: str, values: Any) -> Iterator[Recipe]:
@@ -200,7 +214,7 @@ def _made(
         name, label = (pattern.replace("{}", getattr(source, n, "")) for n in ("name", "label"))
         band = Band(
             name,
-            source.origin if source else recipe.source,
+            source.origin if source else Path(recipe.source).name,
             _Part(compute, index, inputs, files),
             crs,
             transform,

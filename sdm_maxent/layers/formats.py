@@ -24,6 +24,7 @@ from rasterio.io import DatasetReader, MemoryFile
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.files import WebFile
 from sdm_maxent.layers.addresses import (
     archive_of,
     check_length,
@@ -32,7 +33,6 @@ from sdm_maxent.layers.addresses import (
     gdal_web_name,
     open_bytes,
     web_name,
-    without_secrets,
 )
 from sdm_maxent.layers.arrays import netcdf_bands
 from sdm_maxent.layers.bands import Band, numbered
@@ -235,15 +235,15 @@ def file_bands(path: Path) -> list[Band]:
     return bands
 
 
-def web_bands(url: str) -> list[Band]:
+def web_bands(file: WebFile) -> list[Band]:
     """The layers in a GeoTIFF on the web. Only the blocks that are read are fetched."""
-    origin, address = without_secrets(url), gdal_web_name(url)
+    origin, address = str(file), gdal_web_name(file.url)
     try:
         with (
             warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
             rasterio.open(address, driver="GTiff") as dataset,
         ):
-            bands = _bands(web_name(url), address, dataset, (), origin)
+            bands = _bands(web_name(file.url), address, dataset, (), origin)
             # The packed sizes of some blocks, which are in the header, change with the values.
             last = (np.subtract(dataset.shape, 1) // dataset.block_shapes[0])[::-1]
             blocks = np.linspace(0, last, 16).astype(int).tolist()

@@ -20,7 +20,6 @@ from sdm_maxent.layers.extent import (
     joint_extent,
     parse_crs,
 )
-from sdm_maxent.layers.formats import file_bands
 from sdm_maxent.layers.grid import Grid
 from sdm_maxent.layers.names import composed, fits, listed, matching
 from sdm_maxent.layers.questions import examined
@@ -200,7 +199,7 @@ def _on_one_grid(bands: Sequence[Band], grid: Any, crs: CRS | None, notes: list[
         where: dict[str, Any] = {"crs": own.crs, "transform": own.transform, "shape": own.shape}
         template = [replace(bands[0], name="The grid", origin="the other layers", **where)]
     elif grid is not None:
-        template = file_bands(Path(grid).expanduser())[:1]
+        template = list_bands([grid])[0][:1]
         files = template[0].store.files
     located, assumed = infer_crs([band.with_crs(crs) for band in (*bands, *template)])
     bands, template = located[: len(bands)], located[len(bands) :]

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.layers.addresses import exists, members, open_bytes, web_address
+from sdm_maxent.files import web_file
+from sdm_maxent.layers.addresses import exists, members, open_bytes
 from sdm_maxent.layers.arrays import array_bands, as_dataset
 from sdm_maxent.layers.bands import Band
 from sdm_maxent.layers.formats import file_bands, web_bands
@@ -37,8 +38,8 @@ def source_bands(
     others: list[Band] = []
     notes: list[str] = []
     for source in sources:
-        if url := web_address(source):
-            files[url] = web_bands(url)
+        if file := web_file(source):
+            files[file.url] = web_bands(file)
         elif isinstance(source, str | os.PathLike):
             for path in expanded(source):
                 found = _path_bands(path, wanted, notes)

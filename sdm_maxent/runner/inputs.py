@@ -14,6 +14,7 @@ import pandas as pd
 from sdm_maxent.errors import unknown_name
 from sdm_maxent.layers.area import read_regions
 from sdm_maxent.layers.bands import Band
+from sdm_maxent.layers.derived import given_recipes
 from sdm_maxent.layers.formats import content_digest
 from sdm_maxent.layers.opening import list_bands, open_layers
 from sdm_maxent.layers.stack import Layers
@@ -30,7 +31,7 @@ from sdm_maxent.sampling.records import read_records, rows_by_species
 from sdm_maxent.sampling.region import Region
 from sdm_maxent.sampling.swd import Tables
 from sdm_maxent.sampling.training import open_together
-from sdm_maxent.settings import FILES, Settings, Stage
+from sdm_maxent.settings import FILES, RECIPES, Settings, Stage
 
 WHOLE = ""  # the one region of a study that names none
 ROWS_A_SAMPLE = 200_000  # more records are placed in parts, to bound memory
@@ -157,7 +158,10 @@ class Inputs:
             return values.hexdigest()
 
         unfiled = [band for band in bands if not band.store.files]
-        return [self.once(("values", band.identity), partial(digest, band)) for band in unfiled]
+        return [
+            band.version or self.once(("values", band.identity), partial(digest, band))
+            for band in unfiled
+        ]
 
     def files_fingerprint(
         self, layer_files: tuple[Path, ...], settings: Settings, command: str, region: str
@@ -169,6 +173,11 @@ class Inputs:
             for name in FILES:
                 if isinstance(path := getattr(settings, name), Path) and path.is_dir():
                     files += filter(Path.is_file, path.iterdir())
+            for path in filter(None, (recipe.file for recipe in given_recipes(settings))):
+                # A scenario may have its own file of that name.
+                for each in {path, *(file.with_name(path.name) for file in layer_files)}:
+                    parts = [each, each.with_suffix(".dbf")] if each.suffix == ".shp" else [each]
+                    files += filter(Path.is_file, parts)
             sums = self._checksums_of(files)
             content = {(file.name, self._content_digest(file) or sums[str(file)]) for file in files}
             shapes = self.regions[region]
@@ -180,6 +189,7 @@ class Inputs:
             for name, plain in settings.described(command).items()
             if name not in OF_THE_RUN
         }
+        described |= {name: [Path(each).name for each in described[name]] for name in RECIPES}
         return self.once(("fingerprint", layer_files, _key(settings, described), region), digest)
 
     def rows_fingerprint(self, rows: np.ndarray, settings: Settings) -> str:

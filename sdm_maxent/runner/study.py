@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sdm_maxent.errors import InputError, unknown_name
-from sdm_maxent.files import encoding_of
+from sdm_maxent.files import encoding_of, web_file
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.notes import concerning
 from sdm_maxent.scenarios.patterns import Found, as_sources, find_scenarios, is_pattern
@@ -211,7 +211,19 @@ def _value(key: str, value: Any, base: Path) -> Any:
     if key == "area" and isinstance(value, str) and not Path(value).is_file():
         path = _path(key, value, base, must_exist=False)
         return path if value != "all" and path.exists() else value  # or else a layer's name
-    return _path(key, value, base) if key in FILES else value
+    if key in ("distance_to", "attribute"):
+        texts = getattr(Settings(**{key: value}), key)
+        return [_recipe_file(key, text, base) for text in texts]
+    return _path(key, value, base) if key in FILES and not web_file(value) else value
+
+
+def _recipe_file(key: str, text: str, base: Path) -> str:
+    """FILE=COLUMN, or what a distance is to: a file, a layer's name or the coast."""
+    if key == "attribute":
+        file, sign, column = text.rpartition("=")
+        return f"{_path(key, file, base)}={column}" if sign else text
+    path = _path(key, text, base, must_exist=False)
+    return str(path) if path.is_file() or re.search(r"[/\\]|\.[a-z]+$", text) else text
 
 
 def _required(table: Mapping[str, Any], key: str, example: str) -> Any:
@@ -230,7 +242,7 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 def _paths(key: str, value: Any, base: Path, patterns: bool = False) -> tuple[Any, ...]:
     def one(typed: Any) -> tuple[Any, ...]:
-        if isinstance(typed, Layers) or hasattr(typed, "coords"):
+        if isinstance(typed, Layers) or hasattr(typed, "coords") or web_file(typed):
             return as_sources(typed)
         path = _path(key, typed, base, must_exist=False)
         return (path if patterns and is_pattern(path) else _path(key, typed, base),)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.files import web_file
 from sdm_maxent.layers.names import listed
 from sdm_maxent.layers.opening import list_bands
 from sdm_maxent.layers.sources import RASTER_SUFFIXES
@@ -126,7 +127,7 @@ def as_sources(given: Any) -> tuple[Any, ...]:
     sources: list[Any] = []
     for each in listed(given):
         if isinstance(each, str | os.PathLike):
-            sources.append(Path(each).expanduser())
+            sources.append(web_file(each) or Path(each).expanduser())
         else:
             sources += list_bands(each)[0] if hasattr(each, "coords") else [each]
     return tuple(sources)

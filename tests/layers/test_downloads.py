@@ -187,3 +187,29 @@ def test_a_failed_request_is_an_error_and_never_a_gap(web, served, fault, capfd)
 def test_an_address_that_is_refused(web):
     with pytest.raises(InputError, match=r"127.0.0.1:\d+/\S+rain\.tif cannot be read \(.* 403"):
         open_layers(web.replace("token=SECRET", "token=WRONG"))
+
+
+def test_no_token_reaches_a_result(web, served, tmp_path, cli):
+    area = write_grid(tmp_path / "area.tif", Affine(0.01, 0, 20, 0, -0.01, 20), (40, 40))
+    places = np.random.default_rng(0).uniform((20, 19.6), (20.4, 20), (30, 2))
+    records = tmp_path / "frog.csv"
+    np.savetxt(records, places, delimiter=",", header="lon,lat", comments="")
+    study = tmp_path / "study.toml"
+    study.write_text(
+        f'records = "frog.csv"\nlayers = "{web}"\narea = "area.tif"\nmap_only = true\n'
+        f'out = "out/study"\n[scenarios.same]\nlayers = "{web}"\n'
+    )
+    out = tmp_path / "out"
+    runs = [
+        cli("fit", records, web, "--area", area, "--bias", web, "--out", out / "fit"),
+        cli("predict", out / "fit" / "frog", web, "--out", out / "same"),
+        cli("run", study, "--workers", 1),
+    ]
+    assert [run.status for run in runs] == [0, 0, 0], runs
+    assert "SECRET" not in str(runs)
+    for file in filter(Path.is_file, out.rglob("*")):
+        assert b"SECRET" not in file.read_bytes(), file
+        if zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as archive:
+                assert not any(b"SECRET" in archive.read(name) for name in archive.namelist())
+    assert sum(map(int, (served[0] / "sent").read_text().split())) < NOISE.nbytes / 2
