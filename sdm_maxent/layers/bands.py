@@ -136,7 +136,7 @@ class Band:
     notes: tuple[str, ...] = ()  # on how it is read
     recipe: Decision | None = None  # of a derived layer
     inputs: tuple["Band", ...] = ()  # the layers that it is derived from
-    is_everywhere: bool = False  # as a distance is, so it counts only where another layer does
+    is_everywhere: bool = False  # made from shapes, so it counts only where another layer does
     is_result: bool = False  # this program made it
     # The rest is not in the source, but is declared by the user or seen in the values.
     categorical: bool = False

@@ -226,6 +226,7 @@ def _made(
             variable=label if source and source.variable else "",
             period=source.period if source else None,
             notes=(*(source.notes if source else ()), how),
+            is_everywhere=not source or source.is_everywhere,
             recipe=recipe.decision(label, how),
             inputs=inputs if recipe.of_layer else (),
             trusted=True,

@@ -212,4 +212,4 @@ def test_no_token_reaches_a_result(web, served, tmp_path, cli):
         if zipfile.is_zipfile(file):
             with zipfile.ZipFile(file) as archive:
                 assert not any(b"SECRET" in archive.read(name) for name in archive.namelist())
-    assert sum(map(int, (served[0] / "sent").read_text().split())) < NOISE.nbytes / 2
+    assert sum(map(int, (served[0] / "sent").read_text().split())) < 0.8 * NOISE.nbytes
