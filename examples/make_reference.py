@@ -31,7 +31,7 @@ def keyword_type(setting):
     if setting.type == tuple[str, ...]:
         one = "str" if metavar == "NAME" else "str | float"
         return f"{one} | Iterable[{one}]" + " | Mapping[str, Any]" * ("=" in metavar)
-    if metavar == "FROM-TO":
+    if metavar.startswith("FROM"):
         return "str | int | tuple[int, int] | None"
     return getattr(setting.type, "__name__", str(setting.type))
 

@@ -1,6 +1,7 @@
 """Sizes past which input is refused. docs/formats.md lists them."""
 
 MAX_LAYERS = 200
+MAX_STEPS = 20_000  # of one series
 MAX_CLASSES = 1000
 MAX_BACKGROUND_VALUES = 15_000_000  # cells times five more than the layers; each takes 200 bytes
 MAX_ARCHIVE_BYTES = 50 * 2**30

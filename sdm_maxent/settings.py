@@ -1,5 +1,6 @@
 """Every setting, defined once for the command line, the study file and Python."""
 
+from datetime import date
 import math
 import os
 import re
@@ -57,6 +58,7 @@ def _setting(default: Any, metavar: str, help: str, **about: Any) -> Any:
 _records = partial(_setting, group="records", commands=WITH_RECORDS, stage=Stage.READING)
 _placing = partial(_records, stage=Stage.SAMPLING)
 _layers = partial(_setting, group="layers and study area", commands=EVERY, stage=Stage.OPENING)
+_time = partial(_layers, group="layers that change in time")
 _types = partial(_layers, (), "NAME", commands=WITH_RECORDS, tables=True)
 _choosing = partial(_layers, commands=WITH_RECORDS, stage=Stage.SAMPLING, tables=True)
 _model = partial(_setting, group="model", commands=MODELLING, stage=Stage.FITTING, tables=True)
@@ -161,6 +163,31 @@ class Settings:
         commands=MODELLING,
         stage=Stage.FITTING,
         above=0,
+    )
+
+    time: str | None = _time(
+        None,
+        "HOW",
+        "give each record the values of its own date (the default), average each series, or take "
+        "each step as a layer",
+        choices=("matched", "mean", "separate"),
+    )
+    period: str | None = _time(
+        None,
+        "FROM/TO",
+        "the steps to map or average, such as 2018-06/2018-09 (default: the records' years; in "
+        "predict, all)",
+    )
+    window: tuple[str, ...] = _time(
+        (), "[NAME=]DAYS", "use the mean of so many days up to each date", commands=WITH_RECORDS
+    )
+    every: str | None = _time(
+        None,
+        "GROUP",
+        "the maps in times/ are one for each (default: month for steps under a year, else step)",
+        choices=("step", "month", "year", "none"),
+        commands=(*FIT, *PREDICT),
+        stage=Stage.ASSESSING,
     )
 
     missing: str = _model(DEFAULT, "METHOD", "how gaps are handled", commands=FIT, choices=METHODS)
@@ -414,8 +441,8 @@ def _checked(setting: Field[Any], value: Any) -> Any:
             raise refuse("true or false")
         return bool(value)
     if kind in (str, str | None):
-        if rules["metavar"] == "FROM-TO" and isinstance(value, Integral | list | tuple):
-            value = "-".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        if rules["metavar"].startswith("FROM") and isinstance(value, Integral | date | list | tuple):
+            value = rules["metavar"][4].join(map(str, value)) if isinstance(value, list | tuple) else str(value)
         if not isinstance(value, str):
             raise refuse("text")
         if value not in rules.get("choices", (value,)):

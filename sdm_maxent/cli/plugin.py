@@ -110,7 +110,7 @@ def _parameter(setting: Field[Any]) -> dict[str, Any]:
     about, kind = setting.metadata, _kind(setting)
     title = setting.name.replace("_", " ").capitalize().replace("crs", "CRS").replace("vif", "VIF")
     label = f"{title}: {FIRST_HELP.get(setting.name, about['help'])}"
-    if "=" in about["metavar"] or about["metavar"] == "FROM-TO":
+    if "=" in about["metavar"] or about["metavar"].startswith("FROM"):
         label += f" ({about['metavar']})"
     if kind == "names" and about["metavar"] != "LIST":
         label += "; put ; between several"

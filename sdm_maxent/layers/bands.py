@@ -133,6 +133,8 @@ class Band:
     version: str = ""  # changes with the values, where no file can show that
     variable: str = ""  # of a step in time: the name that all the steps share
     period: Period | None = None  # of a step in time
+    steps: tuple["Band", ...] = ()  # of a series, in order
+    days: int = 0  # that a series is averaged over, up to each date
     notes: tuple[str, ...] = ()  # on how it is read
     recipe: Decision | None = None  # of a derived layer
     inputs: tuple["Band", ...] = ()  # the layers that it is derived from
@@ -390,7 +392,7 @@ def value_range(values: np.ndarray) -> tuple[float, float]:
 
 def renamed(bands: Sequence[Band], rename: Any) -> list[Band]:
     """The bands under the names that `rename` gives them, in the same order."""
-    names, new_names = {band.name for band in bands}, dict[str, str]()
+    names, new_names = {name for b in bands for name in (b.name, b.label)}, dict[str, str]()
     for old, new in pairs(rename):
         if not old or not new:
             raise InputError(f"{option('rename')} takes OLD=NEW, not {old or new!r} alone.")
@@ -400,7 +402,14 @@ def renamed(bands: Sequence[Band], rename: Any) -> list[Band]:
             )
         if not {old, new} & names:  # of a study's present and future, only one may need it
             raise unknown_name("layer", old, names)
-    return [band.named(new_names.get(band.name, band.name)) for band in bands]
+
+    def under_its_new_name(band: Band) -> Band:
+        if band.name in new_names:  # a step that is named alone leaves its series
+            return replace(band, name=new_names[band.name], variable="", period=None)
+        is_renamed = band.variable in new_names
+        return replace(band, variable=new_names[band.variable]) if is_renamed else band
+
+    return [*map(under_its_new_name, bands)]
 
 
 def chosen(
@@ -413,8 +422,8 @@ def chosen(
     """
     named = renamed(bands, rename)
     ways = (
-        [[band.name] for band in named],
-        [[band.name] for band in bands],
+        [[band.name, band.label] for band in named],
+        [[band.name, band.label] for band in bands],
         [[band.file.name, band.file.stem] if band.file else [] for band in bands],
     )
     picked: set[int] = set()
@@ -424,6 +433,6 @@ def chosen(
             for way in ways
         )
         if not (found := next(filter(None, hits), set[int]())) and pattern not in optional:
-            raise unmatched(pattern, [band.name for band in named])
+            raise unmatched(pattern, [band.label for band in named])
         picked |= found
     return [named[i] for i in sorted(picked)] if patterns else named

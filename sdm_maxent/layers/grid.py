@@ -1,5 +1,6 @@
 """The grid of cells that all layers and maps share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
@@ -276,3 +277,16 @@ def _transformer(source: str, target: str) -> Any:
     import pyproj
 
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
+
+
+def blocks_under(
+    window: Window, shape: tuple[int, int], side: int
+) -> Iterator[tuple[Window, tuple[slice, ...], tuple[slice, ...]]]:
+    """Each square block of a grid that a window meets, with their shared cells in it and in that."""
+    (top, bottom), (left, right) = window.toranges()
+    for row in range(max(top, 0) // side * side, min(bottom, shape[0]), side):
+        for col in range(max(left, 0) // side * side, min(right, shape[1]), side):
+            block = Window(col, row, min(side, shape[1] - col), min(side, shape[0] - row))
+            moved = Window(left - col, top - row, window.width, window.height)
+            if found := overlap(moved, block.height, block.width):
+                yield block, found[0].toslices(), found[1]

@@ -1,5 +1,10 @@
 """From what the user points at to layers on one grid."""
 
+from typing import Literal
+from sdm_maxent.layers.series import as_series, chosen_steps, no_series, step_bands, with_windows
+from sdm_maxent.layers.timeline import parse_period
+from sdm_maxent.layers.periods import Period
+from sdm_maxent.settings import Settings
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -38,14 +43,13 @@ Source: TypeAlias = "File | xarray.Dataset | xarray.DataArray | Layers | Band"
 Features: TypeAlias = "geopandas.GeoDataFrame | geopandas.GeoSeries"
 
 
-def list_bands(sources: Any) -> tuple[list[Band], list[str]]:
+def list_bands(sources: Any, time: str | None = None) -> tuple[list[Band], list[str]]:
     """Every band of the sources, and notes on the rasters that were passed over.
 
-    No value is read, no grid is chosen and no limit applies, and names may repeat. A band has a
-    `name`, a `file`, a `description` and a `number`. To open some, give them to `open_layers`,
-    changed as need be by `Band.named` and `Band.with_codes`.
+    A series has one for each step. No value is read, no grid is chosen and no limit applies,
+    and names may repeat. To open some, give them to `open_layers`.
     """
-    return source_bands(listed(sources), ["*"])
+    return step_bands(listed(sources), ["*"], time)
 
 
 @asking_once()
@@ -61,6 +65,9 @@ def open_layers(
     distance_to: "File | Iterable[File] | Mapping[str, Features]" = (),
     shares: Names | Mapping[str, float] = (),
     attribute: "Names | Mapping[Any, str | Features]" = (),
+    time: Literal["matched", "mean", "separate"] | None = None,
+    period: str | None = None,
+    window: int | Names | Mapping[str, int] = (),
     layer_crs: "str | int | CRS | pyproj.CRS | None" = None,
     grid: File | Grid | Layers | None = None,
     area: "File | Features | Band | StudyArea | None" = None,
@@ -93,6 +100,13 @@ def open_layers(
         "NAME=METRES" for that within a radius.
     attribute
         "FILE=COLUMN", or `{"COLUMN": polygons}`, to add a column of polygons as a layer.
+    time
+        What becomes of layers that change in time. By default each stays a series, so that records
+        are "matched" to their own dates. "mean" averages it, and "separate" makes each step a layer.
+    period
+        The steps to map or average, such as "2018-08" or "2018-06/2018-09".
+    window
+        Use the mean of so many days up to each date: for all series, or "NAME=DAYS".
     layer_crs
         The CRS of the layers that carry none.
     grid
@@ -128,13 +142,17 @@ def open_layers(
     crs = None if layer_crs is None else parse_crs(layer_crs)
     patterns, remembered = listed(layer), list(remembered)
 
-    found, notes = source_bands(given, patterns)
+    timing = Settings().updated({"time": time, "period": period, "window": window}, "fit")
+    dates = None if timing.period is None else parse_period(timing.period)
+
+    found, notes = step_bands(given, patterns, time)
     # The other settings may name a layer that `layer` leaves out.
     offered = list({band.name: band for band in renamed(found, rename)}.values())
     making = {"terrain": terrain, "shares": shares, "distance_to": distance_to}
     recipes = read_recipes(making | {"attribute": attribute}, offered, remembered)
     columns = [recipe for recipe in recipes if recipe.setting == "attribute"]
-    bands, helpers = _chosen(found, patterns, rename, recipes)
+    bands, helpers = _chosen(found, patterns, rename, recipes, time, dates)
+    bands = with_windows(bands, timing.window)
 
     names = [*{name: 0 for b in offered for name in (b.name, b.label)}, *(r.name for r in columns)]
     classes, measures = (matching(listed(each), names) for each in (categorical, continuous))
@@ -156,14 +174,29 @@ def open_layers(
         made = remember(declare(made, (), classes, measures), remembered)
         layers = layers.with_bands(in_name_order([*layers.bands, *made]))
     unused = {band.name: band for band in offered if band.name not in ("all", *layers.names)}
-    if isinstance(area, str) and (mask := unused.get(composed(area))):
+    in_time = {band.variable for band in offered} - {""}
+    if isinstance(area, str) and composed(area) in in_time:  # the cells that it ever measures
+        steps = [band.with_crs(crs) for band in offered if band.variable == composed(area)]
+        (area,) = as_series(without_questions(declare(steps, nodata, offered=offered)))
+    elif isinstance(area, str) and (mask := unused.get(composed(area))):
         (area,) = without_questions(declare([mask.with_crs(crs)], nodata, offered=offered))
     layers = examined(layers if area is None else layers.within(area))
-    return _with_derived(layers, recipes, patterns, helpers) if recipes else layers
+    layers = _with_derived(layers, recipes, patterns, helpers) if recipes else layers
+    return _in_time(layers, time, dates or next((each.period for each in opened), None))
+
+
+def _in_time(layers: Layers, time: str | None, period: Period | None) -> Layers:
+    """The steps, which were layers of their own while they were examined, as series."""
+    if not any(band.variable for band in layers.bands):
+        if period and not any(band.period for band in layers.bands):
+            raise no_series("period")
+        return layers
+    layers = layers.with_bands(in_name_order(as_series(layers.bands)))
+    return layers.averaged(period) if time == "mean" else layers.during(period)
 
 
 def _chosen(
-    found: Sequence[Band], patterns: Sequence[str], rename: Any, recipes: Sequence[Recipe]
+    found: Sequence[Band], patterns: Sequence[str], rename: Any, recipes: Sequence[Recipe], time: str | None, period: Period | None
 ) -> tuple[list[Band], set[str]]:
     """The bands to open, and the names of those that are opened only to derive others from."""
     sources = [recipe.source for recipe in recipes if recipe.of_layer]
@@ -171,7 +204,7 @@ def _chosen(
     kept = chosen(found, patterns, rename, later)
     names = {band.name for band in kept}
     helpers = [b for b in renamed(found, rename) if b.label in sources and b.name not in names]
-    return in_name_order([*kept, *helpers]), {band.name for band in helpers}
+    return in_name_order(chosen_steps([*kept, *helpers], time, period)), {band.name for band in helpers}
 
 
 def _with_derived(

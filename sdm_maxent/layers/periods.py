@@ -102,6 +102,11 @@ def _bounded(ends: Sequence[Any]) -> list[Span]:
     return [(start, end + is_last_day * _DAY) for start, end in spans]
 
 
+def inferred_periods(starts: Sequence[date]) -> list[Period]:
+    """The periods of steps that are each known by one day."""
+    return [Period(*span) for span in _inferred(starts)]
+
+
 def _inferred(stamps: Sequence[Any]) -> list[Span]:
     """A step lasts until the next, unless steps are missing between the two."""
     ordered = sorted(set(stamps))

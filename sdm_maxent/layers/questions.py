@@ -1,5 +1,7 @@
 """The questions that layers leave open, all asked at once. Some show only across layers."""
 
+from functools import partial
+from sdm_maxent.layers.series import with_each_step
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -50,7 +52,8 @@ def in_one_pass(layers: Layers, work: Callable[[Layers], Result]) -> tuple[Layer
             except UnseenFill as fill:
                 if all(band.label != fill.label for band in layers.bands):  # it is the area's
                     raise
-                own = {b: with_fills(b, fill.value) for b in layers.bands if b.label == fill.label}
+                filled = partial(with_fills, fills=fill.value)
+                own = {b: with_each_step(b, filled) for b in layers.bands if b.label == fill.label}
                 layers = layers.with_bands([own.get(band, band) for band in layers.bands])
 
 

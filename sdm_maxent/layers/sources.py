@@ -1,11 +1,12 @@
 """Finding the layers among what the user points at."""
 
+from collections import defaultdict
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from glob import glob
+from glob import escape, glob
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ RASTER_SUFFIXES = frozenset(
     {".tif", ".tiff", ".asc", ".bil", ".bip", ".bsq", ".flt", ".grd", ".vrt", ".nc", ".nc4"}
     | {".img", ".rst", ".sdat", ".envi", ".jp2", ".hgt"}
 )
+FIELD = re.compile(r"\{([^\W\d]\w*)\}")
 
 
 def source_bands(
@@ -87,15 +89,9 @@ def in_name_order(bands: Iterable[Band]) -> list[Band]:
         named[band.name] = band
     if not named:
         raise InputError("No layers were given. Name raster files, or a folder of them.")
-    origin, count = Counter(band.origin for band in named.values()).most_common(1)[0]
-    if count > MAX_LAYERS:
+    if (count := len({band.label for band in named.values()})) > MAX_LAYERS:
         raise InputError(
-            f"{origin} has {count} bands or time steps, and the limit is {MAX_LAYERS} layers. "
-            f"Choose some with {option('layer')}, or summarise them first, such as by their mean."
-        )
-    if len(named) > MAX_LAYERS:
-        raise InputError(
-            f"The input has {len(named)} layers, and the limit is {MAX_LAYERS}. Choose fewer with "
+            f"The input has {count} layers, and the limit is {MAX_LAYERS}. Choose fewer with "
             f"{option('layer')}."
         )
     return [named[name] for name in sorted(named)]
@@ -209,3 +205,39 @@ def _is_raster(path: Path) -> bool:
 def _main_file(path: Path) -> Path:
     """R's rasters are pairs of files, and either one names the pair."""
     return path.with_suffix(".grd") if path.suffix == ".gri" else path
+
+
+def path_fields(path: Path) -> set[str]:
+    """The names in braces, in the part of a path that does not exist as it is."""
+    return set(FIELD.findall(_split(path)[1]))
+
+
+def field_matches(path: Path) -> list[tuple[dict[str, str], list[Path]]]:
+    """The files of each set of values of the {fields} in a path. With a *, there may be several."""
+    root, pattern = _split(path)
+    wild, exact, seen = "", "", set()
+    for piece in re.split(r"(\*|\{[^\W\d]\w*\})", pattern):
+        if piece == "*":
+            wild, exact = wild.removesuffix("*") + "*", exact + "[^/]*?"
+        elif FIELD.fullmatch(piece):
+            wild = wild.removesuffix("*") + "*"
+            exact += f"(?P={piece[1:-1]})" if piece in seen else f"(?P<{piece[1:-1]}>[^/]+)"
+            seen.add(piece)
+        else:
+            wild, exact = wild + escape(piece), exact + re.escape(piece)
+    found = defaultdict(list)
+    for name in sorted(glob(wild, root_dir=root)):
+        file = root / name
+        # A pattern with an open end also meets the files that accompany rasters.
+        is_layers = wild[-1] != "*" or file.is_dir() or file.suffix.lower() in RASTER_SUFFIXES
+        if is_layers and (match := re.fullmatch(exact, Path(name).as_posix(), re.IGNORECASE)):
+            found[tuple(match.groupdict().items())].append(file)
+    if not found:
+        raise InputError(f"No file matches {path}. Check the folder, and the text around {{...}}.")
+    return [(dict(values), files) for values, files in found.items()]
+
+
+def _split(path: Path) -> tuple[Path, str]:
+    """The part that exists, whose braces are only text, and the rest."""
+    root = next((each for each in (path, *path.parents) if each.exists()), path)
+    return root, path.relative_to(root).as_posix()

@@ -1,5 +1,10 @@
 """Environmental layers on one grid, read a window at a time."""
 
+from sdm_maxent.layers.periods import Period
+from sdm_maxent.layers.series import as_step, averaged, mean_of, period_of, settled, time_decisions
+from sdm_maxent.layers.timeline import Timeline, describe, label, overlaps, span
+from sdm_maxent.layers.grid import blocks_under
+from sdm_maxent.notes import Answer
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -59,6 +64,15 @@ def _cell_count(band: Band) -> int:
     return band.shape[0] * band.shape[1]
 
 
+@dataclass(frozen=True, eq=False)
+class Moment:
+    """The step in time that some layers are of."""
+
+    whole: "Layers"  # with all the steps
+    period: Period
+    indices: dict[str, int]  # for each series, which of its own steps it is; -1 if none or several
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Layers:
     """Named layers on one grid, within a study area. Made by `open_layers`.
@@ -77,6 +91,8 @@ class Layers:
     side: str | None = None  # "land" or "sea": gappy cells clearly on the other are outside
     confined: tuple[str, ...] = ()  # layers that end at their own coast: a cell with one is inside
     collinearity: dict[str, Any] | None = None  # as a summary gives it, once layers are chosen
+    period: Period | None = None  # of a series, the time to map, if not all
+    time: Moment | None = None  # set by `at`
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -99,7 +115,85 @@ class Layers:
     @property
     def decisions(self) -> tuple[Decision, ...]:
         """What was settled about the layers, by their values or by the user. A model keeps it."""
-        return tuple(dict.fromkeys(each for band in self.bands for each in decisions_on(band)))
+        own = [d for b in self.bands for d in (*decisions_on(settled(b)), *time_decisions(b))]
+        if self.series and not self.steps[0].climatology:
+            mapped = Answer("those steps are mapped", "period", label(span(self.steps)))
+            own.append(Decision("time", "", "They are those of the records, or given.", mapped))
+        return tuple(dict.fromkeys(own))
+
+    @property
+    def series(self) -> dict[str, tuple[Band, ...]]:
+        """The steps of each layer that changes in time."""
+        return {band.name: band.steps for band in self.bands if band.steps}
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        periods = {name: [*map(period_of, steps)] for name, steps in self.series.items()}
+        timeline = Timeline(periods, {b.name: b.days for b in self.bands if b.steps and b.days})
+        if not timeline.steps:
+            spans = "; ".join(f"{name} has {describe(own)}" for name, own in periods.items())
+            also = " with a whole window before it" * bool(timeline.windows)
+            raise InputError(
+                f"The series share no time{also}: {spans}. Leave one out, or average them with {option('time', 'mean')}."
+            )
+        return timeline
+
+    @cached_property
+    def steps(self) -> tuple[Period, ...]:
+        """The steps in time that are mapped, each with a `start` and an `end`; none if static."""
+        every = self.timeline.steps if self.series else ()
+        steps = tuple(step for step in every if not self.period or overlaps(step, self.period))
+        if self.period and every and not steps:
+            raise InputError(
+                f"The layers have no step in {option('period', label(self.period))}. They have "
+                f"{describe(every)}."
+            )
+        return steps
+
+    def during(self, period: Period | None) -> "Layers":
+        """With only the steps of this period to map."""
+        return self if period == self.period else replace(self, period=period)
+
+    def at(self, step: int | Period) -> "Layers":
+        """The static layers of one step, in which a cell that is ever measured is never outside."""
+        period, bands, indices = self.steps[step] if isinstance(step, int) else step, [], {}
+        for band in self.bands:
+            if band.steps:
+                parts = self.timeline.parts(band.name, period)
+                own = [band.steps[index] for index in parts]
+                indices[band.name] = next(iter(parts)) if len(parts) == 1 else -1
+                if len(own) != 1:  # in a hole of the series, a weight of 0 makes it all a gap
+                    own = [mean_of(own or band.steps[:1], [*parts.values()] or [0])]
+                band = as_step(band, own[0])
+            bands.append(band)
+        return replace(self, bands=tuple(bands), period=None, time=Moment(self, period, indices))
+
+    def averaged(self, period: Period | None) -> "Layers":
+        """With each series replaced by the mean of its steps in a period."""
+        means = [averaged(band, period) if band.steps else band for band in self.bands]
+        return self.with_bands(means).during(None)
+
+    def read_step(self, name: str, index: int, window: Window, halo: int = 0) -> np.ndarray:
+        """As `read`, but only one series, and in any of its own steps."""
+        whole = self.time.whole if self.time else self
+        band = whole.bands[whole.names.index(name)]
+        step = as_step(band, band.steps[index])
+        return replace(whole, bands=(step,), side=None).read(window, halo)[0]
+
+    def extent(self, window: Window) -> np.ndarray:
+        """Which cells of a window have a layer at any time."""
+        if self.time:
+            return self.time.whole.extent(window)
+        inside = np.zeros((window.height, window.width), bool)
+        for block, part, place in blocks_under(window, self.grid.shape, TILE_SIDE):
+            if block not in self._extents:
+                self._extents[block] = np.packbits(~np.isnan(self.read(block)).all(axis=0), axis=1)
+            inside[place] = np.unpackbits(self._extents[block], axis=1)[part]
+        return inside
+
+    @cached_property
+    def _extents(self) -> dict[Window, np.ndarray]:
+        return {}
 
     @cached_property
     def grid(self) -> Grid:
@@ -140,7 +234,7 @@ class Layers:
         """Equal for layers that read alike, and so can share a pass."""
         bands = tuple(band.identity for band in self.bands)
         area = (self.area_layer, *self._parts[1:]) if self.area_layer else self._parts
-        return bands, self.grid, area, self.side, self.confined
+        return bands, self.grid, area, self.side, self.confined, self.steps
 
     @property
     def is_lazy(self) -> bool:
@@ -204,6 +298,9 @@ class Layers:
             values.fill(np.nan)
         if part is not None:
             self._fill(part, rows, values[:, *place])
+        if self.time and (across.any() or is_everywhere.any()):  # a cloud must put no cell outside
+            np.copyto(values, np.nan, where=~self.extent(padded))
+            return values, 0
         if is_everywhere[list(rows)].any() and not is_everywhere.all():
             gaps = (np.isnan(values[i]) for i in np.flatnonzero(~is_everywhere))
             np.copyto(values, np.nan, where=reduce(np.logical_and, gaps))
@@ -313,7 +410,9 @@ class Layers:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Layers on {self.grid.height} x {self.grid.width} cells: {', '.join(self.names)}>"
+        cells = f"{self.grid.height} x {self.grid.width} cells"
+        steps = f", in {describe(self.steps)}" if self.series else ""
+        return f"<Layers on {cells}{steps}: {', '.join(self.names)}>"
 
     @property
     def _parts(self) -> tuple[StudyArea, ...]:

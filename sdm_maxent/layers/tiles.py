@@ -199,7 +199,7 @@ class Tile:
             known = row == row
             counts += known
             self.known_cells[layer] = np.count_nonzero(known)
-        self.positions = np.flatnonzero(counts)
+        self.positions = np.flatnonzero(layers.extent(window) if layers.time else counts)
         self.coverage = self._inside(counts)
         self._filled: dict[tuple[Fill, tuple[str, ...]], np.ndarray] = {}
         self._suitability: dict[int, np.ndarray] = {}

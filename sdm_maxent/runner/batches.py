@@ -88,7 +88,8 @@ class Share(Region):
         if any(each.neighbours and each.missing == DEFAULT and not each.buffer for each in chosen):
             # Tested and estimated once, and not by every batch.
             fill = vars(share)["neighbours"] = region.neighbours
-            share._filled[fill] = cls.of(region.filled(fill), rows)
+            if not region.layers.series:  # in which each species has its own background
+                share._filled[fill] = cls.of(region.filled(fill), rows)
         return share
 
     def doubtful_gap(self) -> None:

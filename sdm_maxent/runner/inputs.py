@@ -25,7 +25,7 @@ from sdm_maxent.records.swd import is_swd
 from sdm_maxent.results.manifest import TypedPaths, checksums, fingerprint, input_files
 from sdm_maxent.runner.batches import Share
 from sdm_maxent.runner.study import OF_THE_RUN, Study
-from sdm_maxent.sampling.background import effort_at, given_cells
+from sdm_maxent.sampling.background import effort_at, given_points
 from sdm_maxent.sampling.predictors import read_layers
 from sdm_maxent.sampling.records import read_records, rows_by_species
 from sdm_maxent.sampling.region import Region
@@ -98,7 +98,7 @@ class Inputs:
             # On all the regions at once, since one may lie where another's swapped records would.
             read, open_ = partial(self._records, settings), partial(self._opened, sources, settings)
             with open_together(read, open_, settings)[1] as layers:
-                given_cells(layers, sampling)
+                given_points(layers, sampling)
                 effort_at(layers, np.empty(0, np.int64), settings)
             return layers
 
@@ -145,7 +145,7 @@ class Inputs:
         if settings.bias is not None:  # a raster's values may lie in other files
             files += self.files((settings.bias,))
         sums = self.files_fingerprint(files, settings, "fit", region)
-        return fingerprint(layers.names, sums, self.arrays_fingerprint(layers.bands))
+        return fingerprint(layers.names, sums, [str(band.period) for band in layers.bands], [band.version for band in layers.bands], self.arrays_fingerprint(layers.bands))
 
     def arrays_fingerprint(self, bands: Iterable[Band]) -> list[str]:
         """Of the bands that are in memory, and so have no file to tell by."""

@@ -1,5 +1,7 @@
 """The background: one pass that counts and draws cells, and the ways to correct sampling bias."""
 
+import pandas as pd
+from dataclasses import field
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +33,14 @@ class Census:
     background: np.ndarray  # cells, ascending
     background_values: np.ndarray
     probed_values: np.ndarray  # in the layers' own precision; all NaN outside the study area
+    # With series, the above are of the cells that a layer ever measures. This is of a sample of the
+    # steps, which are in its `steps`, and its counts are estimates.
+    dated: "Census | None" = None
+    steps: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+
+    @property
+    def in_time(self) -> "Census":
+        return self.dated or self
 
 
 def take_census(layers: Layers, background: int, seed: int, probes: np.ndarray) -> Census:
@@ -41,7 +51,7 @@ def take_census(layers: Layers, background: int, seed: int, probes: np.ndarray) 
     """
     grid, count = layers.grid, len(layers.names)
     probes, of_probe = np.unique(probes, return_inverse=True)
-    finder = _Finder(grid, probes)
+    finder = CellFinder(grid, probes)
     numbers: np.ndarray = np.empty(0, np.uint64)
     drawn: np.ndarray = np.empty(0, np.int64)
     values: np.ndarray = np.empty((count, 0))
@@ -86,7 +96,7 @@ def filled_values_at(
     layers: Layers, cells: np.ndarray, measured: np.ndarray, fill: Fill
 ) -> np.ndarray:
     """The `measured` values of cells in the study area, with gaps filled from their neighbours."""
-    finder, values = _Finder(layers.grid, cells), measured.copy()
+    finder, values = CellFinder(layers.grid, cells), measured.copy()
 
     def look_up(place: Surroundings) -> tuple[np.ndarray, np.ndarray]:
         here, positions = finder.within(place.window)
@@ -98,7 +108,7 @@ def filled_values_at(
     return values
 
 
-class _Finder:
+class CellFinder:
     """Which of some cells lie in a window, without a look at them all."""
 
     def __init__(self, grid: Grid, cells: np.ndarray) -> None:
@@ -147,19 +157,19 @@ class Background:
     by_area: bool  # drawn cells stand for their area; given points already follow it
     description: str
     group: int = 0  # how many of the first cells are a target group's; the rest are then random
+    steps: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # with series, of each cell
 
 
-def given_cells(layers: Layers, settings: Settings) -> tuple[np.ndarray, list[str]]:
-    """The cell of each of the target group's records or of the user's points, or -1; and notes."""
+def given_points(layers: Layers, settings: Settings) -> pd.DataFrame | None:
+    """The target group's records or the user's points. One that cannot be used has the cell -1."""
     source = settings.background_points if settings.target_group is None else settings.target_group
     if source is None:
-        return np.empty(0, np.int64), []
+        return None
     points = read_records(source, settings, Role.VISITS)
     with settle_crs(layers, points) as layers:
         check_axes(points, layers)
     points = locate(points, layers, settings.max_uncertainty)
-    notes = [f"In the background's file: {note}" for note in record_notes(points)]
-    return np.where(points["fate"] == Fate.USED, points["cell"], -1), notes
+    return points.assign(cell=np.where(points["fate"] == Fate.USED, points["cell"], -1))
 
 
 def choose_background(

@@ -1,5 +1,6 @@
 """The layers that the settings describe: opened, and then chosen by what a census shows."""
 
+from sdm_maxent.sampling.steps import with_steps
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -32,6 +33,10 @@ def read_layers(sources: Any, settings: Settings) -> Layers:
         distance_to=settings.distance_to,
         shares=settings.shares,
         attribute=settings.attribute,
+        # A mean waits for the records, whose years it is of.
+        time="separate" if settings.time == "separate" else "matched" if settings.time else None,
+        period=settings.period,
+        window=settings.window,
         layer_crs=settings.layer_crs,
         grid=settings.grid,
         area=settings.area,
@@ -76,7 +81,7 @@ def vif_suggestion(layers: Layers, census: Census, settings: Settings) -> str | 
     if settings.max_vif is not None:
         return None
     keep = [name for name in layers.names if any(fits(each, name) for each in settings.keep_layer)]
-    values = census.background_values
+    values = census.in_time.background_values
     found = _collinearity(values, layers.names, layers.categorical, USUAL_MAX_VIF, keep)
     if not found.dropped:
         return None
@@ -87,10 +92,15 @@ def vif_suggestion(layers: Layers, census: Census, settings: Settings) -> str | 
     )
 
 
+def _census(layers: Layers, size: int, seed: int, probes: np.ndarray) -> Census:
+    census = take_census(layers, size, seed, probes)
+    return with_steps(census, layers) if layers.series and census.cells else census
+
+
 def _counted(layers: Layers, settings: Settings, probes: np.ndarray) -> tuple[Layers, Census]:
     most = MAX_BACKGROUND_VALUES // (len(layers.names) + 5)
     size = min(settings.background, most)
-    layers, census = in_one_pass(layers, lambda own: take_census(own, size, settings.seed, probes))
+    layers, census = in_one_pass(layers, lambda own: _census(own, size, settings.seed, probes))
     if min(settings.background, census.cells) > most:
         raise InputError(
             f"With {len(layers.names)} layers the background may have {most:,} cells, which take "
@@ -106,7 +116,8 @@ def _varying(
         raise InputError(
             f"No layer has a value in the study area. Check the layers and {option('area')}."
         )
-    useless = np.flatnonzero(~(census.high > census.low))
+    low, high = np.fmin(census.low, census.in_time.low), np.fmax(census.high, census.in_time.high)
+    useless = np.flatnonzero(~(high > low))
     if len(useless) == len(layers.names):
         raise InputError(
             f"Every layer ({', '.join(layers.names)}) is constant or empty in the study area, so "
@@ -129,8 +140,9 @@ def _without(
     # Cells that had only those layers leave the study area, and those that lacked only them are
     # now complete, even across the coast.
     at_least = max(census.complete, census.cells - int((census.cells - known).sum()))
-    if known.max() < census.cells or at_least < known.min() or census.across_the_coast:
-        return kept, take_census(kept, settings.background, settings.seed, probes)
+    is_unsure = known.max() < census.cells or at_least < known.min() or census.across_the_coast
+    if is_unsure or layers.series:
+        return kept, _census(kept, settings.background, settings.seed, probes)
     return kept, replace(
         census,
         complete=at_least,

@@ -1,5 +1,7 @@
 """A study area, sampled once for all the species in it."""
 
+from sdm_maxent.sampling.steps import background_in_time, dated, in_the_years_of, values_in_steps
+from sdm_maxent.sampling.records import record_notes
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Self
@@ -23,7 +25,7 @@ from sdm_maxent.sampling.background import (
     choose_background,
     effort_at,
     filled_values_at,
-    given_cells,
+    given_points,
 )
 from sdm_maxent.sampling.land_sea import (
     MOST_TESTED,
@@ -56,6 +58,7 @@ class Region:
     coverage: Coverage | None  # of land and sea, if the complete cells keep to one of them
     as_read: pd.DataFrame  # the records and the layers, to sample again from
     as_opened: Layers
+    given: pd.DataFrame | None  # the points of a target group, or the user's own background
     tested: Neighbours | None = None  # made with the sample, so that a study's batches share it
 
     @classmethod
@@ -75,8 +78,10 @@ class Region:
         cls, as_read: pd.DataFrame, layers: Layers, settings: Settings, coverage: Coverage | None
     ) -> Self:
         records, as_opened = located(as_read, layers, settings), layers
-        given, notes = given_cells(layers, settings)
-        layers = reduce(Layers.with_note, notes, layers)
+        points, given = given_points(layers, settings), np.empty(0, np.int64)
+        if points is not None:
+            notes = (f"In the background's file: {note}" for note in record_notes(points))
+            given, layers = points["cell"].to_numpy(), reduce(Layers.with_note, notes, layers)
         probes = np.concatenate([records["cell"].to_numpy(), given])
         layers, census = chosen_layers(layers, settings, probes, len(given))
         values, given_values = np.split(census.probed_values, [len(records)], axis=1)
@@ -88,7 +93,14 @@ class Region:
                 records = snap(records, layers, settings.snap)
                 moved = outside & (records["fate"] == Fate.USED).to_numpy()
                 values[:, moved] = layers.values_at(records["cell"][moved])
+        if layers.series:
+            records, points = dated(records, layers), None if points is None else dated(points, layers)
+            is_placed = ~np.isnan(values).all(axis=0) & (records["step"] > 0).to_numpy()
+            steps = np.where(is_placed, records["step"], 0)
+            values = values_in_steps(layers, records["cell"].to_numpy(), steps)
+        is_inside = (records["fate"] == Fate.USED).to_numpy()
         records["missing_layers"] = missing_layers(np.isnan(values), layers.names)
+        records.loc[is_inside & np.isnan(values).all(axis=0), "missing_layers"] = ", ".join(layers.names)
 
         background = choose_background(layers, census, given, given_values.astype(float), settings)
         effort = effort_at(layers, records["cell"].to_numpy(), settings)
@@ -98,7 +110,7 @@ class Region:
         elif not coverage or coverage.side != side:
             coverage = Coverage.of(layers, side)
         sampled = layers, census, background, records, values, effort
-        region = cls(*sampled, settings, coverage, as_read, as_opened)
+        region = cls(*sampled, settings, coverage, as_read, as_opened, points)
         is_wanted = settings.neighbours and settings.missing == DEFAULT and not settings.buffer
         return replace(region, tested=region.neighbours) if is_wanted else region
 
@@ -113,6 +125,15 @@ class Region:
             return region
         layers = region.as_opened.narrowed(buffer_area(with_points(own).geometry, settings.buffer))
         return self._sample(self.as_read, layers, self.settings, self.coverage)
+
+    def at_dates_of(self, used: np.ndarray) -> Self:
+        """With a background in the steps of these records, and with the steps that they map."""
+        steps, fates = self.records["step"].to_numpy()[used], self.records["fate"].copy()
+        background = background_in_time(self.background, self.given, self.layers, steps)
+        fates[fates.index.difference(used)] = Fate.NOT_MODELLED.value  # no gap of theirs is filled
+        records, layers = self.records.assign(fate=fates), in_the_years_of(self.layers, steps)
+        tested = self.tested or vars(self).get("neighbours")
+        return replace(self, layers=layers, background=background, records=records, tested=tested)
 
     def on_side_of(self, species: str) -> Self:
         return self._keeping_to(self.records["cell"].to_numpy()[self.rows_of[species]])
@@ -191,9 +212,12 @@ class Region:
                 return self
             cells = np.concatenate([self.background.cells, self.records["cell"]])
             values = np.hstack([self.background.values, self.values], dtype=self.values.dtype)
-            values[:, wanted] = filled_values_at(
-                self.layers, cells[wanted], values[:, wanted], fill
-            )
+            cells, measured = cells[wanted], values[:, wanted]
+            if self.layers.series:
+                steps = np.concatenate([self.background.steps, self.records["step"]])[wanted]
+                values[:, wanted] = values_in_steps(self.layers, cells, steps, fill, measured)
+            else:
+                values[:, wanted] = filled_values_at(self.layers, cells, measured, fill)
             background = replace(self.background, values=values[:, :size].astype(float))
             self._filled[fill] = replace(self, background=background, values=values[:, size:])
         return self._filled[fill]
@@ -209,7 +233,8 @@ class Region:
         if self.coverage and self.census.across_the_coast and (doubt := self.coverage.question()):
             return doubt
         cells = 1 - self.census.known / self.census.cells
-        held = np.isnan(self.values)[:, self._usable].sum(axis=1)
+        in_space = self.census.probed_values[:, : len(self.records)] if self.layers.series else self.values
+        held = np.isnan(in_space)[:, self._usable].sum(axis=1)  # a cloud is no sea
         doubtful = (cells > DOUBTFUL_AREA) & (held < DOUBTFUL_RECORDS * used)
         why = "Records cannot tell sea from unsurveyed land."
         places = self.records["cell"].to_numpy()[self._usable]

@@ -1,5 +1,6 @@
 """One species' records and background, ready to fit."""
 
+from sdm_maxent.sampling.steps import for_the_records, weights_in_time, years_of
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -67,8 +68,10 @@ class Training:
         region = region.for_species(species, settings)
         region.require_clear_area()
         records = region.sifted(species, settings)
-        used = records[records["fate"] == Fate.USED].sort_values("cell").index.to_numpy()
+        order = [name for name in ("cell", "step") if name in records]
+        used = records[records["fate"] == Fate.USED].sort_values(order).index.to_numpy()
         require_enough(species, records, used, settings, region.layers)
+        region = region.at_dates_of(used) if region.layers.series else region
         drawn = region.background
         background = {"cells": drawn.group or len(drawn.cells), "description": drawn.description}
         measured, collinearity = _table(region, used), region.layers.collinearity or {}
@@ -145,7 +148,7 @@ class Training:
         records.loc[self.used, "suitability"] = suitability
         records.loc[self.used, "point"] = np.arange(len(self.used))
         records.loc[self.used[np.isnan(suitability)], "fate"] = Fate.INCOMPLETE.value
-        return records.drop(columns="cell", errors="ignore")
+        return records.drop(columns=["cell", "step"], errors="ignore")
 
     def _layer_facts(self, model: Maxent) -> dict[str, LayerFacts]:
         sample = self.measured
@@ -155,7 +158,7 @@ class Training:
             for name, classes, count in zip(sample.names, sample.categorical, gaps, strict=True)
         }
         if self.region:
-            census, neighbours = self.region.census, model.about_.neighbours
+            census, neighbours = self.region.census.in_time, model.about_.neighbours
             for (name, layer), known in zip(facts.items(), census.known.tolist(), strict=True):
                 layer["missing_cells"] = census.cells - known
                 layer.update(neighbours.facts(name) if neighbours else {})
@@ -247,7 +250,12 @@ def _table(region: Region, used: np.ndarray) -> Sample:
         np.array(layers.grid.lonlat(cells)),
     )
     in_group = np.arange(len(cells)) < background.group
-    return sample.with_target_group(in_group) if background.group else sample
+    sample = sample.with_target_group(in_group) if background.group else sample
+    if not layers.series:
+        return sample
+    steps = np.append(background.steps, region.records["step"].to_numpy()[used])
+    area = weights_in_time(sample.area, steps, sample.presence, sample.mixed_in)
+    return replace(sample, area=area, steps=steps, years=years_of(steps))
 
 
 LANDMARKS = 200
@@ -272,7 +280,7 @@ def ground_of(region: Region, records: np.ndarray, sample: Sample, buffered: boo
     searched = sample.visited & (sample.effort >= NO_EFFORT * sample.effort.max()) | sample.presence
     if not (background.by_area and searched.all()):
         visited = sample.values[:, searched]
-        unvisited = unvisited_spans(sample.names, visited, census.background_values)
+        unvisited = unvisited_spans(sample.names, visited, census.in_time.background_values)
     layers = region.layers
     return Ground(
         cells_of(layers.whole_grid),
@@ -309,7 +317,7 @@ def open_together(
             check_axes(records, layers)
             if records["species"].isna().all():
                 raise InputError(explain_no_records(records, layers))
-    return records, layers
+        return records, for_the_records(layers, records, settings)
 
 
 def sampled_region(occurrences: Any, sources: Any, settings: Settings) -> Region:
@@ -349,7 +357,7 @@ def unsampled_share(training: Training, model: Maxent) -> float:
     """How much of the study area has conditions that a given background never reached."""
     if not training.region:
         return 0.0
-    cells = training.region.census.background_values
+    cells = training.region.census.in_time.background_values
     return float(any_unvisited(model.about_.ground.unvisited, model.layers_, cells).mean())
 
 

@@ -1,5 +1,7 @@
 """Paths with {fields} in them, which stand for sets of scenarios and their members."""
 
+from sdm_maxent.layers.sources import FIELD, field_matches, path_fields
+from sdm_maxent.layers.series import TIME_FIELDS
 import glob
 import os
 import re
@@ -16,7 +18,6 @@ from sdm_maxent.layers.opening import list_bands
 from sdm_maxent.layers.sources import RASTER_SUFFIXES
 
 LONE = ""  # the one member of a scenario that is not a set
-_FIELD = re.compile(r"\{([^\W\d]\w*)\}")
 
 Values = dict[str, str]  # of fields
 Members = dict[str, tuple[Any, ...]]  # each one's sources
@@ -31,20 +32,24 @@ class Found:
 
 
 def is_pattern(path: Any) -> bool:
-    return isinstance(path, Path) and bool(_FIELD.search(_split(path)[1]))
+    return isinstance(path, Path) and bool(path_fields(path))
 
 
-def find_scenarios(paths: Sequence[Any], name: str = "") -> dict[str, Found]:
-    """The scenarios by their names: one for each value of the fields that are also in `name`."""
-    matches = {path: _matches(path) for path in paths if is_pattern(path)}
+def find_scenarios(paths: Sequence[Any], name: str = "", in_time: bool = False) -> dict[str, Found]:
+    """The scenarios by their names: one for each value of the fields that are also in `name`.
+
+    For a model of series, which is `in_time`, the other fields of time make series and not members.
+    """
+    kept = TIME_FIELDS - {*FIELD.findall(name)} if in_time else frozenset()
+    matches = {p: _matches(p, kept) for p in paths if is_pattern(p) and path_fields(p) - kept}
     if not matches:
         return {name: Found({}, {LONE: tuple(paths)})}
     rows = _combinations(matches)
-    if unknown := [field for field in _FIELD.findall(name) if field not in rows[0]]:
+    if unknown := [field for field in FIELD.findall(name) if field not in rows[0]]:
         raise InputError(f"The name has {{{unknown[0]}}}, but the layers' paths do not. Add it.")
     scenarios: dict[str, Found] = {}
     for row in rows:
-        named = {field: row[field] for field in _FIELD.findall(name)}
+        named = {field: row[field] for field in FIELD.findall(name)}
         members = scenarios.setdefault(_filled(name, row), Found(named, {})).members
         member = " ".join(value for field, value in row.items() if field not in named)
         if member in members:
@@ -57,6 +62,14 @@ def find_scenarios(paths: Sequence[Any], name: str = "") -> dict[str, Found]:
             for file in files
         )
     return dict(sorted(scenarios.items()))
+
+
+def _matches(path: Path, kept: frozenset[str]) -> list[tuple[Values, list[Path]]]:
+    """The files of each set of values; or the path of their series, if it has fields to keep."""
+    if not path_fields(path) & kept:
+        return field_matches(path)
+    sets = ({k: v for k, v in values.items() if k not in kept} for values, _ in field_matches(path))
+    return [*{str(each): (each, [Path(_filled(str(path), each))]) for each in sets}.values()]
 
 
 def _combinations(matches: dict[Path, list[tuple[Values, list[Path]]]]) -> list[Values]:
@@ -87,39 +100,8 @@ def _absent(path: Path, values: Values) -> InputError:
     )
 
 
-def _matches(path: Path) -> list[tuple[Values, list[Path]]]:
-    """The files of each set of values. With a *, there may be several."""
-    root, pattern = _split(path)
-    wild, exact, seen = "", "", set()
-    for piece in re.split(r"(\*|\{[^\W\d]\w*\})", pattern):
-        if piece == "*":
-            wild, exact = wild.removesuffix("*") + "*", exact + "[^/]*?"
-        elif _FIELD.fullmatch(piece):
-            wild = wild.removesuffix("*") + "*"
-            exact += f"(?P={piece[1:-1]})" if piece in seen else f"(?P<{piece[1:-1]}>[^/]+)"
-            seen.add(piece)
-        else:
-            wild, exact = wild + glob.escape(piece), exact + re.escape(piece)
-    found = defaultdict(list)
-    for name in sorted(glob.glob(wild, root_dir=root)):
-        file = root / name
-        # A pattern with an open end also meets the files that accompany rasters.
-        is_layers = wild[-1] != "*" or file.is_dir() or file.suffix.lower() in RASTER_SUFFIXES
-        if is_layers and (match := re.fullmatch(exact, Path(name).as_posix(), re.IGNORECASE)):
-            found[tuple(match.groupdict().items())].append(file)
-    if not found:
-        raise InputError(f"No file matches {path}. Check the folder, and the text around {{...}}.")
-    return [(dict(values), files) for values, files in found.items()]
-
-
-def _split(path: Path) -> tuple[Path, str]:
-    """The part that exists, whose braces are only text, and the rest."""
-    root = next((each for each in (path, *path.parents) if each.exists()), path)
-    return root, path.relative_to(root).as_posix()
-
-
 def _filled(text: str, values: Values) -> str:
-    return _FIELD.sub(lambda field: values.get(field[1], field[0]), text)
+    return FIELD.sub(lambda field: values.get(field[1], field[0]), text)
 
 
 def as_sources(given: Any) -> tuple[Any, ...]:
