@@ -1,5 +1,6 @@
 """The Python functions that stand for the commands. Their keywords are the commands' settings."""
 
+from sdm_maxent.scenarios.dates import fitted_period, remembered
 import inspect
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -134,7 +135,7 @@ def assess(model: Maxent, layers: Sources, **settings: Unpack[keywords.Assess]) 
         model.about_ = replace(model.about_, threshold_rule=chosen.threshold, threshold=cut)
     named = {} if isinstance(layers, Layers) else {n: fitted[n] for n in ("rename", "layer_crs")}
     with using_threads(chosen.threads):
-        aligned = layers_for(model, layers, Settings(**named))
+        aligned = layers_for(model, layers, Settings(**named, period=fitted_period(model)))
         return FitResult(model, _records_of(model, aligned), aligned, chosen, [about.species or ""])
 
 
@@ -165,7 +166,7 @@ def project(
     if isinstance(layers, dict):
         members = {str(name): as_sources(own) for name, own in layers.items()}
     else:
-        (found,) = find_scenarios(as_sources(layers)).values()
+        (found,) = find_scenarios(as_sources(layers), in_time=bool(remembered(model, "time"))).values()
         members = found.members
     with using_threads(chosen.threads):
         present = None if chosen.present is None else present_source(chosen.present, model)

@@ -1,5 +1,6 @@
 """The jobs of a command or a study, with everything checked that can be before work starts."""
 
+from sdm_maxent.scenarios.dates import remembered
 import json
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -147,7 +148,7 @@ class ProjectionPlan(Plan):
         else:
             if settings.area is None and model.about_.ground.cells is None:
                 _check_no_area_is_lost(model, file)
-            (found,) = find_scenarios(study.layers).values()
+            (found,) = find_scenarios(study.layers, in_time=bool(remembered(model, "time"))).values()
             present = None if settings.present is None else present_source(settings.present, model)
             source = Scenario(found.members, present)
             sources = [*found.members.values(), *([present.sources] if present else [])]
@@ -295,7 +296,7 @@ class StudyPlan(Plan):
             needed = [each for each in layers.names if each not in (*own.without, *own.unchanged)]
             for sources in other.found.members.values():
                 with concerning(f"[scenarios.{name}]"):
-                    offered, _ = offered_bands(self.inputs.bands(sources), own)
+                    offered, _ = offered_bands(self.inputs.bands(sources), own, needed)
                     members.append(matched_bands(needed, offered, replace(own, unchanged=())))
         return layers_to_keep(layers, members, settings)
 
@@ -349,7 +350,7 @@ class StudyPlan(Plan):
         today = present_as_named(inputs.bands(present.sources), present, settings)
         for member, sources in members.items():
             with concerning(member and f"The member {member}"):
-                offered, _ = offered_bands(inputs.bands(sources), settings)
+                offered, _ = offered_bands(inputs.bands(sources), settings, needed)
                 found = matched_bands(needed, offered, settings, today)
             self.notes |= dict.fromkeys(match_notes(found, settings))
         is_wanted = not settings.map_only or bool(settings.unchanged)
@@ -372,7 +373,9 @@ def _labels(region: str, scenario: str, fields: Mapping[str, str]) -> dict[str, 
 
 
 def _for_predict(settings: Settings) -> Settings:
-    return Settings(**{each.name: getattr(settings, each.name) for each in Settings.of("predict")})
+    """What a scenario inherits. The period of the fit is not that of another time."""
+    shared = {each.name: getattr(settings, each.name) for each in Settings.of("predict")}
+    return Settings(**shared | {"period": None})
 
 
 def _check_without(settings: Settings, sources: list[Source]) -> None:

@@ -1,5 +1,6 @@
 """A study file, and what it asks for, checked as far as can be without opening its data."""
 
+from sdm_maxent.layers.series import has_time_fields
 import os
 import re
 import tomllib
@@ -137,7 +138,7 @@ def _study(table: Mapping[str, Any], file: Path | None, base: Path) -> Study:
     study = Study(file, base, title, records, layers, out, settings, regions)
     for name, section in scenarios.items():
         with concerning(f"[scenarios.{name}]"):
-            for each, scenario in _scenarios(name, section, base).items():
+            for each, scenario in _scenarios(name, section, study).items():
                 if each in study.scenarios:
                     raise InputError(f"Another section gives {each!r} too. Rename one.")
                 study.scenarios[each] = scenario
@@ -155,11 +156,12 @@ def _regions(section: Any, base: Path) -> Regions:
     return Regions(file, str(section.get("name_column", "name")), _texts(section.get("names", ())))
 
 
-def _scenarios(name: str, section: Mapping[str, Any], base: Path) -> dict[str, OtherLayers]:
+def _scenarios(name: str, section: Mapping[str, Any], study: Study) -> dict[str, OtherLayers]:
+    base = study.base
     changes = _changes(section, ("layers",), _names("predict") - {*OF_THE_RUN}, base)
     Settings(**changes)
     paths = _paths("layers", _required(section, "layers", '"future"'), base, patterns=True)
-    scenarios = find_scenarios(paths, name)
+    scenarios = find_scenarios(paths, name, in_time=any(map(has_time_fields, study.layers)))
     for each in scenarios:
         if each.strip().casefold() in (CURRENT, RICHNESS, ""):
             raise InputError(f"The study has its own use for the name {each!r}. Choose another.")
@@ -245,7 +247,8 @@ def _paths(key: str, value: Any, base: Path, patterns: bool = False) -> tuple[An
         if isinstance(typed, Layers) or hasattr(typed, "coords") or web_file(typed):
             return as_sources(typed)
         path = _path(key, typed, base, must_exist=False)
-        return (path if patterns and is_pattern(path) else _path(key, typed, base),)
+        is_set = has_time_fields(path) or (patterns and is_pattern(path))
+        return (path if is_set else _path(key, typed, base),)
 
     return tuple(each for typed in _listed(value) or [value] for each in one(typed))
 

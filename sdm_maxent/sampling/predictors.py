@@ -53,8 +53,8 @@ def chosen_layers(
     keep = matching(settings.keep_layer, layers.names)
     layers, census = _varying(*_counted(layers, settings, probes), settings, probes)
 
-    background = census.background_values
-    if given:
+    background = census.in_time.background_values
+    if given and not layers.series:
         _, each_cell_once = np.unique(probes[-given:], return_index=True)
         background = census.probed_values[:, -given:][:, each_cell_once].astype(float)
     found = _collinearity(background, layers.names, layers.categorical, settings.max_vif, keep)

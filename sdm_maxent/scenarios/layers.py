@@ -1,5 +1,6 @@
 """The layers that a model is projected on, with the study area and the units of its fit."""
 
+from sdm_maxent.scenarios.dates import as_in_the_fit, in_time, windows_of
 import pickle
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -61,7 +62,7 @@ def layers_for(model: Maxent, sources: Any, settings: Settings, present: Any = N
     matching(settings.trust_layer, [*model.layers_, *model.about_.ground.unused, *settings.without])
     about, ground = model.about_, replace(model.about_.ground, unvisited={})
     given = [each if isinstance(each, Hashable) else id(each) for each in listed(sources)]
-    asked = settings.key(Stage.OPENING), settings.unchanged, settings.without
+    asked = settings.key(Stage.OPENING), settings.every, settings.unchanged, settings.without
     fitted = model.layers_, model.categorical_.tobytes(), str((ground.class_names, about.decisions))
     opened = _once(
         (*given, None, *listed(present), asked, fitted),
@@ -109,7 +110,8 @@ def _paired(
     model: Maxent, sources: Any, settings: Settings, present: Any
 ) -> tuple[Layers, dict[str, Band], list[Band]]:
     """The layers under the model's names and types, the band of each, and the bands left over."""
-    offered, notes = offered_bands(sources, settings)
+    settings = as_in_the_fit(model, settings)
+    offered, notes = offered_bands(sources, settings, model.layers_)
     if not (found := matched_bands(model.layers_, offered, settings, present)):
         raise OpenQuestions
     notes += match_notes(found, settings)
@@ -139,11 +141,13 @@ def _paired(
         nodata=nodata,
         categorical=classes,
         continuous={*found} - {*classes},
+        window=windows_of(model, found),
         layer_crs=settings.layer_crs,
         grid=settings.grid,
         remembered=model.about_.decisions,
         area="all" if area is None and not (opened and opened.is_narrowed) else area,
     )
+    layers = in_time(model, layers, settings)
     trained = model.about_.landmarks and model.about_.landmarks.crs
     if layers.grid.crs is None and layers.grid.fits_degrees and (trained or "").startswith("GEOG"):
         layers = layers.with_crs(LONLAT)

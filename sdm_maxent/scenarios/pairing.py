@@ -2,6 +2,11 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
+from sdm_maxent.layers.series import as_series, chosen_steps
+from sdm_maxent.layers.timeline import parse_period
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -101,13 +106,33 @@ def match_names(needed: Sequence[str], bands: Sequence[Band]) -> dict[str, Band]
     return {name: each[0] for name, each in found.items()}
 
 
-def offered_bands(sources: Any, settings: Settings) -> tuple[list[Band], list[str]]:
-    """The bands of the sources, picked and renamed, and notes on those passed over."""
-    bands, notes = list_bands(sources)
+def offered_bands(
+    sources: Any, settings: Settings, needed: Collection[str] = ()
+) -> tuple[list[Band], list[str]]:
+    """The bands of the sources, picked and renamed, and notes on those passed over.
+
+    A series is one band, unless its steps were layers of their own among the `needed`.
+    """
+    bands, notes = list_bands(sources, settings.time)
     try:
-        return chosen(bands, settings.layer, settings.rename), notes
+        bands = chosen(bands, settings.layer, settings.rename)
     except InputError:  # a study's `layer` is for the present's names, and the model has those
-        return renamed(bands, settings.rename), notes
+        bands = renamed(bands, settings.rename)
+    if settings.time != "separate" and not any(b.variable and b.name in needed for b in bands):
+        return as_series(chosen_steps(bands, None, None, needed)), notes
+    period = parse_period(settings.period) if settings.period else None
+    steps = chosen_steps(bands, "separate", period)
+    return _numbered_from_one(steps) if period else steps, notes
+
+
+def _numbered_from_one(steps: list[Band]) -> list[Band]:
+    """The steps that the user chose of a time axis, named as if their file held no others."""
+    counts: Counter[str] = Counter()
+    for number, step in enumerate(steps):
+        if step.period and (found := re.fullmatch(r"(.*)_\d{1,3}", step.name)):
+            counts[found[1]] += 1
+            steps[number] = step.named(f"{found[1]}_{counts[found[1]]}")
+    return steps
 
 
 @asking_once()
@@ -127,7 +152,7 @@ def _unchanged(needed: Sequence[str], settings: Settings, present: Any) -> dict[
     remedy = f"Give their folder as {option('present')}, or add their files to the layers."
     if present is None:
         raise InputError(f"{option('unchanged')} takes layers from the present. {remedy}")
-    bands, _ = offered_bands(listed(present), replace(settings, layer=()))
+    bands, _ = offered_bands(listed(present), replace(settings, layer=(), period=None), needed)
     found = match_names(settings.unchanged, bands)
     if absent := [name for name in settings.unchanged if name not in found]:
         raise InputError(

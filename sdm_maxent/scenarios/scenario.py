@@ -1,5 +1,6 @@
 """A scenario's files, opened for a model: its members on one grid, and the present beside them."""
 
+from sdm_maxent.scenarios.dates import fitted_period
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -159,7 +160,7 @@ class Scenario:
     def _present(self, model: Maxent, grid: Grid, settings: Settings) -> Present | None:
         if not (files := self.present) or self.compares is False:
             return None
-        own = files.settings(settings)
+        own = replace(files.settings(settings), period=fitted_period(model), time=None)
         return files.open(
             model, grid, lambda sources: self._layers(model, sources, own), bool(settings.without)
         )
