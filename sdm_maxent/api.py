@@ -1,6 +1,5 @@
 """The Python functions that stand for the commands. Their keywords are the commands' settings."""
 
-from sdm_maxent.scenarios.dates import fitted_period, remembered
 import inspect
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +18,8 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.scores import threshold
 from sdm_maxent.layers.grid import LONLAT, reproject
 from sdm_maxent.layers.stack import Layers
-from sdm_maxent.maps.writing import SuitabilityMap, write_maps
+from sdm_maxent.maps.series import write_all
+from sdm_maxent.maps.writing import SuitabilityMap
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.protocols import training_sample
 from sdm_maxent.notes import option
@@ -31,6 +31,7 @@ from sdm_maxent.results.folders import Destination
 from sdm_maxent.results.manifest import Manifest
 from sdm_maxent.results.projection import Projection, present_source
 from sdm_maxent.sampling.training import training_for
+from sdm_maxent.scenarios.dates import fitted_period, remembered
 from sdm_maxent.scenarios.layers import layers_for
 from sdm_maxent.scenarios.patterns import as_sources, find_scenarios
 from sdm_maxent.scenarios.scenario import Scenario
@@ -166,7 +167,9 @@ def project(
     if isinstance(layers, dict):
         members = {str(name): as_sources(own) for name, own in layers.items()}
     else:
-        (found,) = find_scenarios(as_sources(layers), in_time=bool(remembered(model, "time"))).values()
+        (found,) = find_scenarios(
+            as_sources(layers), in_time=bool(remembered(model, "time"))
+        ).values()
         members = found.members
     with using_threads(chosen.threads):
         present = None if chosen.present is None else present_source(chosen.present, model)
@@ -178,6 +181,8 @@ def predict_map(
     model: Maxent, layers: Sources, output: str = "cloglog", **settings: Unpack[keywords.PredictMap]
 ) -> "xarray.DataArray":
     """Make one map, as a georeferenced array. It is lazy if the layers are Dask arrays.
+
+    On layers that change in time it has a dimension "time", with a map for each step.
 
     Parameters
     ----------
@@ -213,6 +218,8 @@ def write_map(
 ) -> Path:
     """Stream one map to a Cloud Optimized GeoTIFF. Memory does not grow with its size.
 
+    On layers that change in time it is the mean over the steps.
+
     Parameters
     ----------
     model, layers, output
@@ -231,7 +238,7 @@ def write_map(
         raise InputError(f"{path} exists. Pass overwrite=True to replace it.")
     with using_threads(chosen.threads):
         model, aligned = _ready(model, layers, chosen)
-        write_maps(aligned, [SuitabilityMap(path, model, output)])
+        write_all(aligned, [SuitabilityMap(path, model, output)])
     return path
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 
 
 class Assess(TypedDict, total=False):
+    every: str | None
     folds: str
     fold_count: int
     threshold: Any
@@ -34,6 +35,8 @@ class PredictMap(TypedDict, total=False):
     layer_crs: Any
     grid: Any
     area: Any
+    time: str | None
+    period: str | int | tuple[int, int] | None
     present: Any
     without: str | Iterable[str]
     unchanged: str | Iterable[str]
@@ -47,6 +50,7 @@ class WriteMap(PredictMap, total=False):
 
 
 class Project(PredictMap, total=False):
+    every: str | None
     threshold: Any
     dispersal: float | None
     map_only: bool
@@ -86,6 +90,9 @@ class InspectGaps(TypedDict, total=False):
     layer_crs: Any
     grid: Any
     area: Any
+    time: str | None
+    period: str | int | tuple[int, int] | None
+    window: str | float | Iterable[str | float] | Mapping[str, Any]
     neighbours: bool
     background: int
     seed: int
@@ -126,6 +133,9 @@ class BuildProblem(TypedDict, total=False):
     grid: Any
     area: Any
     buffer: float | None
+    time: str | None
+    period: str | int | tuple[int, int] | None
+    window: str | float | Iterable[str | float] | Mapping[str, Any]
     features: str | None
     regularization: float | None
     background: int

@@ -1,11 +1,11 @@
 """Every setting, defined once for the command line, the study file and Python."""
 
-from datetime import date
 import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
+from datetime import date
 from enum import IntEnum
 from functools import partial
 from numbers import Integral, Real
@@ -441,8 +441,14 @@ def _checked(setting: Field[Any], value: Any) -> Any:
             raise refuse("true or false")
         return bool(value)
     if kind in (str, str | None):
-        if rules["metavar"].startswith("FROM") and isinstance(value, Integral | date | list | tuple):
-            value = rules["metavar"][4].join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        if rules["metavar"].startswith("FROM") and isinstance(
+            value, Integral | date | list | tuple
+        ):
+            value = (
+                rules["metavar"][4].join(map(str, value))
+                if isinstance(value, list | tuple)
+                else str(value)
+            )
         if not isinstance(value, str):
             raise refuse("text")
         if value not in rules.get("choices", (value,)):

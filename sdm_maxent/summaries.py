@@ -67,6 +67,7 @@ class MapFacts(TypedDict, total=False):
     unsampled_mapped_km2: float  # all that lies in such conditions, suitable or not
     coast: dict[str, Any]  # the `side` that is kept, and the gappy `cells_left_out` across it
     patches: dict[str, float]  # `count` and `largest_km2`
+    time: dict[str, Any]  # of series: what was mapped, and in `maps` the rows of times.csv
     zones: list[dict[str, Any]]  # the rows of zones.csv
 
 

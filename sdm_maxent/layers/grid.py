@@ -282,7 +282,7 @@ def _transformer(source: str, target: str) -> Any:
 def blocks_under(
     window: Window, shape: tuple[int, int], side: int
 ) -> Iterator[tuple[Window, tuple[slice, ...], tuple[slice, ...]]]:
-    """Each square block of a grid that a window meets, with their shared cells in it and in that."""
+    """Each square block of a grid that a window meets, and their shared cells in both."""
     (top, bottom), (left, right) = window.toranges()
     for row in range(max(top, 0) // side * side, min(bottom, shape[0]), side):
         for col in range(max(left, 0) // side * side, min(right, shape[1]), side):

@@ -1,15 +1,10 @@
 """From what the user points at to layers on one grid."""
 
-from typing import Literal
-from sdm_maxent.layers.series import as_series, chosen_steps, no_series, step_bands, with_windows
-from sdm_maxent.layers.timeline import parse_period
-from sdm_maxent.layers.periods import Period
-from sdm_maxent.settings import Settings
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from rasterio.crs import CRS
 from rasterio.windows import Window
@@ -27,10 +22,14 @@ from sdm_maxent.layers.extent import (
 )
 from sdm_maxent.layers.grid import Grid
 from sdm_maxent.layers.names import composed, fits, listed, matching
+from sdm_maxent.layers.periods import Period
 from sdm_maxent.layers.questions import examined
-from sdm_maxent.layers.sources import in_name_order, source_bands
+from sdm_maxent.layers.series import as_series, chosen_steps, no_series, step_bands, with_windows
+from sdm_maxent.layers.sources import in_name_order
 from sdm_maxent.layers.stack import Layers
+from sdm_maxent.layers.timeline import parse_period
 from sdm_maxent.notes import Decision, asking_once
+from sdm_maxent.settings import Settings
 
 if TYPE_CHECKING:
     import geopandas
@@ -102,7 +101,7 @@ def open_layers(
         "FILE=COLUMN", or `{"COLUMN": polygons}`, to add a column of polygons as a layer.
     time
         What becomes of layers that change in time. By default each stays a series, so that records
-        are "matched" to their own dates. "mean" averages it, and "separate" makes each step a layer.
+        are "matched" to their own dates. "mean" averages it; "separate" makes each step a layer.
     period
         The steps to map or average, such as "2018-08" or "2018-06/2018-09".
     window
@@ -196,7 +195,12 @@ def _in_time(layers: Layers, time: str | None, period: Period | None) -> Layers:
 
 
 def _chosen(
-    found: Sequence[Band], patterns: Sequence[str], rename: Any, recipes: Sequence[Recipe], time: str | None, period: Period | None
+    found: Sequence[Band],
+    patterns: Sequence[str],
+    rename: Any,
+    recipes: Sequence[Recipe],
+    time: str | None,
+    period: Period | None,
 ) -> tuple[list[Band], set[str]]:
     """The bands to open, and the names of those that are opened only to derive others from."""
     sources = [recipe.source for recipe in recipes if recipe.of_layer]
@@ -204,7 +208,9 @@ def _chosen(
     kept = chosen(found, patterns, rename, later)
     names = {band.name for band in kept}
     helpers = [b for b in renamed(found, rename) if b.label in sources and b.name not in names]
-    return in_name_order(chosen_steps([*kept, *helpers], time, period)), {band.name for band in helpers}
+    return in_name_order(chosen_steps([*kept, *helpers], time, period)), {
+        band.name for band in helpers
+    }
 
 
 def _with_derived(

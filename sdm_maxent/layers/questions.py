@@ -1,10 +1,8 @@
 """The questions that layers leave open, all asked at once. Some show only across layers."""
 
-from functools import partial
-from sdm_maxent.layers.series import with_each_step
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +11,7 @@ from rasterio.windows import Window
 from sdm_maxent.layers.bands import Band, spread_windows
 from sdm_maxent.layers.decisions import Finding, examine
 from sdm_maxent.layers.nodata import UnseenFill, question, with_fills
+from sdm_maxent.layers.series import with_each_step
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.notes import Answer, Decision, ask, asking_once
 from sdm_maxent.threads import in_order

@@ -4,8 +4,6 @@ Read without a date, a series gives a mean that has a value in every cell that i
 all that concerns only space, such as the study area, treats it like any other layer.
 """
 
-from typing import TypeVar
-from sdm_maxent.layers.names import matching, pairs
 import calendar
 import re
 from collections import Counter, defaultdict
@@ -15,7 +13,7 @@ from datetime import date
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from rasterio.windows import Window
@@ -24,7 +22,8 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.layers.alignment import Alignment
 from sdm_maxent.layers.bands import ANY, Band
 from sdm_maxent.layers.extent import commonest_grid, joint_extent
-from sdm_maxent.layers.grid import Grid, blocks_under, overlap
+from sdm_maxent.layers.grid import Grid, blocks_under
+from sdm_maxent.layers.names import matching, pairs
 from sdm_maxent.layers.periods import ANY_YEAR, Period, inferred_periods
 from sdm_maxent.layers.sources import field_matches, path_fields, source_bands
 from sdm_maxent.layers.timeline import DAY, days, describe, label, overlaps, span, whole
@@ -46,7 +45,7 @@ _FULL_DATE = (
 _DATED = re.compile(rf"(?<!\d)({_FULL_DATE})(?:(?:[-_]|[-_]to[-_])({_FULL_DATE}))?(?!\d)")
 # These may as well name different layers: bio_2018_12 can be December, or the twelfth variable.
 _PERHAPS_DATED = re.compile(rf"(?<!\d)({_YEAR}(?:[_.]?(?:{_MONTH}))?)()(?!\d)")
-_MONTH_NAMES = "jan feb mar apr may jun jul aug sep oct nov dec".split()
+_MONTH_NAMES = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 
 
 def has_time_fields(source: Any) -> bool:
@@ -94,7 +93,9 @@ def _dated_by_name(bands: Sequence[Band], pattern: re.Pattern[str]) -> list[Band
     def dated(band: Band) -> Band:
         stem = band.file.stem if band.file else ""
         if band.period:  # a netCDF file of one variable is named after the file, date and all
-            in_name = len(found := [*_DATED.finditer(stem)] or [*_PERHAPS_DATED.finditer(stem)]) == 1
+            in_name = (
+                len(found := [*_DATED.finditer(stem)] or [*_PERHAPS_DATED.finditer(stem)]) == 1
+            )
             is_own = in_name and band.variable == stem and stems[_without(found[0])] > 1
             return replace(band, variable=_without(found[0])) if is_own else band
         for text in () if band.is_result else (band.name, stem):
@@ -105,7 +106,9 @@ def _dated_by_name(bands: Sequence[Band], pattern: re.Pattern[str]) -> list[Band
 
     files = {band.file.stem for band in bands if band.file and band.period}
     stems = Counter(
-        _without(match) for stem in files if (match := _DATED.search(stem) or _PERHAPS_DATED.search(stem))
+        _without(match)
+        for stem in files
+        if (match := _DATED.search(stem) or _PERHAPS_DATED.search(stem))
     )
     return [*map(dated, bands)]
 
@@ -145,7 +148,10 @@ def _pattern_bands(pattern: Path, wanted: Sequence[str]) -> list[Band]:
     name = _tidy(re.sub(r"[-_. ]?\{\w+\}", "", pattern.stem)) or _tidy(pattern.parent.name)
     for values, paths in field_matches(pattern):
         if others := values.keys() - TIME_FIELDS:
-            raise InputError(f"{pattern} has {{{others.pop()}}}. A series takes only {{date}}, {{year}} and {{month}}.")
+            raise InputError(
+                f"{pattern} has {{{others.pop()}}}. A series takes only {{date}}, {{year}} and "
+                f"{{month}}."
+            )
         if not (period := _period_of_fields(values)):
             continue  # such as rain_annual.tif beside rain_1.tif
         for band in source_bands(paths, wanted)[0]:
@@ -156,19 +162,29 @@ def _pattern_bands(pattern: Path, wanted: Sequence[str]) -> list[Band]:
                 variable = name + variable.removeprefix(band.file.stem)
             bands.append(replace(band, variable=variable, period=band.period or period))
     if not bands:
-        raise InputError(f"No file that matches {pattern} has a date in that place. Check the path.")
+        raise InputError(
+            f"No file that matches {pattern} has a date in that place. Check the path."
+        )
     return bands
 
 
 def _period_of_fields(values: dict[str, str]) -> Period | None:
     if "date" in values:
         found = _DATED.fullmatch(text := values["date"]) or _PERHAPS_DATED.fullmatch(text)
-        return _period(found[1], found[2]) if found else _period(text) if re.fullmatch(r"\d{7}", text) else None
+        return (
+            _period(found[1], found[2])
+            if found
+            else _period(text)
+            if re.fullmatch(r"\d{7}", text)
+            else None
+        )
     year, month = values.get("year", str(ANY_YEAR)), values.get("month", "").lower()
     month = str(_MONTH_NAMES.index(month[:3]) + 1) if month[:3] in _MONTH_NAMES else month
     if not re.fullmatch(r"\d{4} (0?[1-9]|1[0-2])?", f"{year} {month}"):
         return None
-    return replace(whole(int(year), int(month) if month else None), climatology="year" not in values)
+    return replace(
+        whole(int(year), int(month) if month else None), climatology="year" not in values
+    )
 
 
 def _with_lengths(bands: list[Band], on_an_axis: Collection[Any]) -> list[Band]:
@@ -191,7 +207,12 @@ def steps_of(band: Band) -> list[Band]:
     if not band.steps:
         return [band]
     return [
-        replace(as_step(band, step), name=f"{band.name}_{number}", variable=band.name, period=step.period)
+        replace(
+            as_step(band, step),
+            name=f"{band.name}_{number}",
+            variable=band.name,
+            period=step.period,
+        )
         for number, step in enumerate(band.steps, 1)
     ]
 
@@ -199,7 +220,13 @@ def steps_of(band: Band) -> list[Band]:
 def as_step(band: Band, step: Band) -> Band:
     """A step under the name, the CRS and the classes of its series."""
     step = step.with_codes(band.codes) if band.codes else step
-    return replace(step.with_crs(band.crs), name=band.name, categorical=band.categorical, variable="", period=None)
+    return replace(
+        step.with_crs(band.crs),
+        name=band.name,
+        categorical=band.categorical,
+        variable="",
+        period=None,
+    )
 
 
 def with_each_step(band: Band, change: Callable[[Band], Band]) -> Band:
@@ -234,7 +261,9 @@ def with_windows(bands: Sequence[Band], window: Any) -> list[Band]:
     """The steps, with the days that each series is averaged over. A series' own come last."""
     for name, text in sorted(pairs(window), key=lambda pair: pair[0] is not None):
         if not re.fullmatch(r"\d+(\.0)?", text) or not 0 < float(text) <= MAX_STEPS:
-            raise InputError(f"{option('window')} takes a number of days, or NAME=DAYS, not {text!r}.")
+            raise InputError(
+                f"{option('window')} takes a number of days, or NAME=DAYS, not {text!r}."
+            )
         series = sorted({band.variable for band in bands} - {""})
         if not series:
             raise no_series("window")
@@ -244,7 +273,9 @@ def with_windows(bands: Sequence[Band], window: Any) -> list[Band]:
 
 
 def no_series(setting: str) -> InputError:
-    return InputError(f"{option(setting)} is for layers that change in time, and none does. Drop it.")
+    return InputError(
+        f"{option(setting)} is for layers that change in time, and none does. Drop it."
+    )
 
 
 def as_series(bands: Sequence[Band]) -> list[Band]:
@@ -279,7 +310,9 @@ def _series(steps: list[Band]) -> Band:
     if len(steps) > MAX_STEPS:
         raise InputError(f"{name} has {len(steps):,} steps, and the limit is {MAX_STEPS:,}.")
     if len({period_of(step).climatology for step in steps}) > 1:
-        raise InputError(f"{name} has both dated steps and those of a climatology. Rename one kind.")
+        raise InputError(
+            f"{name} has both dated steps and those of a climatology. Rename one kind."
+        )
     merged = []
     for period, same in groupby(sorted(steps, key=period_of), period_of):
         first, *others = same
@@ -291,7 +324,9 @@ def _series(steps: list[Band]) -> Band:
         merged.append(replace(mean_of([first, *others]), period=period) if others else first)
     typical = mean_of(spread_evenly(merged), enough=TYPICAL_STEPS)
     averages = f" Its values are means over {first.days} days." if first.days else ""
-    note = Note(f"{name} changes in time: it has {describe([*map(period_of, merged)])}.{averages}", "series")
+    note = Note(
+        f"{name} changes in time: it has {describe([*map(period_of, merged)])}.{averages}", "series"
+    )
     return replace(typical, name=name, variable="", period=None, steps=tuple(merged)).noting(note)
 
 
@@ -323,7 +358,9 @@ def mean_of(bands: Sequence[Band], weights: Sequence[float] = (), enough: int = 
     notes = tuple(dict.fromkeys(note for band in bands for note in band.notes))
     place: dict[str, Any] = {"transform": grid.transform, "shape": grid.shape, "crs": grid.crs}
     version = "".join(band.version for band in bands)
-    return replace(first, version=version, store=store, stored_dtype=dtype, notes=notes, **place, **decoded)
+    return replace(
+        first, version=version, store=store, stored_dtype=dtype, notes=notes, **place, **decoded
+    )
 
 
 def time_decisions(band: Band) -> list[Decision]:
@@ -341,12 +378,14 @@ def time_decisions(band: Band) -> list[Decision]:
 
 def settled(band: Band) -> Band:
     """The band whose gaps and type were decided on: of a series or its mean, the first step."""
-    return as_step(band, settled(band.store.bands[0])) if isinstance(band.store, MeanStore) else band
+    return (
+        as_step(band, settled(band.store.bands[0])) if isinstance(band.store, MeanStore) else band
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class MeanStore:
-    """The weighted mean of the first `enough` bands. The rest only fill the cells that those lack."""
+    """The weighted mean of the first `enough` bands. The rest only fill what those lack."""
 
     bands: tuple[Band, ...]
     weights: tuple[float, ...]

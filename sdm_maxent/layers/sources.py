@@ -1,9 +1,8 @@
 """Finding the layers among what the user points at."""
 
-from collections import defaultdict
 import os
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from glob import escape, glob

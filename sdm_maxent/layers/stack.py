@@ -1,10 +1,5 @@
 """Environmental layers on one grid, read a window at a time."""
 
-from sdm_maxent.layers.periods import Period
-from sdm_maxent.layers.series import as_step, averaged, mean_of, period_of, settled, time_decisions
-from sdm_maxent.layers.timeline import Timeline, describe, label, overlaps, span
-from sdm_maxent.layers.grid import blocks_under
-from sdm_maxent.notes import Answer
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -30,11 +25,14 @@ from sdm_maxent.layers.extent import (
     joint_extent,
     parse_crs,
 )
-from sdm_maxent.layers.grid import LONLAT, Grid, overlap, shifted, tile
+from sdm_maxent.layers.grid import LONLAT, Grid, blocks_under, indices, overlap, shifted, tile
 from sdm_maxent.layers.names import composed, listed
+from sdm_maxent.layers.periods import Period
+from sdm_maxent.layers.series import as_step, averaged, mean_of, period_of, settled, time_decisions
 from sdm_maxent.layers.sources import in_name_order, source_bands
+from sdm_maxent.layers.timeline import Timeline, describe, label, overlaps, span
 from sdm_maxent.models.metadata import Outline
-from sdm_maxent.notes import Decision, option
+from sdm_maxent.notes import Answer, Decision, option
 
 if TYPE_CHECKING:
     import xarray
@@ -93,6 +91,7 @@ class Layers:
     collinearity: dict[str, Any] | None = None  # as a summary gives it, once layers are chosen
     period: Period | None = None  # of a series, the time to map, if not all
     time: Moment | None = None  # set by `at`
+    _frame: Window | None = None  # of _cells: the grid, if it is not that of the study area
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -134,7 +133,8 @@ class Layers:
             spans = "; ".join(f"{name} has {describe(own)}" for name, own in periods.items())
             also = " with a whole window before it" * bool(timeline.windows)
             raise InputError(
-                f"The series share no time{also}: {spans}. Leave one out, or average them with {option('time', 'mean')}."
+                f"The series share no time{also}: {spans}. Leave one out, or average them with "
+                f"{option('time', 'mean')}."
             )
         return timeline
 
@@ -156,17 +156,17 @@ class Layers:
 
     def at(self, step: int | Period) -> "Layers":
         """The static layers of one step, in which a cell that is ever measured is never outside."""
-        period, bands, indices = self.steps[step] if isinstance(step, int) else step, [], {}
+        period, bands, own_steps = self.steps[step] if isinstance(step, int) else step, [], {}
         for band in self.bands:
             if band.steps:
                 parts = self.timeline.parts(band.name, period)
                 own = [band.steps[index] for index in parts]
-                indices[band.name] = next(iter(parts)) if len(parts) == 1 else -1
+                own_steps[band.name] = next(iter(parts)) if len(parts) == 1 else -1
                 if len(own) != 1:  # in a hole of the series, a weight of 0 makes it all a gap
                     own = [mean_of(own or band.steps[:1], [*parts.values()] or [0])]
                 band = as_step(band, own[0])
             bands.append(band)
-        return replace(self, bands=tuple(bands), period=None, time=Moment(self, period, indices))
+        return replace(self, bands=tuple(bands), period=None, time=Moment(self, period, own_steps))
 
     def averaged(self, period: Period | None) -> "Layers":
         """With each series replaced by the mean of its steps in a period."""
@@ -197,7 +197,7 @@ class Layers:
 
     @cached_property
     def grid(self) -> Grid:
-        return self._cells.crop(self._crop)
+        return self._cells.crop(self._frame or self._crop)
 
     @property
     def whole_grid(self) -> Grid:
@@ -234,7 +234,7 @@ class Layers:
         """Equal for layers that read alike, and so can share a pass."""
         bands = tuple(band.identity for band in self.bands)
         area = (self.area_layer, *self._parts[1:]) if self.area_layer else self._parts
-        return bands, self.grid, area, self.side, self.confined, self.steps
+        return bands, self.grid, area, self._crop, self.side, self.confined, self.steps
 
     @property
     def is_lazy(self) -> bool:
@@ -340,7 +340,10 @@ class Layers:
         return values
 
     def to_xarray(self, estimate: bool = False) -> "xarray.Dataset":
-        """The layers' values, with NaN in gaps. `estimate` fills those that are within reach."""
+        """The layers' values, with NaN in gaps. `estimate` fills those that are within reach.
+
+        A series has a dimension "time", with the first day of each step.
+        """
         from sdm_maxent.sampling.datasets import layers_dataset
 
         return layers_dataset(self, estimate)
@@ -394,6 +397,10 @@ class Layers:
         band = next((band for band in bands if band.name == self.area_layer), self.area.band)
         return layers._placed(replace(self.area, band=band))
 
+    def framed(self, window: Window) -> "Layers":
+        """The same values on another extent of their cells, given from the grid's corner."""
+        return replace(self, _frame=shifted(window, self._frame or self._crop))
+
     def with_note(self, note: str) -> "Layers":
         return replace(self, _notes=(*self._notes, note))
 
@@ -432,8 +439,12 @@ class Layers:
         return [(Alignment.between(self.bands[g[0]], self._cells), g) for g in groups.values()]
 
     def _fill(self, window: Window, rows: Sequence[int], values: np.ndarray) -> None:
-        window = shifted(window, self._crop)
+        window = shifted(window, self._frame or self._crop)
         outside = ~self.area.inside(window) if self.area else np.False_
+        if self._frame:
+            ends = zip(indices(window), self._crop.toranges(), strict=True)
+            rows_out, cols_out = ((at < start) | (at >= stop) for at, (start, stop) in ends)
+            outside = outside | rows_out[:, None] | cols_out
         images = dict(zip(rows, values, strict=True))
         with rasterio.env.env_ctx_if_needed():  # once here, and not for each file
             for alignment, members in () if outside.all() else self._groups:

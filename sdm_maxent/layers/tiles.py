@@ -202,7 +202,7 @@ class Tile:
         self.positions = np.flatnonzero(layers.extent(window) if layers.time else counts)
         self.coverage = self._inside(counts)
         self._filled: dict[tuple[Fill, tuple[str, ...]], np.ndarray] = {}
-        self._suitability: dict[int, np.ndarray] = {}
+        self._suitability: dict[tuple[int, str], np.ndarray] = {}
 
     def _inside(self, block: np.ndarray) -> np.ndarray:
         whole = len(self.positions) == block.shape[-1]
@@ -240,12 +240,16 @@ class Tile:
             self._filled[fill, names] = values
         return self._filled[fill, names]
 
-    def suitability(self, model: Scorer) -> np.ndarray:
-        """The model's cloglog as it is written, computed once however many maps need it."""
-        if id(model) not in self._suitability:
-            cloglog = model.predict_values(self.values_for(model))
-            self._suitability[id(model)] = cloglog.astype(np.float32)
-        return self._suitability[id(model)]
+    def suitability(self, model: Scorer, output: str = "cloglog") -> np.ndarray:
+        """The model's output as it is written, computed once however many maps need it."""
+        if (id(model), output) not in self._suitability:
+            values = model.predict_values(self.values_for(model), output)
+            self.take_suitability(model, output, values.astype(np.float32))
+        return self._suitability[id(model), output]
+
+    def take_suitability(self, model: Scorer, output: str, values: np.ndarray) -> None:
+        """Such as a mean over time, which the tile's own values cannot give."""
+        self._suitability[id(model), output] = values
 
     def image(self, values: np.ndarray, nodata: float, dtype: str) -> np.ndarray:
         """Values of the cells, one row a band, laid out as (band, row, column)."""

@@ -23,7 +23,9 @@ def whole(year: int, month: int | None = None, day: int | None = None) -> Period
     if month is None:
         return Period(date(year, 1, 1), date(year + 1, 1, 1))
     start = date(year, month, 1 if day is None else day)
-    return Period(start, date(year + month // 12, month % 12 + 1, 1) if day is None else start + DAY)
+    return Period(
+        start, date(year + month // 12, month % 12 + 1, 1) if day is None else start + DAY
+    )
 
 
 def parse_period(text: str) -> Period:
@@ -45,7 +47,13 @@ def parse_period(text: str) -> Period:
 def label(period: Period) -> str:
     """The shortest text for a period, as `parse_period` reads it. A climatology's has no year."""
     ends = period.start, period.end
-    length = 4 if all(d.month == d.day == 1 for d in ends) else 7 if ends[0].day == ends[1].day == 1 else 10
+    length = (
+        4
+        if all(d.month == d.day == 1 for d in ends)
+        else 7
+        if ends[0].day == ends[1].day == 1
+        else 10
+    )
     length = max(length, 7 * period.climatology)
     parts = (day.isoformat()[5 * period.climatology : length] for day in (ends[0], ends[1] - DAY))
     return "/".join(dict.fromkeys(parts))
@@ -70,7 +78,9 @@ def describe(periods: Sequence[Period]) -> str:
     """Such as "12 monthly steps from 2018-01 to 2018-12"."""
     lengths = [days(period) for period in periods]
     kinds = {"daily": (1, 1), "monthly": (28, 31), "yearly": (360, 366)}
-    kind = [name for name, (low, high) in kinds.items() if low <= min(lengths) <= max(lengths) <= high]
+    kind = [
+        name for name, (low, high) in kinds.items() if low <= min(lengths) <= max(lengths) <= high
+    ]
     first, last = label(periods[0]).split("/")[0], label(periods[-1]).split("/")[-1]
     steps = " ".join([f"{len(periods):,}", *kind, "step" + "s" * (len(periods) > 1)])
     return f"{steps} from {first} to {last}{' of any year' * periods[0].climatology}"

@@ -1,7 +1,7 @@
 """Maps as georeferenced xarray.DataArrays, and back."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import PurePath
@@ -15,6 +15,7 @@ from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.grid import Grid, apply
+from sdm_maxent.layers.periods import Period
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile, over_tiles
 from sdm_maxent.maps.geotiff import RasterFormat, create
@@ -22,10 +23,15 @@ from sdm_maxent.maps.writing import Map
 
 
 def map_array(layers: Layers, source: Map) -> xarray.DataArray:
-    """A map's first band: in memory, or lazy if the layers are."""
-    form = source.format
-    data = _lazy(layers, source) if layers.is_lazy else _computed(layers, source)
-    return georeferenced(data, layers.grid, form.bands[0], {"kind": form.kind, **form.tags})
+    """A map's first band: in memory, or lazy if the layers are. Of series, one for each step."""
+    form, draw = source.format, _lazy if layers.is_lazy else _computed
+    data = (
+        np.stack([draw(layers.at(s), source) for s in layers.steps])
+        if layers.series
+        else draw(layers, source)
+    )
+    tags = {"kind": form.kind, **form.tags}
+    return georeferenced(data, layers.grid, form.bands[0], tags, layers.steps)
 
 
 def read_array(path: PurePath, band: int = 1) -> xarray.DataArray:
@@ -40,6 +46,8 @@ def read_array(path: PurePath, band: int = 1) -> xarray.DataArray:
 
 def write_array(path: PurePath, array: xarray.DataArray) -> None:
     """The reverse of `read_array`. An array of the user's own counts as suitability."""
+    if "time" in array.dims:
+        array = array.mean("time", keep_attrs=True)
     if (array := array.squeeze()).ndim != 2:
         raise InputError(f"A map has two dimensions, not {', '.join(map(str, array.dims))}.")
     tags = {name: str(value) for name, value in array.attrs.items() if name != "_FillValue"}
@@ -51,9 +59,14 @@ def write_array(path: PurePath, array: xarray.DataArray) -> None:
         raster.write(array.to_numpy().astype(np.float32), 1)
 
 
-def georeferenced(data: Any, grid: Grid, name: str, tags: Mapping[str, str]) -> xarray.DataArray:
+def georeferenced(
+    data: Any, grid: Grid, name: str, tags: Mapping[str, str], steps: Sequence[Period] = ()
+) -> xarray.DataArray:
+    """A step's time is its first day."""
     x, y = apply(grid.transform, np.arange(grid.width) + 0.5, np.arange(grid.height) + 0.5)
-    array = xarray.DataArray(data, {"y": y, "x": x}, ("y", "x"), name, dict(tags))
+    times = {"time": np.array([step.start for step in steps], "M8[s]")} if steps else {}
+    axes = {**times, "y": y, "x": x}
+    array = xarray.DataArray(data, axes, [*axes], name, dict(tags))
     array.rio.write_transform(grid.transform, inplace=True)
     array.rio.write_nodata(np.nan, inplace=True)
     return array if grid.crs is None else array.rio.write_crs(grid.crs, inplace=True)

@@ -16,6 +16,7 @@ from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile
 from sdm_maxent.maps.derived import NO_CLASS, MeasuredSuitability, NoveltyMap, area_of
 from sdm_maxent.maps.geotiff import BLOCK, RasterFormat, read_map
+from sdm_maxent.maps.series import mean_suitability
 from sdm_maxent.maps.writing import Map, Totals, View, once
 from sdm_maxent.models.protocols import Scorer
 
@@ -47,7 +48,12 @@ class PresentLayers:
         if len(cells := then.positions):
             one_sided = (only_now | only_then)[:, cells]
             unknown = _too_few(shares, np.isnan(then.values_for(model)), one_sided)
-            both = now.suitability(model), then.suitability(model)
+            if self.layers.series or tile.layers.series:  # whose clouds cannot be shared
+                own = tile.image(tile.suitability(model), np.nan, "float32").ravel()
+                both = mean_suitability(self.layers, tile.window, model)[cells], own[cells]
+                unknown |= one_sided.any(axis=0)
+            else:
+                both = now.suitability(model), then.suitability(model)
             pair[:, cells] = np.where(unknown | np.isnan(both).any(axis=0), np.nan, both)
         gaps, dropped = np.isnan(tile.values_for(model)), only_now[:, tile.positions]
         return Compared(pair[:, tile.positions], gaps | dropped, _too_few(shares, gaps, dropped))
@@ -165,11 +171,14 @@ class ProjectedNovelty(NoveltyMap):
     outlook: Outlook
 
     def values(self, tile: Tile) -> np.ndarray:
-        model = self.outlook.model
-        rows = dict(zip(model.layers_, tile.values_for(model), strict=True))
-        mess = self.reference.mess([rows[name] for name in self.reference.names])
+        mess = super().values(tile)
         mess[:, self.outlook.compared(tile).unknown | self.outlook.abstains(tile)] = np.nan
         return mess
+
+    def _mess(self, tile: Tile) -> np.ndarray:
+        model = self.outlook.model
+        rows = dict(zip(model.layers_, tile.values_for(model), strict=True))
+        return self.reference.mess([rows[name] for name in self.reference.names])
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
         mapped = ~np.isnan(tile.suitability(self.outlook.model)) & ~self.outlook.abstains(tile)

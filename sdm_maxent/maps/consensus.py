@@ -8,7 +8,7 @@ import numpy as np
 from sdm_maxent.layers.alignment import Alignment
 from sdm_maxent.layers.tiles import Tile
 from sdm_maxent.maps.change import GAINED, LOST, PAIR, UNKNOWN
-from sdm_maxent.maps.derived import NO_CLASS, area_of, caution_areas, novel_areas
+from sdm_maxent.maps.derived import NO_CLASS, area_of, caution_areas, most_novel, novel_areas
 from sdm_maxent.maps.geotiff import RasterFormat, read_map
 from sdm_maxent.maps.writing import Map, Totals, once
 
@@ -84,11 +84,7 @@ class Consensus:
         return codes, caution_areas(tile, codes, mean >= (self.threshold or np.inf))
 
     def _most_novel(self, tile: Tile, mapped: np.ndarray) -> tuple[np.ndarray, Totals]:
-        """The mean is a guess wherever one of its members is."""
-        least = np.full((2, len(mapped)), np.nan, np.float32)
-        for member in self.members:
-            own = read_map(member / "novelty.tif", tile.window)
-            np.copyto(least, own, where=np.isnan(least[0]) | (own[0] < least[0]))
+        least = most_novel(read_map(member / "novelty.tif", tile.window) for member in self.members)
         totals = novel_areas(tile, least, self.formats["novelty"].classes)
         return least, totals | {UNKNOWN: area_of(tile, mapped & np.isnan(least[0]))}
 

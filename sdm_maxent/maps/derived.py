@@ -1,7 +1,7 @@
 """The maps that follow from suitability: suitable area, where to distrust it, and differences."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from sdm_maxent.evaluation.novelty import Reference, any_unvisited
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile
 from sdm_maxent.maps.geotiff import RasterFormat
-from sdm_maxent.maps.writing import Map, SuitabilityMap, Totals
+from sdm_maxent.maps.writing import Map, SuitabilityMap, Totals, in_some_steps, mean_of_some_steps
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.summaries import MapFacts
 
@@ -76,6 +76,9 @@ class UncertaintyMap(Map):
         return RasterFormat("uncertainty", ("standard deviation of suitability",), tags=tags)
 
     def values(self, tile: Tile) -> np.ndarray:
+        return mean_of_some_steps(tile, self._spread)
+
+    def _spread(self, tile: Tile) -> np.ndarray:
         values = tile.values_for(self.models[0])
         mean, squares = np.zeros((2, values.shape[1]))
         for count, model in enumerate(self.models, 1):  # Welford's update: one map at a time
@@ -97,12 +100,23 @@ class NoveltyMap(Map):
         return RasterFormat("novelty", ("MESS", "limiting layer"), classes=classes)
 
     def values(self, tile: Tile) -> np.ndarray:
+        return most_novel(in_some_steps(tile, self._mess))
+
+    def _mess(self, tile: Tile) -> np.ndarray:
         return self.reference.mess(
             [tile.values[tile.layers.names.index(n)] for n in self.reference.names]
         )
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
         return novel_areas(tile, values, self.format.classes)
+
+
+def most_novel(maps: Iterable[np.ndarray]) -> np.ndarray:
+    """Of the bands of several novelty maps. A mean is a guess wherever one of its parts is."""
+    least = next(others := iter(maps))
+    for own in others:
+        np.copyto(least, own, where=np.isnan(least[0]) | (own[0] < least[0]))
+    return least
 
 
 def novel_areas(tile: Tile, mess: np.ndarray, names: dict[int, str]) -> Totals:
@@ -157,6 +171,12 @@ class CautionMap(Map):
         return RasterFormat("caution", ("caution",), "uint8", NO_CLASS, CLASSES)
 
     def values(self, tile: Tile) -> np.ndarray:
+        codes = np.sort([*in_some_steps(tile, self._codes)], axis=0)
+        codes = codes[len(codes) // 2]  # of series, that of at least half the steps
+        codes[np.isnan(tile.suitability(self.model))] = NO_CLASS
+        return codes
+
+    def _codes(self, tile: Tile) -> np.ndarray:
         model, values = self.model, tile.values_for(self.model)
         lacking = np.zeros(values.shape[1], np.float32)
         for name, row in zip(model.layers_, values, strict=True):
@@ -164,7 +184,6 @@ class CautionMap(Map):
                 lacking[gaps] += self.importance.get(name, 0)
         codes = (lacking > sum(self.importance.values()) / 2).astype(np.uint8) * np.uint8(THIN)
         codes[any_unvisited(model.about_.ground.unvisited, model.layers_, values)] = UNSAMPLED
-        codes[np.isnan(tile.suitability(model))] = NO_CLASS
         return codes
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
@@ -225,6 +244,9 @@ class ShiftDifference(_DifferenceMap):
 
     def suitability(self, tile: Tile) -> np.ndarray:
         return self.shifted.predict_values(tile.values_for(self.base)).astype(np.float32)
+
+    def values(self, tile: Tile) -> np.ndarray:
+        return mean_of_some_steps(tile, super().values)
 
 
 def difference_sizes(totals: Totals) -> dict[str, dict[str, float]]:

@@ -36,6 +36,7 @@ Kind = Literal[
     "agreement",
     "difference",
     "richness",
+    "share",
 ]
 
 
@@ -67,9 +68,13 @@ def remove(*paths: PurePath) -> None:
         rasterio.shutil.delete(str(path))
 
 
+def _block_shape(grid: Grid) -> list[int]:
+    return [min(BLOCK, -(-size // 16) * 16) for size in grid.shape]
+
+
 def create(path: PurePath, grid: Grid, form: RasterFormat) -> rasterio.io.DatasetWriter:
     """An empty, uncompressed GeoTIFF."""
-    rows, cols = (min(BLOCK, -(-size // 16) * 16) for size in grid.shape)
+    rows, cols = _block_shape(grid)
     raster = rasterio.open(
         path,
         "w",
@@ -92,36 +97,52 @@ def create(path: PurePath, grid: Grid, form: RasterFormat) -> rasterio.io.Datase
     return raster
 
 
-class MemoryWriter:
-    def __init__(self, path: PurePath, grid: Grid, form: RasterFormat) -> None:
-        self.path, self.raster = path, create(path, grid, form)
+class Writer:
+    """An uncompressed GeoTIFF. One that does not stay open is opened again for each window."""
+
+    def __init__(self, path: PurePath, grid: Grid, form: RasterFormat, stays_open: bool) -> None:
+        self.path, self.form = path, form
+        self.draft = create(self.draft_path, grid, form)
+        if not stays_open:
+            self.draft.close()
+
+    @property
+    def draft_path(self) -> PurePath:
+        return self.path
 
     def write(self, window: Window, image: np.ndarray) -> None:
-        self.raster.write(image, window=window)
+        if not self.draft.closed:
+            return self.draft.write(image, window=window)
+        with rasterio.open(self.draft_path, "r+") as draft:
+            draft.write(image, window=window)
 
     def close(self) -> None:
-        self.raster.close()
+        self.draft.close()
 
 
-class CogWriter:
+class CogWriter(Writer):
     """Windows go to an uncompressed draft, since a COG must be written in one go, overviews first.
 
     The file appears under its name only when `finish` has succeeded. Call `close` in any case.
     """
 
-    def __init__(self, path: Path, grid: Grid, form: RasterFormat) -> None:
-        self.path, self.form = path, form
-        self.draft_path = path.with_name(f".{path.name}.{os.getpid()}.unfinished")
+    path: Path
+
+    def __init__(self, path: Path, grid: Grid, form: RasterFormat, stays_open: bool) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self.draft = create(self.draft_path, grid, form)
-        rows, cols = self.draft.block_shapes[0]
+        super().__init__(path, grid, form, stays_open)
+        rows, cols = _block_shape(grid)
         cells = -(-grid.height // rows) * rows * -(-grid.width // cols) * cols
         self.draft_bytes = cells * len(form.bands) * np.dtype(form.dtype).itemsize
         self._packing: Path | None = None
 
+    @property
+    def draft_path(self) -> Path:
+        return self.path.with_name(f".{self.path.name}.{os.getpid()}.unfinished")
+
     def write(self, window: Window, image: np.ndarray) -> None:
         try:
-            self.draft.write(image, window=window)
+            super().write(window, image)
         except GDAL_ERRORS as error:
             raise self._failure() from error
 
@@ -169,6 +190,12 @@ class CogWriter:
 
     def _failure(self) -> OSError:
         return OSError(f"{self.path.name} could not be written. Is the disk full?")
+
+
+def writer_for(path: PurePath, grid: Grid, form: RasterFormat, stays_open: bool = True) -> Writer:
+    if isinstance(path, Path):
+        return CogWriter(path, grid, form, stays_open)
+    return Writer(path, grid, form, stays_open)
 
 
 def read_map(path: PurePath, window: Window) -> np.ndarray:

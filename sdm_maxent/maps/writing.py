@@ -3,7 +3,7 @@
 import shutil
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, fields
 from functools import partial
@@ -17,15 +17,17 @@ from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.grid import Grid, overlap, same_crs, tile
+from sdm_maxent.layers.series import TYPICAL_STEPS, spread_evenly
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Spread, Tile, fill_of, over_tiles
-from sdm_maxent.maps.geotiff import BLOCK, CogWriter, MemoryWriter, RasterFormat
+from sdm_maxent.maps.geotiff import BLOCK, CogWriter, RasterFormat, Writer, writer_for
 from sdm_maxent.models.metadata import Fill
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.progress import watching
 from sdm_maxent.threads import in_order, thread_count, using_threads
 
 Totals = dict[str, float]
+Prepare = Callable[[Tile], None]  # is called on each tile before any map is
 
 COMPRESSING_CACHE_BYTES = 16 * 2**20  # a larger one is no faster, since drafts are not compressed
 
@@ -68,9 +70,7 @@ class SuitabilityMap(Map):
         return RasterFormat("suitability", ("suitability",), tags=tags)
 
     def values(self, tile: Tile) -> np.ndarray:
-        if self.output == "cloglog":
-            return tile.suitability(self.model)
-        return self.model.predict_values(tile.values_for(self.model), self.output)
+        return tile.suitability(self.model, self.output)
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
         mapped = values == values
@@ -115,11 +115,13 @@ class CoverageMap(Map):
 
 
 def write_maps(
-    layers: Layers, maps: Sequence[Map], spread: Spread = in_order
+    layers: Layers, maps: Sequence[Map], spread: Spread = in_order, prepare: Prepare | None = None
 ) -> dict[PurePath, Totals]:
     """Write the maps, reading each tile once for all of them, and return each one's totals."""
     firsts = {each.content: each for each in reversed(maps)}
-    totals = _write_each(layers, [each for each in maps if firsts[each.content] is each], spread)
+    totals = _write_each(
+        layers, [each for each in maps if firsts[each.content] is each], spread, prepare
+    )
     for each in maps:
         if (first := firsts[each.content]) is not each:
             Path(each.path.parent).mkdir(parents=True, exist_ok=True)
@@ -128,28 +130,28 @@ def write_maps(
     return totals
 
 
-def _write_each(layers: Layers, maps: Sequence[Map], spread: Spread) -> dict[PurePath, Totals]:
+def _write_each(
+    layers: Layers, maps: Sequence[Map], spread: Spread, prepare: Prepare | None
+) -> dict[PurePath, Totals]:
     totals: dict[PurePath, Totals] = {each.path: defaultdict(int) for each in maps}
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), ExitStack() as cleanup:
-        writers: list[CogWriter | MemoryWriter] = []
+        writers = []
         for each in maps:
-            if isinstance(each.path, Path):
-                writers.append(CogWriter(each.path, layers.grid, each.format))
-            else:
-                writers.append(MemoryWriter(each.path, layers.grid, each.format))
+            writers.append(writer_for(each.path, layers.grid, each.format))
             cleanup.callback(writers[-1].close)
-        with closing(over_tiles(layers, partial(_draw, maps), "Mapping", spread)) as tiles:
+        with closing(over_tiles(layers, partial(_draw, maps, prepare), "Mapping", spread)) as tiles:
             for window, drawn in tiles:
                 for writer, (image, counts) in zip(writers, drawn, strict=True):
                     writer.write(window, image)
                     for name, count in counts.items():
                         totals[writer.path][name] += count
-        _compress([each for each in writers if isinstance(each, CogWriter)])
+        compress(writers)
     return {path: dict(counts) for path, counts in totals.items()}
 
 
-def _compress(writers: list[CogWriter]) -> None:
+def compress(drafts: Sequence[Writer]) -> None:
     """Much of the work on a file is on one core, so two are done at once."""
+    writers = [each for each in drafts if isinstance(each, CogWriter)]
     finish = partial(CogWriter.finish, threads=thread_count())
     with (
         rasterio.Env(GDAL_CACHEMAX=COMPRESSING_CACHE_BYTES),
@@ -163,7 +165,11 @@ def _compress(writers: list[CogWriter]) -> None:
         list(in_order(finish, writers))
 
 
-def _draw(maps: Sequence[Map], tile: Tile) -> list[tuple[np.ndarray, Totals]]:
+def _draw(
+    maps: Sequence[Map], prepare: Prepare | None, tile: Tile
+) -> list[tuple[np.ndarray, Totals]]:
+    if prepare:
+        prepare(tile)
     drawn = []
     for each in maps:
         values, form = each.values(tile), each.format
@@ -221,8 +227,9 @@ def reframed(layers: Layers, frame: Grid, label: str) -> Layers:
     """The layers over another extent of their own cells."""
     if layers.grid == frame:
         return layers
-    offset = offset_within(layers.grid, frame, label)
-    return View.of(layers, frame, partial(_shifted, layers, offset), layers.identity)
+    return layers.framed(
+        Window(*offset_within(layers.grid, frame, label), frame.width, frame.height)
+    )
 
 
 def offset_within(own: Grid, other: Grid, label: str) -> tuple[int, int]:
@@ -255,6 +262,14 @@ def _zeros(window: Window, halo: int) -> np.ndarray:
     return np.zeros((1, window.height + 2 * halo, window.width + 2 * halo), np.float32)
 
 
-def _shifted(layers: Layers, offset: tuple[int, int], window: Window, halo: int) -> np.ndarray:
-    left, top, width, height = map(int, window.flatten())
-    return layers.read(Window(left + offset[0], top + offset[1], width, height), halo)
+def in_some_steps(tile: Tile, work: Callable[[Tile], np.ndarray]) -> Iterator[np.ndarray]:
+    """Work on a tile; or of series, on a few well-spread steps, which stand for the rest."""
+    layers = tile.layers
+    steps = spread_evenly(layers.steps)[:TYPICAL_STEPS]
+    return map(work, (Tile(layers.at(step), tile.window) for step in steps) if steps else [tile])
+
+
+def mean_of_some_steps(tile: Tile, work: Callable[[Tile], np.ndarray]) -> np.ndarray:
+    each = np.array([*in_some_steps(tile, work)])
+    count = (each == each).sum(axis=0)
+    return each[0] if len(each) == 1 else np.nansum(each, axis=0) / np.where(count, count, np.nan)

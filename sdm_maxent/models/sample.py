@@ -27,6 +27,10 @@ class Sample:
     coordinates: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
     # For each point, whether it is a random cell beside a target group; empty without a group.
     mixed_in: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
+    # For each point of layers that change in time, a number for its step and its year; or empty.
+    # Records are then set against the background of their own step alone.
+    steps: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    years: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
     def with_target_group(self, in_group: np.ndarray) -> Self:
         """The marked background points are where the group was recorded, and the others random.

@@ -17,13 +17,16 @@ from sdm_maxent.maps.derived import (
     MeasuredSuitability,
     map_facts,
 )
+from sdm_maxent.maps.series import TimeMaps
 from sdm_maxent.maps.writing import CoverageMap, Map
 from sdm_maxent.models.lambdas import write_lambdas
 from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.models.protocols import training_sample
 from sdm_maxent.records.fates import Fate, coordinates_of, with_points, write_records
 from sdm_maxent.report.text.findings import map_notes
 from sdm_maxent.results.manifest import LayerFiles, Manifest, input_files, provenance
 from sdm_maxent.results.result import MapTotals, Pass, Result, map_property
+from sdm_maxent.results.times import time_facts
 from sdm_maxent.settings import Settings, Stage
 from sdm_maxent.summaries import FitSummary
 
@@ -46,6 +49,7 @@ class FitResult(Result):
     binary = map_property("binary", "1 where suitability reaches the threshold, and 0 elsewhere.")
     coverage = map_property("coverage", "How many layers each cell has measured.")
     novelty = map_property("novelty", "MESS, which is below 0 where conditions are novel.")
+    frequency = map_property("frequency", "Of series: the share of the steps that are suitable.")
     uncertainty = map_property("uncertainty", "The standard deviation over the folds' models.")
 
     def __init__(
@@ -114,7 +118,7 @@ class FitResult(Result):
         if self._assessment and self._habitat:
             maps += self._assessment.maps(folder, cut)
             maps.append(self._habitat.caution(folder, model, cut, self.importance))
-        yield [(self.layers, maps)]
+        yield [(self.layers, [*maps, TimeMaps(folder, model, cut, self.settings.every)])]
 
     def summarise(self, folder: PurePath, totals: MapTotals) -> FitSummary:
         model, facts = self.model, self._facts
@@ -146,6 +150,12 @@ class FitResult(Result):
         if self._habitat and self.layers:
             cells = self.layers.grid.cells_at(*coordinates_of(self._records[self._is_point]))
             summary.update(cast(Any, self._habitat.summarise(folder, self.threshold, cells)))
+        if self.layers and self.layers.series:
+            sample = training_sample(model)
+            steps = sample.steps[sample.presence].tolist()
+            in_time, tables = time_facts(self.layers, self.settings.every, totals, steps)
+            summary.update(cast(Any, in_time))
+            self._tables |= tables
         if "zones" in summary:
             self._tables["zones"] = pd.DataFrame(summary["zones"])
         summary["notes"] += map_notes(summary)

@@ -27,6 +27,7 @@ from sdm_maxent.maps.change import (
 from sdm_maxent.maps.consensus import Consensus
 from sdm_maxent.maps.derived import BinaryMap, map_facts
 from sdm_maxent.maps.geotiff import remove, tags_of
+from sdm_maxent.maps.series import TimeMaps
 from sdm_maxent.maps.writing import Canvas, CoverageMap, Map, Totals
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.notes import coded, option
@@ -37,6 +38,7 @@ from sdm_maxent.report.text.findings import map_notes
 from sdm_maxent.results.folders import safe_names
 from sdm_maxent.results.manifest import LayerFiles, Manifest, input_files, provenance
 from sdm_maxent.results.result import MapTotals, Pass, Result, map_property
+from sdm_maxent.results.times import time_facts
 from sdm_maxent.sampling.land_sea import coast_note
 from sdm_maxent.sampling.swd import require_table_settings
 from sdm_maxent.scenarios.patterns import LONE, as_sources
@@ -74,6 +76,7 @@ class Projection(Result):
     novelty = map_property("novelty", "MESS, which is below 0 where conditions are novel.")
     present = map_property("present", "The present's suitability, on the same cells.")
     change = map_property("change", "0 unsuitable in both times, 1 lost, 2 kept and 3 gained.")
+    frequency = map_property("frequency", "Of series: the share of the steps that are suitable.")
     agreement = map_property("agreement", "The share of the members that call a cell suitable.")
     spread = map_property("spread", "The standard deviation of the members' suitability.")
 
@@ -132,7 +135,11 @@ class Projection(Result):
 
     def rounds(self, folder: PurePath) -> Iterator[list[Pass]]:
         """The present and each member; a set's consensus of those; and the change."""
-        cut, canvas, passes = self.threshold, Canvas.over(self._first), list[Pass]()
+        cut, canvas, passes = (
+            self.threshold,
+            Canvas.over(self._first),
+            list[tuple[Layers, list[Map]]](),
+        )
         if self._present and cut is not None:
             own = self._present.own_map(folder / "present.tif", self.model, cut)
             passes.append((self._present.layers, [own]))
@@ -140,7 +147,8 @@ class Projection(Result):
             maps = self._maps(folder / self._folders[name] if self._is_set else folder, outlook)
             wanted = [each for each in maps if not (self._is_set and isinstance(each, BinaryMap))]
             passes.append((layers, wanted))
-        yield passes
+        times = TimeMaps(folder, self.model, cut, self.settings.every)
+        yield [*passes] if self._is_set else [*passes[:-1], (layers, [*wanted, times])]
         if self._is_set:
             formats = {each.path.stem: each.format for each in maps}
             homes = tuple(folder / own for own in self._folders.values())
@@ -181,6 +189,8 @@ class Projection(Result):
             facts |= self._member_facts(totals) | totals.get("agreement", {})
         if self._habitat and self.threshold is not None:
             facts |= self._habitat.summarise(folder, self.threshold)
+        in_time, tables = time_facts(self._first, self.settings.every, totals)
+        facts, self._tables = facts | in_time, self._tables | tables
         self._tables |= {n: pd.DataFrame(facts[n]) for n in ("members", "zones") if n in facts}
         inputs = {self._as_typed(name): checksum for name, checksum in self.inputs.items()}
         summary: ProjectionSummary = {

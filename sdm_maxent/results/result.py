@@ -22,7 +22,8 @@ from sdm_maxent.files import write_csv
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Spread
 from sdm_maxent.maps.geotiff import exists, memory_folder, remove
-from sdm_maxent.maps.writing import Map, Totals, write_maps
+from sdm_maxent.maps.series import TIMES, TimeMaps, write_all
+from sdm_maxent.maps.writing import Map, Totals
 from sdm_maxent.report.qgis.projects import add_qgis_files
 from sdm_maxent.results.folders import Destination
 from sdm_maxent.results.manifest import SUMMARY, Manifest, TypedPaths, checksums
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     from sdm_maxent.report.figures.maps import Atlas
 
 MOST_CELLS_IN_MEMORY = 2**22  # the maps of a larger result go to a temporary folder
-Pass = tuple[Layers, list[Map]]  # maps that are made from the same tiles
+Pass = tuple[Layers, Sequence[Map | TimeMaps]]  # maps that are made from the same tiles
 MapTotals = dict[str, Totals]  # by each map's path in the folder, without the suffix
 
 
@@ -90,6 +91,17 @@ class Result(ABC):
 
         self._path(name := name or self.main_map)
         return shown_map(self.atlas(self._made.folder), name, width, name == self.main_map)
+
+    @cached_property
+    def times(self) -> "xarray.DataArray":
+        """Of series: the maps of the months, years or steps, along a dimension "time"."""
+        import xarray
+
+        names = [name for name in self.maps if name.startswith(f"{TIMES}/")]
+        if not names:
+            raise InputError("This result has no maps through time, since no layer is a series.")
+        labels = pd.Index([PurePath(name).name for name in names], name="time")
+        return xarray.concat([*map(self.raster, names)], labels, combine_attrs="drop_conflicts")
 
     @cached_property
     def report(self) -> str:
@@ -153,7 +165,8 @@ class Result(ABC):
     @cached_property
     def _made(self) -> _Made:
         folder, size = memory_folder(), self.layers.grid.shape if self.layers else (0, 0)
-        if size[0] * size[1] > MOST_CELLS_IN_MEMORY:
+        steps = len(self.layers.steps) if self.layers else 0
+        if size[0] * size[1] * (1 + steps // 8) > MOST_CELLS_IN_MEMORY:
             folder = Path(mkdtemp(prefix="sdm-maxent-"))
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         with using_threads(self.settings.threads):
@@ -214,7 +227,7 @@ def _make_maps(results: Sequence[tuple[Result, PurePath]], spread: Spread) -> li
         for each in chain(*passes):
             alike[each[0].identity].append(each)
         for group in alike.values():
-            totals |= write_maps(group[0][0], [*chain(*(maps for _, maps in group))], spread)
+            totals |= write_all(group[0][0], [*chain(*(maps for _, maps in group))], spread)
     return [
         {
             path.relative_to(folder).with_suffix("").as_posix(): counts

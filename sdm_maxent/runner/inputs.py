@@ -145,7 +145,13 @@ class Inputs:
         if settings.bias is not None:  # a raster's values may lie in other files
             files += self.files((settings.bias,))
         sums = self.files_fingerprint(files, settings, "fit", region)
-        return fingerprint(layers.names, sums, [str(band.period) for band in layers.bands], [band.version for band in layers.bands], self.arrays_fingerprint(layers.bands))
+        return fingerprint(
+            layers.names,
+            sums,
+            [str(band.period) for band in layers.bands],
+            [band.version for band in layers.bands],
+            self.arrays_fingerprint(layers.bands),
+        )
 
     def arrays_fingerprint(self, bands: Iterable[Band]) -> list[str]:
         """Of the bands that are in memory, and so have no file to tell by."""

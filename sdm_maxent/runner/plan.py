@@ -1,6 +1,5 @@
 """The jobs of a command or a study, with everything checked that can be before work starts."""
 
-from sdm_maxent.scenarios.dates import remembered
 import json
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -27,6 +26,7 @@ from sdm_maxent.runner.inputs import WHOLE, Inputs, Site
 from sdm_maxent.runner.study import CURRENT, RICHNESS, OtherLayers, Study, Variation
 from sdm_maxent.sampling.records import chosen_species
 from sdm_maxent.sampling.swd import Tables
+from sdm_maxent.scenarios.dates import remembered
 from sdm_maxent.scenarios.pairing import match_notes, matched_bands, offered_bands
 from sdm_maxent.scenarios.patterns import find_scenarios, is_pattern
 from sdm_maxent.scenarios.redundant import layers_to_keep
@@ -148,7 +148,9 @@ class ProjectionPlan(Plan):
         else:
             if settings.area is None and model.about_.ground.cells is None:
                 _check_no_area_is_lost(model, file)
-            (found,) = find_scenarios(study.layers, in_time=bool(remembered(model, "time"))).values()
+            (found,) = find_scenarios(
+                study.layers, in_time=bool(remembered(model, "time"))
+            ).values()
             present = None if settings.present is None else present_source(settings.present, model)
             source = Scenario(found.members, present)
             sources = [*found.members.values(), *([present.sources] if present else [])]
@@ -375,7 +377,7 @@ def _labels(region: str, scenario: str, fields: Mapping[str, str]) -> dict[str, 
 def _for_predict(settings: Settings) -> Settings:
     """What a scenario inherits. The period of the fit is not that of another time."""
     shared = {each.name: getattr(settings, each.name) for each in Settings.of("predict")}
-    return Settings(**shared | {"period": None})
+    return replace(Settings(**shared), period=None)
 
 
 def _check_without(settings: Settings, sources: list[Source]) -> None:

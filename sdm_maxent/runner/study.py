@@ -1,6 +1,5 @@
 """A study file, and what it asks for, checked as far as can be without opening its data."""
 
-from sdm_maxent.layers.series import has_time_fields
 import os
 import re
 import tomllib
@@ -12,6 +11,7 @@ from typing import Any
 
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.files import encoding_of, web_file
+from sdm_maxent.layers.series import has_time_fields
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.notes import concerning
 from sdm_maxent.scenarios.patterns import Found, as_sources, find_scenarios, is_pattern

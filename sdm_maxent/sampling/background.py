@@ -1,10 +1,9 @@
 """The background: one pass that counts and draws cells, and the ways to correct sampling bias."""
 
-import pandas as pd
-from dataclasses import field
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
@@ -16,7 +15,7 @@ from sdm_maxent.models.sample import RANDOM_SHARE
 from sdm_maxent.records.columns import Role
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.sampling.placement import check_axes, locate, settle_crs
-from sdm_maxent.sampling.records import read_records, record_notes
+from sdm_maxent.sampling.records import read_records
 from sdm_maxent.settings import Settings
 
 

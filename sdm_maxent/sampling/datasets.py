@@ -6,15 +6,31 @@ import xarray
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile, over_tiles
 from sdm_maxent.maps.arrays import georeferenced
+from sdm_maxent.sampling.predictors import census_of
+from sdm_maxent.sampling.region import tested_neighbours
+from sdm_maxent.settings import Settings
 
 
 def layers_dataset(layers: Layers, estimate: bool) -> xarray.Dataset:
-    data = np.full((len(layers.names), *layers.grid.shape), np.nan, layers.dtype)
+    """The estimates are those of a fit with default settings."""
+    fill = None
+    if estimate:
+        census = census_of(layers, Settings.background, Settings.seed, np.empty(0, np.int64))
+        fill = tested_neighbours(layers, census)
 
     def image(tile: Tile) -> np.ndarray:
-        return tile.image(tile.values, np.nan, data.dtype.name)
+        values = tile.with_estimates(fill or 0, layers.names)
+        return tile.image(values, np.nan, layers.dtype.name)
 
-    for window, values in over_tiles(layers, image, "Reading"):
-        data[:, *window.toslices()] = values
-    named = zip(layers.names, data, strict=True)
-    return xarray.Dataset({name: georeferenced(own, layers.grid, name, {}) for name, own in named})
+    moments = [layers.at(step) for step in layers.steps] or [layers]
+    data = np.empty((len(layers.names), len(moments), *layers.grid.shape), layers.dtype)
+    for number, moment in enumerate(moments):
+        for window, values in over_tiles(moment, image, "Reading"):
+            data[:, number][:, *window.toslices()] = values
+    arrays = {}
+    for band, own in zip(layers.bands, data, strict=True):
+        tags, steps = {"units": band.unit} if band.unit else {}, layers.steps if band.steps else ()
+        arrays[band.name] = georeferenced(
+            own if steps else own[0], layers.grid, band.name, tags, steps
+        )
+    return xarray.Dataset(arrays)

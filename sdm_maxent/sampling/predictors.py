@@ -1,6 +1,5 @@
 """The layers that the settings describe: opened, and then chosen by what a census shows."""
 
-from sdm_maxent.sampling.steps import with_steps
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,6 +15,7 @@ from sdm_maxent.layers.stack import Layers
 from sdm_maxent.limits import MAX_BACKGROUND_VALUES
 from sdm_maxent.notes import option
 from sdm_maxent.sampling.background import Census, take_census
+from sdm_maxent.sampling.steps import with_steps
 from sdm_maxent.settings import Settings
 
 USUAL_MAX_VIF = 10.0
@@ -92,7 +92,7 @@ def vif_suggestion(layers: Layers, census: Census, settings: Settings) -> str | 
     )
 
 
-def _census(layers: Layers, size: int, seed: int, probes: np.ndarray) -> Census:
+def census_of(layers: Layers, size: int, seed: int, probes: np.ndarray) -> Census:
     census = take_census(layers, size, seed, probes)
     return with_steps(census, layers) if layers.series and census.cells else census
 
@@ -100,7 +100,7 @@ def _census(layers: Layers, size: int, seed: int, probes: np.ndarray) -> Census:
 def _counted(layers: Layers, settings: Settings, probes: np.ndarray) -> tuple[Layers, Census]:
     most = MAX_BACKGROUND_VALUES // (len(layers.names) + 5)
     size = min(settings.background, most)
-    layers, census = in_one_pass(layers, lambda own: _census(own, size, settings.seed, probes))
+    layers, census = in_one_pass(layers, lambda own: census_of(own, size, settings.seed, probes))
     if min(settings.background, census.cells) > most:
         raise InputError(
             f"With {len(layers.names)} layers the background may have {most:,} cells, which take "
@@ -142,7 +142,7 @@ def _without(
     at_least = max(census.complete, census.cells - int((census.cells - known).sum()))
     is_unsure = known.max() < census.cells or at_least < known.min() or census.across_the_coast
     if is_unsure or layers.series:
-        return kept, _census(kept, settings.background, settings.seed, probes)
+        return kept, census_of(kept, settings.background, settings.seed, probes)
     return kept, replace(
         census,
         complete=at_least,

@@ -1,7 +1,5 @@
 """A study area, sampled once for all the species in it."""
 
-from sdm_maxent.sampling.steps import background_in_time, dated, in_the_years_of, values_in_steps
-from sdm_maxent.sampling.records import record_notes
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Self
@@ -38,7 +36,14 @@ from sdm_maxent.sampling.land_sea import (
 )
 from sdm_maxent.sampling.placement import explain_no_records, snap
 from sdm_maxent.sampling.predictors import chosen_layers
-from sdm_maxent.sampling.records import located, missing_layers, rows_by_species, sifted
+from sdm_maxent.sampling.records import (
+    located,
+    missing_layers,
+    record_notes,
+    rows_by_species,
+    sifted,
+)
+from sdm_maxent.sampling.steps import background_in_time, dated, in_the_years_of, values_in_steps
 from sdm_maxent.settings import Settings
 from sdm_maxent.threads import one_blas_thread
 
@@ -94,13 +99,18 @@ class Region:
                 moved = outside & (records["fate"] == Fate.USED).to_numpy()
                 values[:, moved] = layers.values_at(records["cell"][moved])
         if layers.series:
-            records, points = dated(records, layers), None if points is None else dated(points, layers)
+            records, points = (
+                dated(records, layers),
+                None if points is None else dated(points, layers),
+            )
             is_placed = ~np.isnan(values).all(axis=0) & (records["step"] > 0).to_numpy()
             steps = np.where(is_placed, records["step"], 0)
             values = values_in_steps(layers, records["cell"].to_numpy(), steps)
         is_inside = (records["fate"] == Fate.USED).to_numpy()
         records["missing_layers"] = missing_layers(np.isnan(values), layers.names)
-        records.loc[is_inside & np.isnan(values).all(axis=0), "missing_layers"] = ", ".join(layers.names)
+        records.loc[is_inside & np.isnan(values).all(axis=0), "missing_layers"] = ", ".join(
+            layers.names
+        )
 
         background = choose_background(layers, census, given, given_values.astype(float), settings)
         effort = effort_at(layers, records["cell"].to_numpy(), settings)
@@ -180,14 +190,7 @@ class Region:
     @cached_property
     def neighbours(self) -> Neighbours:
         """How far each layer can be estimated, as tested on these rasters."""
-        if self.tested:
-            return self.tested
-        census = self.census
-        places = np.divmod(census.background, self.layers.grid.width)
-        with rasterio.Env(GDAL_CACHEMAX=GLANCE_BYTES), self.layers as layers, one_blas_thread():
-            return measure_reach(
-                layers.read, layers.names, layers.categorical, places, census.background_values
-            )
+        return self.tested or tested_neighbours(self.layers, self.census)
 
     def values_of_dropped(self, cells: np.ndarray) -> dict[str, np.ndarray]:
         """The values of the layers that were dropped as collinear, read once for all species."""
@@ -233,7 +236,9 @@ class Region:
         if self.coverage and self.census.across_the_coast and (doubt := self.coverage.question()):
             return doubt
         cells = 1 - self.census.known / self.census.cells
-        in_space = self.census.probed_values[:, : len(self.records)] if self.layers.series else self.values
+        in_space = (
+            self.census.probed_values[:, : len(self.records)] if self.layers.series else self.values
+        )
         held = np.isnan(in_space)[:, self._usable].sum(axis=1)  # a cloud is no sea
         doubtful = (cells > DOUBTFUL_AREA) & (held < DOUBTFUL_RECORDS * used)
         why = "Records cannot tell sea from unsurveyed land."
@@ -265,3 +270,11 @@ class Region:
     def require_clear_area(self) -> None:
         if doubt := self.doubtful_gap():
             ask(doubt)
+
+
+def tested_neighbours(layers: Layers, census: Census) -> Neighbours:
+    places = np.divmod(census.background, layers.grid.width)
+    with rasterio.Env(GDAL_CACHEMAX=GLANCE_BYTES), layers, one_blas_thread():
+        return measure_reach(
+            layers.read, layers.names, layers.categorical, places, census.background_values
+        )

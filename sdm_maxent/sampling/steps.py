@@ -1,6 +1,6 @@
 """Records and background in time: each point takes the values of its own step.
 
-A step is known by a code, the ordinal of its last day, so it means the same in any table. 0 is none.
+A step is known by a code, the ordinal of its last day, which suits any table. 0 is none.
 """
 
 from collections.abc import Sequence
@@ -22,11 +22,11 @@ from sdm_maxent.layers.timeline import describe, overlaps
 from sdm_maxent.limits import MAX_BACKGROUND_VALUES
 from sdm_maxent.models.metadata import Fill
 from sdm_maxent.models.sample import RANDOM_SHARE
-from sdm_maxent.notes import Answer, Decision, ask, option
+from sdm_maxent.notes import Answer, Decision, ask
 from sdm_maxent.progress import track
 from sdm_maxent.records.dates import date_spans
 from sdm_maxent.records.fates import Fate, fates_of
-from sdm_maxent.sampling.background import Background, Census, CellFinder
+from sdm_maxent.sampling.background import Background, CellFinder, Census
 from sdm_maxent.settings import Settings
 from sdm_maxent.threads import in_order
 
@@ -55,12 +55,15 @@ def for_the_records(layers: Layers, records: pd.DataFrame, settings: Settings) -
     if settings.time == "mean":
         years = _years(*date_spans(records[is_usable]))
         is_covered = years and all(
-            any(overlaps(period_of(step), years) for step in steps) for steps in layers.series.values()
+            any(overlaps(period_of(step), years) for step in steps)
+            for steps in layers.series.values()
         )
         return layers.averaged(layers.period or (years if is_covered else None))
     fates = dated(records[is_usable], layers)["fate"]
     if len(fates) and not (fates == Fate.USED).any():
-        tally = "; ".join(f"{n:,} {Fate(fate).explanation}" for fate, n in fates.value_counts().items())
+        tally = "; ".join(
+            f"{n:,} {Fate(fate).explanation}" for fate, n in fates.value_counts().items()
+        )
         evidence = (
             f"The layers have {describe(layers.timeline.steps)}, and no record can be matched to "
             f"one of them: {tally}."
@@ -77,7 +80,9 @@ def for_the_records(layers: Layers, records: pd.DataFrame, settings: Settings) -
 def _years(first: np.ndarray, last: np.ndarray) -> Period | None:
     if np.isnat(first).all():
         return None
-    start, end = (int(day.astype("M8[Y]").astype(int)) + 1970 for day in (np.nanmin(first), np.nanmax(last)))
+    start, end = (
+        int(day.astype("M8[Y]").astype(int)) + 1970 for day in (np.nanmin(first), np.nanmax(last))
+    )
     return Period(date(start, 1, 1), date(end + 1, 1, 1))
 
 
@@ -86,9 +91,13 @@ def dated(records: pd.DataFrame, layers: Layers) -> pd.DataFrame:
     first, last = date_spans(records)
     known, fates = np.flatnonzero(~np.isnat(first)), fates_of(records)
     steps, reasons = np.zeros(len(records), int), np.full(len(records), Fate.UNDATED.value, object)
-    steps[known], is_vague = layers.timeline.match(*(days[known].astype(int) + _EPOCH for days in (first, last)))
+    steps[known], is_vague = layers.timeline.match(
+        *(days[known].astype(int) + _EPOCH for days in (first, last))
+    )
     reasons[known] = np.where(is_vague, Fate.VAGUE_DATE.value, Fate.OUTSIDE_SERIES.value)
-    return records.assign(step=steps, fate=np.where((fates == Fate.USED) & (steps == 0), reasons, fates))
+    return records.assign(
+        step=steps, fate=np.where((fates == Fate.USED) & (steps == 0), reasons, fates)
+    )
 
 
 def code_of(step: Period) -> int:
@@ -108,13 +117,19 @@ def in_the_years_of(layers: Layers, codes: np.ndarray) -> Layers:
 
 
 def values_in_steps(
-    layers: Layers, cells: np.ndarray, steps: np.ndarray, fill: Fill = 0, measured: np.ndarray | None = None
+    layers: Layers,
+    cells: np.ndarray,
+    steps: np.ndarray,
+    fill: Fill = 0,
+    measured: np.ndarray | None = None,
 ) -> np.ndarray:
     """Each cell's values in its own step. Given the `measured` ones, it fills their gaps.
 
     Only the windows that hold a point are read, and in each only the points' steps.
     """
-    values = np.full((len(layers.names), len(cells)), np.nan) if measured is None else measured.copy()
+    values = (
+        np.full((len(layers.names), len(cells)), np.nan) if measured is None else measured.copy()
+    )
     finder = CellFinder(layers.grid, np.where(steps > 0, cells, -1))
     parts = []
     for window in windows_of(layers):
@@ -132,7 +147,9 @@ def values_in_steps(
 
     label = "Reading steps" if measured is None else "Filling gaps"
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), layers:
-        for (_, points, _), found in zip(parts, track(in_order(read, parts), label, len(parts)), strict=True):
+        for (_, points, _), found in zip(
+            parts, track(in_order(read, parts), label, len(parts)), strict=True
+        ):
             values[:, points] = found
     return values
 
@@ -168,18 +185,23 @@ def background_in_time(
         visits = np.unique(usable[["step", "cell"]].to_numpy().T, axis=1)
         if not visits.size:
             raise InputError(
-                f"No point of {given.attrs.get('source', 'the background')} is of a step that has a "
-                "record. Check its dates."
+                f"No point of {given.attrs.get('source', 'the background')} is of a step that has "
+                f"a record. Check its dates."
             )
         pools = [np.arange(background.group, len(background.cells))] if background.group else []
     else:
-        pools = np.split(np.arange(len(background.cells)), [background.group] * bool(background.group))
+        pools = np.split(
+            np.arange(len(background.cells)), [background.group] * bool(background.group)
+        )
     drawn = [_in_each_step(pool, codes, records, len(layers.names)) for pool in pools]
     cells = np.concatenate([visits[1], *(background.cells[points] for points, _ in drawn)])
     steps = np.concatenate([visits[0], *(own for _, own in drawn)])
-    effort = np.concatenate([np.ones(visits.shape[1]), *(background.effort[points] for points, _ in drawn)])
+    effort = np.concatenate(
+        [np.ones(visits.shape[1]), *(background.effort[points] for points, _ in drawn)]
+    )
     group = len(cells) - len(drawn[-1][0]) if background.group else 0
     when = "each at its own date" if visits.size else "at the records' dates"
+    size = f"{len(cells):,} points in {len(codes):,} steps"
     return replace(
         background,
         cells=cells,
@@ -187,7 +209,7 @@ def background_in_time(
         values=values_in_steps(layers, cells, steps),
         effort=effort,
         group=group,
-        description=f"{background.description}, {when} ({len(cells):,} points in {len(codes):,} steps)",
+        description=f"{background.description}, {when} ({size})",
     )
 
 
@@ -199,7 +221,9 @@ def _in_each_step(
     sizes = np.maximum(total * records // records.sum(), min(FEWEST_CELLS, total // len(codes) + 2))
     sizes = np.where(len(codes) * len(pool) <= total, len(pool), sizes.clip(max=len(pool)))
     starts = np.arange(len(sizes)) * 0.6180339887498949 % 1
-    picks = [(np.arange(n) + start) * len(pool) // n for n, start in zip(sizes, starts, strict=True)]
+    picks = [
+        (np.arange(n) + start) * len(pool) // n for n, start in zip(sizes, starts, strict=True)
+    ]
     return pool[np.concatenate(picks).astype(int)], np.repeat(codes, sizes)
 
 

@@ -1,6 +1,5 @@
 """One species' records and background, ready to fit."""
 
-from sdm_maxent.sampling.steps import for_the_records, weights_in_time, years_of
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -39,6 +38,7 @@ from sdm_maxent.sampling.records import (
     require_group,
 )
 from sdm_maxent.sampling.region import Region
+from sdm_maxent.sampling.steps import for_the_records, weights_in_time, years_of
 from sdm_maxent.settings import OWN_GROUP, Settings
 from sdm_maxent.summaries import LayerFacts
 from sdm_maxent.threads import using_threads

@@ -1,6 +1,5 @@
 """The layers that a model is projected on, with the study area and the units of its fit."""
 
-from sdm_maxent.scenarios.dates import as_in_the_fit, in_time, windows_of
 import pickle
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -24,6 +23,7 @@ from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.notes import Note, OpenQuestions, ask, asking_once, option, unanswered
 from sdm_maxent.sampling.background import take_census
 from sdm_maxent.sampling.land_sea import Coverage, side_of_layers
+from sdm_maxent.scenarios.dates import as_in_the_fit, in_time, windows_of
 from sdm_maxent.scenarios.pairing import (
     candidates,
     match_notes,

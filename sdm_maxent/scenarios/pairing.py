@@ -2,12 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
-from sdm_maxent.layers.series import as_series, chosen_steps
-from sdm_maxent.layers.timeline import parse_period
-import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +10,8 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.layers.bands import Band, chosen, renamed
 from sdm_maxent.layers.names import listed
 from sdm_maxent.layers.opening import list_bands
+from sdm_maxent.layers.series import as_series, chosen_steps
+from sdm_maxent.layers.timeline import parse_period
 from sdm_maxent.notes import Answer, Decision, ask, asking_once, option
 from sdm_maxent.settings import Settings
 

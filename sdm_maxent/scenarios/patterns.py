@@ -1,11 +1,6 @@
 """Paths with {fields} in them, which stand for sets of scenarios and their members."""
 
-from sdm_maxent.layers.sources import FIELD, field_matches, path_fields
-from sdm_maxent.layers.series import TIME_FIELDS
-import glob
 import os
-import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +10,8 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.files import web_file
 from sdm_maxent.layers.names import listed
 from sdm_maxent.layers.opening import list_bands
-from sdm_maxent.layers.sources import RASTER_SUFFIXES
+from sdm_maxent.layers.series import TIME_FIELDS
+from sdm_maxent.layers.sources import FIELD, field_matches, path_fields
 
 LONE = ""  # the one member of a scenario that is not a set
 

@@ -1,6 +1,5 @@
 """A scenario's files, opened for a model: its members on one grid, and the present beside them."""
 
-from sdm_maxent.scenarios.dates import fitted_period
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -23,6 +22,7 @@ from sdm_maxent.maps.geotiff import tags_of
 from sdm_maxent.maps.writing import offset_within, reframed
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.notes import asking_once, concerning, option
+from sdm_maxent.scenarios.dates import fitted_period
 from sdm_maxent.scenarios.layers import layers_for
 from sdm_maxent.scenarios.patterns import Members
 from sdm_maxent.scenarios.units import check_members, is_trusted
