@@ -217,7 +217,7 @@ def _most_idle() -> int:
 # The `kind` tags of the maps that this program writes.
 RESULT_KINDS = frozenset(
     {"suitability", "coverage", "binary", "change", "uncertainty", "novelty", "difference"}
-    | {"richness", "caution", "agreement", "spread"}
+    | {"richness", "caution", "agreement", "spread", "share"}
 )
 
 

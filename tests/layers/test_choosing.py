@@ -55,7 +55,7 @@ def test_what_is_not_picked_has_no_say(folder):
     assert_array_equal(read_all(layers), [ramp(), ramp() + 29900])
     with pytest.raises(InputError, match=r"broken\.tif cannot be read"):
         open_layers(folder, layer="b*")
-    with pytest.raises(InputError, match=r"300 bands.*--layer"):
+    with pytest.raises(InputError, match=r"300 layers.*--layer"):
         open_layers(folder / "days.tif")
 
 

@@ -271,9 +271,8 @@ def test_each_step_of_a_series_gives_its_own_layers():
     axes = {"year": [2001, 2002], "lat": y[:, 0], "lon": x[0]}
     data = xr.DataArray([cover(codes=(1, 2)), cover(codes=(2, 3))], axes, name="lc")
     layers = open_layers(data, shares="lc")
-    steps = {(band.variable, band.period.start.year): band for band in layers.bands}
-    assert {name for name, _ in steps} == {"lc_1", "lc_2", "lc_3"}
-    assert_array_equal(steps["lc_3", 2002].read(layers.windows()[0]), data[1] == 3)
+    assert [*layers.series] == ["lc_1", "lc_2", "lc_3"]
+    assert_array_equal(layers.at(1).read(layers.windows()[0])[2], data[1] == 3)
 
 
 @pytest.mark.parametrize(

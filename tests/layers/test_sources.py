@@ -336,7 +336,7 @@ def test_bad_sources_are_named(tmp_path):
         ([], {}, "No layers"),
         (ramp(), {}, "cannot be a ndarray"),
         ([good, write(tmp_path / "b" / "rain.tif", ramp())], {}, "Two layers are named 'rain'"),
-        (write(tmp_path / "days.tif", [ramp()] * 201), {}, "201 bands.*limit is 200"),
+        (write(tmp_path / "days.tif", [ramp()] * 201), {}, "201 layers.*limit is 200"),
         (good, {"categorical": ["rian"]}, "Did you mean 'rain'"),
         (good, {"categorical": ["rain"]}, "more than 1,000 different values"),
         (good, {"categorical": ["rain"], "continuous": ["rain"]}, "both"),
