@@ -1,5 +1,6 @@
 """Maps through time. One pass scores every step, and a result's other maps follow from the mean."""
 
+from sdm_maxent.maps.writing import mean_of_some_steps
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -39,6 +40,18 @@ class TimeMaps:
     model: Scorer
     threshold: float | None
     every: str | None
+
+
+@dataclass(frozen=True)
+class MeasuredMap(Map):
+    """The first band of measured.tif without a model, from a sample of the steps."""
+
+    @property
+    def format(self) -> RasterFormat:
+        return replace(MEASURED, bands=MEASURED.bands[:1])
+
+    def values(self, tile: Tile) -> np.ndarray:
+        return mean_of_some_steps(tile, lambda step: 1.0 * (step.coverage == len(step.block)))
 
 
 @dataclass(frozen=True)

@@ -74,8 +74,8 @@ class Comparison(Result, dict[str, Any]):
         self.standings: dict[str, Standing] = {}
         self.shifted: dict[str, ShiftedFill] = {}
         self.by_layer: dict[str, dict[str, float]] = {}
-        census = self._region.census
-        if census.complete < census.cells:
+        census = self._region.census.in_time
+        if census.complete < census.cells or training.gappy.any():
             with one_blas_thread():
                 self._compare()
 
@@ -117,7 +117,14 @@ class Comparison(Result, dict[str, Any]):
         layers, gappy = self._region.layers, training.gappy
         if gappy.all():
             raise InputError("It needs cells with every layer, and none was sampled.")
-        plots = Plots.around(layers, training.cells[~gappy], training.cells[gappy], rng)
+        cells, steps = training.cells, training.measured.steps
+        if layers.series:  # in one step, since the others would show what is hidden in it
+            step = max(np.unique(steps), key=lambda s: np.bincount(gappy[steps == s], None, 2).min())
+            cells, gappy = cells[steps == step], gappy[steps == step]
+            layers = layers.at(layers.timeline.period_of(int(step)))
+            if gappy.all() or not gappy.any():
+                raise InputError("It needs a step with both complete cells and gaps.")
+        plots = Plots.around(layers, cells[~gappy], cells[gappy], rng)
         effort = effort_at(layers, plots.cells, settings)
         complete = replace(
             training.measured.take(np.empty(0, int)),
@@ -146,7 +153,7 @@ class Comparison(Result, dict[str, Any]):
         yield [(self._region.layers, maps)]
 
     def summarise(self, folder: PurePath, totals: MapTotals) -> ComparisonSummary:
-        training, census = self.training, self._region.census
+        training, census = self.training, self._region.census.in_time
         records = training.fates(default := self.models[DEFAULT])
         chosen = {"features": default.features, "regularization": default.regularization}
         tests = [

@@ -1,5 +1,7 @@
 """The result of `inspect`: what the gaps cost and what they go with, before any fit."""
 
+from sdm_maxent.maps.series import MeasuredMap
+from sdm_maxent.maps.writing import Map
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from sdm_maxent.report.figures.maps import Atlas
 
 PATTERNS_LISTED = 8
+_OF_SERIES = "The counts of cells are those of an average step, estimated from a sample."
 _OWNER = "sdm-maxent inspect"  # so that it replaces no other command's result
 
 
@@ -50,7 +53,8 @@ class Inspection(Result, dict[str, Any]):
     def rounds(self, folder: PurePath) -> Iterator[list[Pass]]:
         layers = self._region.layers
         fill = self._region.neighbours if self.settings.neighbours else 0
-        yield [(layers, [CoverageMap(folder / "coverage.tif", len(layers.names), fill)])]
+        maps: list[Map] = [CoverageMap(folder / "coverage.tif", len(layers.names), fill)]
+        yield [(layers, maps + [MeasuredMap(folder / "measured.tif")] * bool(layers.series))]
 
     def summarise(self, folder: PurePath, totals: MapTotals) -> Summary:
         self["inputs"] = self.typed(self.inputs)
@@ -96,7 +100,7 @@ def _inspect(region: Region, settings: Settings) -> tuple[InspectionSummary, np.
         fates = fates.iloc[np.concatenate([region.rows_of[name] for name in names])]
     used = fates.index[fates == Fate.USED].to_numpy()
 
-    census, survey = region.census, survey_gaps(region.layers, region.census.background_values)
+    census, survey = region.census.in_time, survey_gaps(region.layers, region.census)
     summary: InspectionSummary = {  # type: ignore[typeddict-item]  # mypy cannot see into **
         "cells": {
             "study_area": census.cells,
@@ -112,6 +116,7 @@ def _inspect(region: Region, settings: Settings) -> tuple[InspectionSummary, np.
             *record_notes(region.records),
             *region.layers.notes,
             *coast_note(region.layers.side, census.across_the_coast),
+            *[_OF_SERIES] * bool(region.layers.series),
         ],
         "advice": [],
         **provenance(settings.described("inspect"), settings.seed, {}),
@@ -134,7 +139,7 @@ def _count(fates: Any, region: Region) -> Any:
 
 def _costs(region: Region, survey: GapSurvey, record_gaps: np.ndarray) -> Any:
     """The cells and records that each layer and each common pattern takes, counted exactly."""
-    names, census = region.layers.names, region.census
+    names, census = region.layers.names, region.census.in_time
     alone = record_gaps[:, record_gaps.sum(axis=0) == 1]
     in_pattern = Counter(map(np.ndarray.tobytes, record_gaps.T))
     gappy = np.flatnonzero(survey.patterns.any(axis=1))
@@ -167,7 +172,7 @@ def _costs(region: Region, survey: GapSurvey, record_gaps: np.ndarray) -> Any:
 
 def _associations(region: Region) -> Any:
     """How the gaps and the layers go with each other, in the sampled cells."""
-    names, values = region.layers.names, region.census.background_values
+    names, values = region.layers.names, region.census.in_time.background_values
     continuous = ~np.isin(names, region.layers.categorical)
     with one_blas_thread():
         little = little_test(values, continuous)

@@ -1,5 +1,7 @@
 """The layers' gaps: counted for `inspect`, and moved onto measured cells for `compare`."""
 
+from collections.abc import Iterable
+from sdm_maxent.sampling.background import Census
 from collections import Counter
 from dataclasses import dataclass
 from typing import Self
@@ -31,23 +33,33 @@ class GapSurvey:
     sketch: np.ndarray  # the share of cells with gaps in each block; NaN outside the study area
 
 
-def survey_gaps(layers: Layers, sampled: np.ndarray) -> GapSurvey:
-    """The patterns of the `sampled` values, and so the common ones, are sure to be counted."""
-    grid, shape = layers.grid, _sketch_shape(layers.grid)
+def survey_gaps(layers: Layers, census: Census) -> GapSurvey:
+    """The patterns of the census's sample, and so the common ones, are sure to be counted.
+
+    Of series, the counts are those of an average step, and are estimated from that sample.
+    """
+    grid, shape, sampled = layers.grid, _sketch_shape(layers.grid), census.in_time.background_values
     size = shape[0] * shape[1]
 
-    def count(tile: Tile) -> tuple[np.ndarray, ...]:
-        patterns, pattern = find_patterns(np.isnan(tile.values))
-        rows, cols = np.divmod(tile.positions, tile.shape[1])
-        rows = (rows + int(tile.window.row_off)) * shape[0] // grid.height
-        blocks = rows * shape[1] + (cols + int(tile.window.col_off)) * shape[1] // grid.width
-        gappy = blocks[tile.coverage < len(layers.names)]
+    def count(values: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, ...]:
+        patterns, pattern = find_patterns(np.isnan(values))
+        blocks = rows * shape[0] // grid.height * shape[1] + cols * shape[1] // grid.width
+        gappy = blocks[patterns.any(axis=1)[pattern]]
         in_blocks = np.array([np.bincount(each, minlength=size) for each in (blocks, gappy)])
         return patterns, np.bincount(pattern), in_blocks
 
+    def in_tile(tile: Tile) -> tuple[np.ndarray, ...]:
+        rows, cols = np.divmod(tile.positions, tile.shape[1])
+        return count(tile.values, rows + int(tile.window.row_off), cols + int(tile.window.col_off))
+
+    counted: Iterable[tuple[np.ndarray, ...]]
+    if layers.series:
+        counted = [count(sampled, *np.divmod(census.background, grid.width))]
+    else:
+        counted = (each for _, each in over_tiles(layers, in_tile, "Counting gaps"))
     tally = Counter({lacks.tobytes(): 0 for lacks in find_patterns(np.isnan(sampled))[0]})
     alone, blocks = np.zeros(len(layers.names), np.int64), np.zeros((2, size), np.int64)
-    for _, (patterns, cells, in_blocks) in over_tiles(layers, count, "Counting gaps"):
+    for patterns, cells, in_blocks in counted:
         single = patterns.sum(axis=1) == 1
         alone += cells[single] @ patterns[single]
         blocks += in_blocks
@@ -55,11 +67,12 @@ def survey_gaps(layers: Layers, sampled: np.ndarray) -> GapSurvey:
             if lacks in tally or len(tally) < MAX_PATTERNS:
                 tally[lacks] += number
     keys, counts = zip(*tally.most_common(), strict=True)
+    scale = census.cells / blocks[0].sum()
     return GapSurvey(
         np.array([np.frombuffer(key, bool) for key in keys]),
-        np.array(counts),
+        np.rint(np.array(counts) * scale).astype(int),
         bool(sum(counts) == blocks[0].sum()),
-        alone,
+        np.rint(alone * scale).astype(int),
         (blocks[1] / np.where(blocks[0], blocks[0], np.nan)).reshape(shape),
     )
 
@@ -90,15 +103,16 @@ class Plots:
         """The windows lie around some of these `complete` and `gappy` cells."""
         with rasterio.Env(GDAL_CACHEMAX=GLANCE_BYTES), layers:
             corners, values = _windows(layers, complete, rng)
-            missing = np.isnan(_windows(layers, gappy, rng)[1])
+            places, holed = _windows(layers, gappy, rng)
+            size = holed.shape[3], holed.shape[2]
+            inside = [layers.extent(Window(left, top, *size)) for top, left in places.tolist()]
         window, row, col = np.nonzero(~np.isnan(values).any(axis=1))
         cells = (corners[window, 0] + row) * layers.grid.width + corners[window, 1] + col
         _, once = np.unique(cells, return_index=True)  # windows may overlap
         if len(once) < FEWEST_CELLS:
             raise InputError(f"It needs {FEWEST_CELLS} cells with every layer, not {len(once)}.")
         kept = np.sort(rng.permutation(once)[:MOST_CELLS])
-        # A cell without any layer is outside the study area, which is no gap.
-        stencils = missing & ~missing.all(axis=1, keepdims=True)
+        stencils = np.isnan(holed) & np.array(inside)[:, None]  # the outside is no gap
         return cls(layers, values, stencils, (window[kept], row[kept], col[kept]), cells[kept])
 
     def at_points(self, values: np.ndarray) -> np.ndarray:

@@ -339,6 +339,7 @@ def training_for(occurrences: Any, sources: Any, settings: Settings) -> Training
 
 
 NOTICEABLE_GAP_TERM = 0.05
+LEAST_WITHIN_STEPS = 0.05  # the share of a series' variance
 GROUP_SPECIES, GROUP_ROWS = 3, 150  # the least that make a target group
 
 
@@ -385,6 +386,7 @@ def _on_records(training: Training, region: Region) -> Iterator[str]:
     held = (~np.isnan(region.values[:, training.used])).sum(axis=1)
     if unknown := [name for name, n in zip(region.layers.names, held, strict=True) if n < 2]:
         yield f"Fewer than two records have {', '.join(unknown)}: too few to learn a response from."
+    yield from _on_series(training.measured, region.layers)
     cell_metres = 1000 * np.sqrt(region.layers.grid.cell_areas(training.cells[-1:])[0])
     if region.layers.grid.has_unit and 0 < settings.thin < cell_metres / 10:
         yield (
@@ -407,4 +409,16 @@ def _on_records(training: Training, region: Region) -> Iterator[str]:
             yield (
                 f"{option('snap', metres)} would rescue {count:,} of the records that lie just off "
                 "the study area."
+            )
+
+
+def _on_series(sample: Sample, layers: Layers) -> Iterator[str]:
+    """Records are compared with the background of their own step, and with no other."""
+    for name in layers.series:
+        row = pd.Series(sample.values[sample.names.index(name)])
+        within = (row - row.groupby(sample.steps).transform("mean")).var()
+        if within < LEAST_WITHIN_STEPS * row.var():
+            yield (
+                f"{name} changes from step to step, but hardly from place to place. That cannot be "
+                "told from a change in the effort of recording, so it has little say in the model."
             )
