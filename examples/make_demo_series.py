@@ -25,7 +25,9 @@ def noise(shape, scale):
 def main():
     with rasterio.open(DEMO / "layers" / "elevation.tif") as raster:
         middles = slice(COARSER // 2, None, COARSER)
-        elevation = raster.read(1, masked=True, out_dtype="float32").filled(np.nan)[middles, middles]
+        elevation = raster.read(1, masked=True, out_dtype="float32").filled(np.nan)[
+            middles, middles
+        ]
         crs, transform = raster.crs, raster.transform * rasterio.Affine.scale(COARSER)
     shape, is_land = elevation.shape, ~np.isnan(elevation)
     height, east = elevation / np.nanmax(elevation), np.linspace(-1, 1, shape[1])
@@ -53,7 +55,11 @@ def main():
 
         is_cloudy = noise(shape, 4) + 1.2 * height > 1.0 - 0.35 * summer
         write(f"temperature_{YEAR}-{month:02}.tif", np.where(is_cloudy, np.nan, temperature), 0.1)
-        write(f"greenness_{YEAR}-{month:02}.tif", np.where(is_cloudy | ~is_land, np.nan, greenness), 0.01)
+        write(
+            f"greenness_{YEAR}-{month:02}.tif",
+            np.where(is_cloudy | ~is_land, np.nan, greenness),
+            0.01,
+        )
     table = pd.DataFrame(rows, columns=["longitude", "latitude", "date"])
     table.insert(0, "species", "Hill warbler")
     table.to_csv(FOLDER / "records.csv", index=False)

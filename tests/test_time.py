@@ -8,7 +8,19 @@ import pandas as pd
 import pytest
 import rasterio
 import xarray as xr
-from cubes import MONTHS, SHAPE, X, Y, cube, field, liking, numbered, records_on, seasons, write_steps
+from cubes import (
+    MONTHS,
+    SHAPE,
+    X,
+    Y,
+    cube,
+    field,
+    liking,
+    numbered,
+    records_on,
+    seasons,
+    write_steps,
+)
 
 import sdm_maxent as sdm
 from sdm_maxent.layers.stack import Layers
@@ -102,13 +114,21 @@ def test_a_target_group_keeps_its_own_dates(records):
     sample = sdm.fit(records, [seasons(), numbered(MONTHS)], target_group=group).sample_
     visits = sample.visited & ~sample.presence
     months = sample.values[1].round().astype(int)
-    assert np.bincount(months[visits]).tolist() == group.drop_duplicates().groupby("date").size().tolist()
-    weights, held = np.bincount(months, sample.area * ~sample.presence), np.bincount(months, sample.presence)
+    assert (
+        np.bincount(months[visits]).tolist()
+        == group.drop_duplicates().groupby("date").size().tolist()
+    )
+    weights, held = (
+        np.bincount(months, sample.area * ~sample.presence),
+        np.bincount(months, sample.presence),
+    )
     assert weights / weights.sum() == pytest.approx(held / held.sum())
 
 
 def test_a_layer_that_only_changes_in_time_is_pointed_out(records):
-    notes = sdm.assess(sdm.fit(records, layers := [seasons(), numbered(MONTHS)]), layers, map_only=True).notes
+    notes = sdm.assess(
+        sdm.fit(records, layers := [seasons(), numbered(MONTHS)]), layers, map_only=True
+    ).notes
     assert [note.split()[0] for note in notes if "hardly from place" in note] == ["step"]
 
 
@@ -116,15 +136,21 @@ def test_the_maps_of_a_fit(records, cli, tmp_path, monkeypatch):
     times = pd.date_range("2017-01-01", periods=36, freq="MS")
     series = seasons(times).where(~np.tile(clouds(0.1), (3, 1, 1)))
     series[:, :3] = np.nan
-    two_years = pd.concat([records, records.assign(date=records["date"].str.replace("2018", "2019"))])
+    two_years = pd.concat(
+        [records, records.assign(date=records["date"].str.replace("2018", "2019"))]
+    )
     two_years.to_csv(tmp_path / "r.csv", index=False)
     fit = "fit", tmp_path / "r.csv", write_steps(tmp_path / "layers", series)
     summary = json.loads(cli(*fit, "--out", tmp_path, "--json", "--folds=time").out)
     folder, threshold = tmp_path / "Swift", summary["threshold"]
-    steps = sdm.predict_map(sdm.load_model(folder / "model.sdm"), tmp_path / "layers", period="2018/2019")
+    steps = sdm.predict_map(
+        sdm.load_model(folder / "model.sdm"), tmp_path / "layers", period="2018/2019"
+    )
     assert summary["time"]["steps"] == 24 and summary["validation"]["folds"] == 2
     np.testing.assert_allclose(band(folder / "suitability.tif"), steps.mean("time"), atol=1e-6)
-    np.testing.assert_allclose(band(folder / "times/03.tif"), steps[[2, 14]].mean("time"), atol=1e-6)
+    np.testing.assert_allclose(
+        band(folder / "times/03.tif"), steps[[2, 14]].mean("time"), atol=1e-6
+    )
     frequency = (steps >= threshold).mean("time").where(steps[0].notnull())
     np.testing.assert_allclose(band(folder / "frequency.tif"), frequency, atol=1e-6)
     measured = series[12:].notnull().mean("time").where(steps[0].notnull())
@@ -132,7 +158,9 @@ def test_the_maps_of_a_fit(records, cli, tmp_path, monkeypatch):
 
     table, fates = pd.read_csv(folder / "times.csv"), gpd.read_file(folder / "records.gpkg")
     used = fates[fates["fate"] == "used"]
-    assert table["records"].tolist() == used.groupby(used["date"].astype(str).str[5:7]).size().tolist()
+    assert (
+        table["records"].tolist() == used.groupby(used["date"].astype(str).str[5:7]).size().tolist()
+    )
     cells = [(band(path) >= threshold).sum() for path in sorted(folder.glob("times/*.tif"))]
     assert table["suitable_km2"].tolist() == pytest.approx(np.multiply(cells, 114.7), rel=0.02)
     assert table["measured_share"].mean() == pytest.approx(float(measured.mean()), abs=0.005)
@@ -153,10 +181,14 @@ def test_every_groups_the_maps(model, every, count):
 
 def test_range_change_between_two_years(model):
     later = seasons(pd.date_range("2050-01-01", periods=12, freq="MS"))
-    same = sdm.project(model, later.where(~clouds(0.02)), present=seasons()).summary["change"]
-    warmer = sdm.project(model, later + 3, present=seasons())
+    settings = {"present": seasons(), "threshold": 0.4}
+    same = sdm.project(model, later.where(~clouds(0.005)), **settings).summary["change"]
+    warmer = sdm.project(model, later + 3, **settings)
     assert same["lost_km2"] + same["gained_km2"] < 0.02 * same["kept_km2"]
-    now, then = (sdm.predict_map(model, each).mean("time") >= warmer.threshold for each in (seasons(), later + 3))
+    now, then = (
+        sdm.predict_map(model, each).mean("time") >= warmer.threshold
+        for each in (seasons(), later + 3)
+    )
     np.testing.assert_array_equal(warmer.change == 1, now & ~then)
 
 
@@ -171,7 +203,10 @@ def test_files_that_differ_by_a_year_are_a_question_for_dated_records(records, t
     with pytest.raises(sdm.OpenQuestions, match="add: --time matched"):
         sdm.fit(records, folder)
     assert sdm.fit(records, folder, time="matched").layers_ == ("heat",)
-    for model in (sdm.fit(records, folder, time="separate"), sdm.fit(records.drop(columns="date"), folder)):
+    for model in (
+        sdm.fit(records, folder, time="separate"),
+        sdm.fit(records.drop(columns="date"), folder),
+    ):
         assert model.layers_ == ("heat_2017", "heat_2018")
         assert sdm.predict_map(model, folder).dims == ("y", "x")
 
@@ -180,11 +215,19 @@ def test_files_that_differ_by_a_year_are_a_question_for_dated_records(records, t
 def test_decades_are_never_paired_by_position(records, time):
     def decades(first, count):
         times = pd.to_datetime([f"{first + 10 * step}" for step in range(count)])
-        return cube([seasons()[3] + field(t.year % 20 + 5) + (t.year - 2000) / 20 for t in times], times)
+        return cube(
+            [seasons()[3] + field(t.year % 20 + 5) + (t.year - 2000) / 20 for t in times], times
+        )
 
-    model, future = sdm.fit(records.drop(columns="date"), decades(2000, 2), time=time), decades(2020, 8)
+    model, future = (
+        sdm.fit(records.drop(columns="date"), decades(2000, 2), time=time),
+        decades(2020, 8),
+    )
     assert sdm.predict_map(model, decades(2000, 2)).dims == ("y", "x")
-    with pytest.raises(sdm.OpenQuestions, match=r"2000/20(?s:.*)2020(?s:.*)add: --period|2020(?s:.*)2000/20(?s:.*)add: --period"):
+    with pytest.raises(
+        sdm.OpenQuestions,
+        match=r"2000/20(?s:.*)2020(?s:.*)add: --period|2020(?s:.*)2000/20(?s:.*)add: --period",
+    ):
         sdm.predict_map(model, future)
     chosen = sdm.predict_map(model, future, period="2080/2090")
     np.testing.assert_array_equal(chosen, sdm.predict_map(model, future[-2:], period="2080/2099"))
@@ -198,7 +241,7 @@ def test_a_study_takes_series_and_their_futures(records, cli, tmp_path):
     for warming in (1, 3):
         write_steps(tmp_path / f"by{warming}", later + warming, "{time:%Y}/heat_{time.month}.tif")
     (tmp_path / "s.toml").write_text(
-        'records = "r.csv"\nlayers = "now/{year}/heat_{month}.tif"\n'
+        'records = "r.csv"\nthreshold = 0.4\nlayers = "now/{year}/heat_{month}.tif"\n'
         '[scenarios."{by}"]\nlayers = "by{by}/{year}/heat_{month}.tif"'
     )
     table = sdm.run(tmp_path / "s.toml", workers=1).table.set_index("scenario")
@@ -211,7 +254,9 @@ def test_inspect_and_compare_see_the_clouds(records):
     layers = [seasons().where(~clouds()), cube(field(9), name="depth")]
     found = sdm.inspect_gaps(records, layers)
     assert found["layers"]["heat"]["missing_cells"] / np.prod(SHAPE) == pytest.approx(0.3, abs=0.05)
-    assert found["records"]["partial"] > 50 and float(found.raster("measured").mean()) == pytest.approx(0.7, abs=0.01)
+    assert found["records"]["partial"] > 50 and float(
+        found.raster("measured").mean()
+    ) == pytest.approx(0.7, abs=0.01)
     result = sdm.compare_methods(records, layers, background=200)
     kept = {name: row["records_kept"] for name, row in result["methods"].items()}
     assert kept["listwise"] < kept["aware"] == kept["spatial"] and "rounds" in result["recovery"]

@@ -191,7 +191,9 @@ def _in_time(layers: Layers, time: str | None, period: Period | None) -> Layers:
             raise no_series("period")
         return layers
     layers = layers.with_bands(in_name_order(as_series(layers.bands)))
-    return layers.averaged(period) if time == "mean" else layers.during(period)
+    layers = layers.averaged(period) if time == "mean" else layers.during(period)
+    _ = layers.steps  # which refuses series that have none to map
+    return layers
 
 
 def _chosen(

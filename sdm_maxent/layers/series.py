@@ -339,10 +339,17 @@ def spread_evenly(steps: Sequence[Step]) -> list[Step]:
 def averaged(band: Band, period: Period | None) -> Band:
     """A series as a static layer: the mean of its steps in a period, or its commonest class."""
     steps = in_period(steps_of(band), period)
-    periods = [*map(period_of, steps)]
+    periods, how = [*map(period_of, steps)], "commonest class" if band.categorical else "mean"
     mean = replace(mean_of(steps), name=band.name, variable="", period=span(periods))
-    how = "commonest class" if band.categorical else "mean"
     return mean.noting(Note(f"{band.name} is the {how} of {describe(periods)}.", "mean"))
+
+
+def narrowed(band: Band, period: Period) -> Band:
+    """What `averaged` gave, over only those of its steps that are in a period, if any are."""
+    steps = band.store.bands if band.period and isinstance(band.store, MeanStore) else ()
+    if any(overlaps(period_of(step), period) for step in steps):
+        return averaged(replace(band, steps=steps), period)
+    return band
 
 
 def mean_of(bands: Sequence[Band], weights: Sequence[float] = (), enough: int = MAX_STEPS) -> Band:

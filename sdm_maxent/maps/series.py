@@ -1,6 +1,5 @@
 """Maps through time. One pass scores every step, and a result's other maps follow from the mean."""
 
-from sdm_maxent.maps.writing import mean_of_some_steps
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -19,7 +18,14 @@ from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Spread, Tile
 from sdm_maxent.layers.timeline import groups, label
 from sdm_maxent.maps.geotiff import BLOCK, RasterFormat, read_map, remove, writer_for
-from sdm_maxent.maps.writing import Map, SuitabilityMap, Totals, compress, write_maps
+from sdm_maxent.maps.writing import (
+    Map,
+    SuitabilityMap,
+    Totals,
+    compress,
+    mean_of_some_steps,
+    write_maps,
+)
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.progress import track
 from sdm_maxent.threads import in_order

@@ -14,6 +14,17 @@ FARTHEST = 64  # cells: no estimate looks further, which bounds the margin that 
 
 
 @dataclass(frozen=True)
+class InTime:
+    """How a series is estimated from its other steps."""
+
+    reach: int  # in cells, in place of the layer's reach from its own step alone
+    trust: float  # the share of their correction that is applied; with 0, other layers guide it
+    blend: list[float]  # at each tested depth, the share of the cell's own values at other steps
+    power: float  # of the time between two steps, by which the weight of those values falls
+    steps: int  # how far off in time they may be to stand alone, beyond the reach; 0 for never
+
+
+@dataclass(frozen=True)
 class Neighbours:
     """It is kept in the model, so that a map is made as the training table was.
 
@@ -32,6 +43,7 @@ class Neighbours:
     moments: dict[str, list[list[float]]]
     # For a class layer: how unlike a neighbour a unit of difference in each guide makes it.
     contrasts: dict[str, list[float]]
+    in_time: dict[str, InTime] = field(default_factory=dict)  # for the layers that are series
 
     radius: int = FARTHEST - 1  # of the search for measured cells
     stiffness: float = 0.2  # how firmly a neighbourhood's plane is held level
@@ -50,9 +62,16 @@ class Neighbours:
         """So that the species of one region share each tile's estimates."""
         return hash(tuple(self.tested_error.items()))
 
+    def estimates(self, layer: str) -> bool:
+        in_time = self.in_time.get(layer)
+        return bool(self.reach[layer] or (in_time and (in_time.reach or in_time.steps)))
+
     def facts(self, layer: str) -> Any:
         """For a summary."""
-        return {"reach_cells": self.reach[layer], "tested_error": self.tested_error.get(layer)}
+        facts = {"reach_cells": self.reach[layer], "tested_error": self.tested_error.get(layer)}
+        if in_time := self.in_time.get(layer):
+            facts |= {"reach_cells": in_time.reach, "reach_steps": in_time.steps}
+        return facts
 
 
 # What is done about gaps before a model sees them: these estimates, or the `spatial` baseline's

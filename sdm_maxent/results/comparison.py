@@ -119,7 +119,9 @@ class Comparison(Result, dict[str, Any]):
             raise InputError("It needs cells with every layer, and none was sampled.")
         cells, steps = training.cells, training.measured.steps
         if layers.series:  # in one step, since the others would show what is hidden in it
-            step = max(np.unique(steps), key=lambda s: np.bincount(gappy[steps == s], None, 2).min())
+            step = max(
+                np.unique(steps), key=lambda s: np.bincount(gappy[steps == s], None, 2).min()
+            )
             cells, gappy = cells[steps == step], gappy[steps == step]
             layers = layers.at(layers.timeline.period_of(int(step)))
             if gappy.all() or not gappy.any():

@@ -1,7 +1,5 @@
 """The result of `inspect`: what the gaps cost and what they go with, before any fit."""
 
-from sdm_maxent.maps.series import MeasuredMap
-from sdm_maxent.maps.writing import Map
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -11,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sdm_maxent.evaluation.gap_statistics import correlations, gap_contrasts, little_test
-from sdm_maxent.maps.writing import CoverageMap
+from sdm_maxent.maps.series import MeasuredMap
+from sdm_maxent.maps.writing import CoverageMap, Map
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.report.text.gaps import COLLINEAR, advise
 from sdm_maxent.results.folders import Destination

@@ -1,8 +1,7 @@
 """The layers' gaps: counted for `inspect`, and moved onto measured cells for `compare`."""
 
-from collections.abc import Iterable
-from sdm_maxent.sampling.background import Census
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,6 +18,7 @@ from sdm_maxent.layers.reach import measure_reach, mosaic
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GLANCE_BYTES, Tile, over_tiles
 from sdm_maxent.models.metadata import FARTHEST
+from sdm_maxent.sampling.background import Census
 
 MAX_PATTERNS = 10_000  # speckled layers can give each cell its own
 SKETCH_COLUMNS, SKETCH_ROWS = 72, 24
@@ -44,7 +44,7 @@ def survey_gaps(layers: Layers, census: Census) -> GapSurvey:
     def count(values: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, ...]:
         patterns, pattern = find_patterns(np.isnan(values))
         blocks = rows * shape[0] // grid.height * shape[1] + cols * shape[1] // grid.width
-        gappy = blocks[patterns.any(axis=1)[pattern]]
+        gappy = blocks[patterns.sum(axis=1)[pattern] > 0]
         in_blocks = np.array([np.bincount(each, minlength=size) for each in (blocks, gappy)])
         return patterns, np.bincount(pattern), in_blocks
 

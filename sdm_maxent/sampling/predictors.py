@@ -1,5 +1,6 @@
 """The layers that the settings describe: opened, and then chosen by what a census shows."""
 
+from typing import cast
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -33,8 +34,7 @@ def read_layers(sources: Any, settings: Settings) -> Layers:
         distance_to=settings.distance_to,
         shares=settings.shares,
         attribute=settings.attribute,
-        # A mean waits for the records, whose years it is of.
-        time="separate" if settings.time == "separate" else "matched" if settings.time else None,
+        time=cast(Any, settings.time),
         period=settings.period,
         window=settings.window,
         layer_crs=settings.layer_crs,

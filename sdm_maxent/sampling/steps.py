@@ -3,6 +3,7 @@
 A step is known by a code, the ordinal of its last day, which suits any table. 0 is none.
 """
 
+from sdm_maxent.layers.series import narrowed
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
@@ -50,15 +51,10 @@ def for_the_records(layers: Layers, records: pd.DataFrame, settings: Settings) -
                 Answer("they are layers of their own", "time", "separate"),
             )
             ask(Decision("time", name, evidence, others=answers))
+    if settings.time == "mean" and not settings.period:
+        return _over_the_years(layers, _years(*date_spans(records[is_usable])))
     if not layers.series:
         return layers
-    if settings.time == "mean":
-        years = _years(*date_spans(records[is_usable]))
-        is_covered = years and all(
-            any(overlaps(period_of(step), years) for step in steps)
-            for steps in layers.series.values()
-        )
-        return layers.averaged(layers.period or (years if is_covered else None))
     fates = dated(records[is_usable], layers)["fate"]
     if len(fates) and not (fates == Fate.USED).any():
         tally = "; ".join(
@@ -75,6 +71,12 @@ def for_the_records(layers: Layers, records: pd.DataFrame, settings: Settings) -
         ask(Decision("time", "the records", evidence, others=answers))
         return layers.averaged(layers.period)
     return layers
+
+
+def _over_the_years(layers: Layers, years: Period | None) -> Layers:
+    """Each mean of a series over these years alone, if it has a step in them."""
+    means = [narrowed(band, years) if years else band for band in layers.bands]
+    return layers if means == [*layers.bands] else layers.with_bands(means)
 
 
 def _years(first: np.ndarray, last: np.ndarray) -> Period | None:
