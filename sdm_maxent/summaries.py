@@ -47,6 +47,7 @@ class RecordCounts(TypedDict):
 class LayerFacts(TypedDict):
     type: str
     read_from: NotRequired[str]  # in a projection; of a set, its first member's
+    made: NotRequired[str]  # of a derived layer: how, in a sentence
     missing_cells: NotRequired[int]
     missing_records: NotRequired[int]
     reach_cells: NotRequired[int]  # how deep into a gap it is estimated from its neighbours

@@ -166,7 +166,13 @@ class FitResult(Result):
     def write_files(self, folder: Path) -> None:
         write_records(self._fates, folder / "records.gpkg")
         model = copy(self.model)
-        model.about_ = replace(model.about_, facts=self.typed(self._facts))
+        decisions = [  # a recipe names its file
+            replace(
+                each, taken=each.taken and replace(each.taken, value=self.typed(each.taken.value))
+            )
+            for each in model.about_.decisions
+        ]
+        model.about_ = replace(model.about_, facts=self.typed(self._facts), decisions=decisions)
         model.save(folder / "model.sdm")
         if self.settings.lambdas:
             write_lambdas(model, folder / "model.lambdas")

@@ -12,6 +12,7 @@ import pandas as pd
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.novelty import Reference
 from sdm_maxent.evaluation.scores import threshold
+from sdm_maxent.files import web_file
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.maps.change import (
     PAIR,
@@ -304,7 +305,7 @@ def present_source(present: Any, model: Maxent | None = None) -> PresentSource:
     """What the setting `present` points at: layers, a fit's map or folder, or a folder of fits."""
     if isinstance(present, Result):
         present = present.layers
-    if not isinstance(present, str | os.PathLike):
+    if web_file(present) or not isinstance(present, str | os.PathLike):
         return PresentSource(as_sources(present), {})
     path = _fitted_map(Path(present).expanduser(), model)
     if tags_of(path).get("kind") != "suitability":

@@ -29,9 +29,10 @@ from sdm_maxent.sampling.swd import Tables
 from sdm_maxent.scenarios.dates import remembered
 from sdm_maxent.scenarios.pairing import match_notes, matched_bands, offered_bands
 from sdm_maxent.scenarios.patterns import find_scenarios, is_pattern
+from sdm_maxent.scenarios.recipes import remaking
 from sdm_maxent.scenarios.redundant import layers_to_keep
 from sdm_maxent.scenarios.scenario import READING, PresentSource, Scenario, present_as_named
-from sdm_maxent.settings import Settings
+from sdm_maxent.settings import RECIPES, Settings
 
 TABLE, INDEX, OTHER_RECORDS = "results.csv", "index.html", "other-records.gpkg"
 OWN_FILES = (TABLE, INDEX, OTHER_RECORDS, PROJECT)
@@ -344,7 +345,7 @@ class StudyPlan(Plan):
         inputs, members = self.inputs, other.found.members
         if settings.present is None:
             variation = self._variations.get(fit.job.species)
-            reading = {name: getattr(fit.job.settings, name) for name in READING}
+            reading = {name: getattr(fit.job.settings, name) for name in (*READING, *RECIPES)}
             present = PresentSource((variation or self.study).layers, reading)
         else:
             present = present_source(settings.present)
@@ -352,9 +353,16 @@ class StudyPlan(Plan):
         today = present_as_named(inputs.bands(present.sources), present, settings)
         for member, sources in members.items():
             with concerning(member and f"The member {member}"):
+<<<<<<< HEAD
                 offered, _ = offered_bands(inputs.bands(sources), settings, needed)
                 found = matched_bands(needed, offered, settings, today)
             self.notes |= dict.fromkeys(match_notes(found, settings))
+=======
+                offered, _ = offered_bands(inputs.bands(sources), settings)
+                remade = remaking(needed, fit.source.layers.decisions, offered, settings, today)
+                found = matched_bands(remade.needed, offered, remade.settings, today)
+            self.notes |= dict.fromkeys([*match_notes(found, remade.settings), *remade.notes])
+>>>>>>> 6734e26 (Make a model's derived layers again in its projections)
         is_wanted = not settings.map_only or bool(settings.unchanged)
         compares = True if settings.present else None if is_wanted else False
         region = inputs.regions[fit.job.labels["region"]] if settings.area is not None else None

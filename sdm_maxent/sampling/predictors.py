@@ -1,9 +1,8 @@
 """The layers that the settings describe: opened, and then chosen by what a census shows."""
 
-from typing import cast
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 

@@ -3,7 +3,6 @@
 A step is known by a code, the ordinal of its last day, which suits any table. 0 is none.
 """
 
-from sdm_maxent.layers.series import narrowed
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
@@ -16,10 +15,10 @@ from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.periods import Period
-from sdm_maxent.layers.series import perhaps_series, period_of, spread_evenly
+from sdm_maxent.layers.series import narrowed, perhaps_series, spread_evenly
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Surroundings, windows_of
-from sdm_maxent.layers.timeline import describe, overlaps
+from sdm_maxent.layers.timeline import describe
 from sdm_maxent.limits import MAX_BACKGROUND_VALUES
 from sdm_maxent.models.metadata import Fill
 from sdm_maxent.models.sample import RANDOM_SHARE

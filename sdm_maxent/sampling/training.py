@@ -162,6 +162,9 @@ class Training:
             for (name, layer), known in zip(facts.items(), census.known.tolist(), strict=True):
                 layer["missing_cells"] = census.cells - known
                 layer.update(neighbours.facts(name) if neighbours else {})
+            for band in self.region.layers.bands:
+                if band.recipe:
+                    facts[band.name]["made"] = band.recipe.evidence
         return facts
 
     @property

@@ -31,6 +31,7 @@ from sdm_maxent.scenarios.pairing import (
     offered_bands,
     with_trained_codes,
 )
+from sdm_maxent.scenarios.recipes import remaking
 from sdm_maxent.scenarios.redundant import check_redundant
 from sdm_maxent.scenarios.units import check_units, is_as_fitted
 from sdm_maxent.settings import Settings, Stage
@@ -100,7 +101,7 @@ def _checked(
         if strays and is_as_fitted(model, layers):
             raise InputError(strays)
         notes += check_units(model, layers, settings)
-    if len(found) < len(model.layers_):
+    if not {*model.layers_} <= {*layers.names}:
         raise OpenQuestions
     notes += check_redundant(model, layers, unused, settings)
     return reduce(Layers.with_note, notes, layers)
@@ -110,15 +111,25 @@ def _paired(
     model: Maxent, sources: Any, settings: Settings, present: Any
 ) -> tuple[Layers, dict[str, Band], list[Band]]:
     """The layers under the model's names and types, the band of each, and the bands left over."""
+<<<<<<< HEAD
     settings = as_in_the_fit(model, settings)
     offered, notes = offered_bands(sources, settings, model.layers_)
     if not (found := matched_bands(model.layers_, offered, settings, present)):
+=======
+    offered, notes = offered_bands(sources, settings)
+    about = model.about_
+    remade = remaking(
+        model.layers_, about.decisions, offered, settings, present, about.ground.unused
+    )
+    if not (found := matched_bands(remade.needed, offered, remade.settings, present)):
+>>>>>>> 6734e26 (Make a model's derived layers again in its projections)
         raise OpenQuestions
-    notes += match_notes(found, settings)
+    notes += match_notes(found, remade.settings) + remade.notes
     area = settings.area
     if isinstance(area, str) and area != "all":  # it may name a layer that the model lacks
         area = next((band for band in offered if band.name == area), area)
-    classes = [name for name in found if model.categorical_[model.layers_.index(name)]]
+    own_names = [name for name in found if name in model.layers_]
+    classes = [name for name in own_names if model.categorical_[model.layers_.index(name)]]
     new_name = {band.name: name for name, band in found.items()}
     nodata = []
     for names, value in pairs(settings.nodata):
@@ -140,14 +151,24 @@ def _paired(
         replace(opened, bands=tuple(bands)) if opened else bands,
         nodata=nodata,
         categorical=classes,
+<<<<<<< HEAD
         continuous={*found} - {*classes},
         window=windows_of(model, found),
+=======
+        continuous={*own_names} - {*classes},
+>>>>>>> 6734e26 (Make a model's derived layers again in its projections)
         layer_crs=settings.layer_crs,
         grid=settings.grid,
         remembered=model.about_.decisions,
         area="all" if area is None and not (opened and opened.is_narrowed) else area,
+        **remade.keywords(found),
     )
+<<<<<<< HEAD
     layers = in_time(model, layers, settings)
+=======
+    if remade.recipes:
+        layers = layers.select({*layers.names} & {*model.layers_} or layers.names)
+>>>>>>> 6734e26 (Make a model's derived layers again in its projections)
     trained = model.about_.landmarks and model.about_.landmarks.crs
     if layers.grid.crs is None and layers.grid.fits_degrees and (trained or "").startswith("GEOG"):
         layers = layers.with_crs(LONLAT)

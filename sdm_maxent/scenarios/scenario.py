@@ -26,7 +26,7 @@ from sdm_maxent.scenarios.dates import fitted_period
 from sdm_maxent.scenarios.layers import layers_for
 from sdm_maxent.scenarios.patterns import Members
 from sdm_maxent.scenarios.units import check_members, is_trusted
-from sdm_maxent.settings import Settings
+from sdm_maxent.settings import RECIPES, Settings
 
 # The settings that say how a fit's files are read, which need not suit those of another time.
 READING = ("layer", "rename", "nodata", "layer_crs")
@@ -63,7 +63,8 @@ class PresentSource:
     def settings(self, settings: Settings) -> Settings:
         """Those of the projection, as they apply to these files."""
         reading: dict[str, Any] = {
-            "layer": settings.layer and (*settings.layer, *settings.unchanged)
+            "layer": settings.layer and (*settings.layer, *settings.unchanged),
+            **dict.fromkeys(RECIPES, ()),  # the present's files are those of the fit
         }
         return replace(settings, present=None, unchanged=(), **reading | self.reading)
 

@@ -202,7 +202,7 @@ def test_no_token_reaches_a_result(web, served, tmp_path, cli):
     out = tmp_path / "out"
     runs = [
         cli("fit", records, web, "--area", area, "--bias", web, "--out", out / "fit"),
-        cli("predict", out / "fit" / "frog", web, "--out", out / "same"),
+        cli("predict", out / "fit" / "frog", web, "--present", web, "--out", out / "same"),
         cli("run", study, "--workers", 1),
     ]
     assert [run.status for run in runs] == [0, 0, 0], runs

@@ -89,6 +89,7 @@ def sentences(summary: Summary, tables: Tables) -> dict[str, str]:
         "model": f"We modelled the distribution of {summary['species']} by maximum entropy "
         f"(Phillips et al. 2006) in sdm-maxent {summary['versions']['sdm_maxent']}, with "
         f"{counted(len(summary['layers']), 'environmental layer')}.",
+        "derived": " ".join({f["made"]: 0 for f in summary["layers"].values() if "made" in f}),
         "collinearity": _collinearity(summary),
         "records": _records(summary),
         "area": _study_area(summary),
