@@ -105,6 +105,10 @@ def write_layers(folder: Path, layers: dict[str, np.ndarray], known: dict[str, n
     for name, values in layers.items():
         form = ("uint8", 0) if name == "landcover" else ()
         write(folder / f"{name}.tif", np.where(known[name], values, np.nan), *form)
+    write_class_names(folder)
+
+
+def write_class_names(folder: Path) -> None:
     names = "".join(f"<Category>{name}</Category>" for name in ["", *LAND_COVER.values()])
     band = f'<PAMRasterBand band="1"><CategoryNames>{names}</CategoryNames></PAMRasterBand>'
     (folder / "landcover.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>\n")
@@ -135,6 +139,12 @@ def write_bands(path: Path, bands: dict[str, np.ndarray]) -> None:
         raster.update_tags(NOTE="Synthetic data for the sdm_maxent demo")
 
 
+def write_zip(path: Path, files: list[Path]) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        for file in files:
+            archive.writestr(zipfile.ZipInfo(file.name), file.read_bytes(), zipfile.ZIP_DEFLATED)
+
+
 def write_worldclim(folder: Path, land: np.ndarray, layers: dict[str, np.ndarray]) -> None:
     """The island under the names of WorldClim 2.1's files and bands, with 3 of its 19 variables."""
     heat, rain = layers["temperature"], layers["rainfall"]
@@ -152,6 +162,8 @@ def write_worldclim(folder: Path, land: np.ndarray, layers: dict[str, np.ndarray
         write_bands(folder / "wc2.1_2.5m_bio" / f"{name}.tif", {name: values})
     elevation = coarse(layers["elevation"], land).round()
     write_bands(folder / "wc2.1_2.5m_elev.tif", {"wc2.1_2.5m_elev": elevation})
+    write_zip(folder / "wc2.1_2.5m_bio.zip", sorted((folder / "wc2.1_2.5m_bio").glob("*.tif")))
+    write_zip(folder / "wc2.1_2.5m_elev.zip", [folder / "wc2.1_2.5m_elev.tif"])
     for (model, (sensitivity, drying)), pathway in itertools.product(MODELS.items(), WARMING):
         for period, warming in WARMING[pathway].items():
             future = climate(sensitivity * warming, drying)
@@ -181,6 +193,47 @@ def write_gbif(path: Path, records: pd.DataFrame) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         text = table.to_csv(sep="\t", index=False, lineterminator="\n")
         archive.writestr(zipfile.ZipInfo(f"{path.stem}.csv"), text, zipfile.ZIP_DEFLATED)
+
+
+def write_valley(folder: Path) -> None:
+    """A valley at 30 m. Its newt lives near streams, on shaded slopes, with forest around."""
+    crs, transform = "EPSG:32726", Affine(30, 0, 402_000, 0, -30, 7_845_000)
+    x, y = np.reshape(xy(transform, *np.indices(SHAPE).reshape(2, -1)), (2, *SHAPE))
+    along = np.linspace(0, 1, 60)
+    river = np.array([401_000 + 14_000 * along, 7_840_500 + 700 * np.sin(9 * along)]).T
+    streams = [shapely.LineString(river)]
+    for mouth, side in ((12, 1), (20, -1), (33, 1), (43, -1)):
+        course = np.array([-1500 * along + 250 * np.sin(11 * along), side * 4200 * along]).T
+        streams.append(shapely.LineString(river[mouth] + course))
+    to_water = shapely.distance(shapely.MultiLineString(streams), shapely.points(x, y))
+    height = 600 - 120 * east + 260 * np.tanh(to_water / 900) + 28 * noise(4, 9, 20)
+
+    fields = ndimage.zoom(
+        [noise(3, 8, 16) + 0.3, noise(3, 8), noise(2, 6) - 0.6], (1, 3, 3), order=1
+    )
+    cover = np.array([1, 3, 4])[fields.argmax(axis=0)]
+    folder.mkdir(exist_ok=True)
+    for name, values, cells in (
+        ("elevation", height.round().astype("int16"), transform),
+        ("landcover", cover.astype("uint8"), transform * Affine.scale(1 / 3)),
+    ):
+        grid = {"height": len(values), "width": values.shape[1], "transform": cells, "crs": crs}
+        form = {"dtype": values.dtype, "nodata": 0, "compress": "deflate", "predictor": 2}
+        with rasterio.open(folder / f"{name}.tif", "w", "GTiff", count=1, **form, **grid) as raster:
+            raster.write(values, 1)
+            raster.update_tags(NOTE="Synthetic data for the sdm_maxent demo")
+    write_class_names(folder)
+    rivers = gpd.GeoSeries(streams, crs=crs).to_crs(4326)
+    rivers.to_file(folder / "rivers.geojson", COORDINATE_PRECISION=5)
+
+    down, across = np.gradient(height)
+    northness = down / np.hypot(down, across)
+    forest = ndimage.uniform_filter((cover[1::3, 1::3] == 1).astype(float), 12)
+    p = np.exp(-to_water / 250 - northness + 2.5 * forest).ravel()
+    cells = rng.choice(p.size, 120, p=p / p.sum())
+    found = gpd.GeoSeries.from_xy(x.ravel()[cells], y.ravel()[cells], crs=crs).to_crs(4326)
+    table = {"species": "Brook newt", "longitude": found.x.round(5), "latitude": found.y.round(5)}
+    pd.DataFrame(table).to_csv(folder / "newt.csv", index=False)
 
 
 def main() -> None:
@@ -219,6 +272,7 @@ def main() -> None:
 
     write_worldclim(FOLDER / "worldclim", land, layers)
     write_gbif(FOLDER / "gbif.zip", table[table["species"] == "Cloud frog"])
+    write_valley(FOLDER / "valley")
 
 
 if __name__ == "__main__":

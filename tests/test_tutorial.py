@@ -18,8 +18,9 @@ def project_folder(demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_tutorial_leads_to_a_consensus_map(project_folder, cli):
-    text = (DOCS / "tutorial.md").read_text(encoding="utf-8")
+def follow(page, cli):
+    """Run a page's commands, and return its text."""
+    text = (DOCS / page).read_text(encoding="utf-8")
     commands = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
     for command in commands:
         assert not set(command) & set("'\\$*~&|;%`"), "Windows shells read these differently"
@@ -27,7 +28,18 @@ def test_the_tutorial_leads_to_a_consensus_map(project_folder, cli):
         run = cli(*arguments)
         assert (program, run.status) == ("sdm-maxent", 0), run.err
     assert [path for path in re.findall(r"`(tutorial/\S+)`", text) if not Path(path).exists()] == []
+    return text
 
+
+def test_the_second_tutorial_finds_what_the_newt_needs(project_folder, cli):
+    follow("derived-layers.md", cli)
+    importance = pd.read_csv("tutorial/valley/Brook_newt/importance.csv", index_col="layer")
+    leading = set(importance["importance"].nlargest(4).index)
+    assert {"distance_to_rivers", "elevation_northness", "landcover_forest"} <= leading
+
+
+def test_the_tutorial_leads_to_a_consensus_map(project_folder, cli):
+    text = follow("tutorial.md", cli)
     now, future = (
         json.loads(Path("tutorial", name, "summary.json").read_text(encoding="utf-8"))
         for name in ("now/Cloud_frog", "future")

@@ -1,5 +1,6 @@
 """True distances as straight lines through the Earth, which a k-d tree can search."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,21 @@ _MEAN_DIAMETER = 2 * 6_371_008.8
 
 
 def _on_earth(crs: Any) -> bool:
-    return crs is not None and not CRS.from_user_input(crs).is_engineering
+    return crs is not None and not _parsed(crs).is_engineering
+
+
+def _parsed(crs: Any) -> CRS:
+    return crs if isinstance(crs, CRS) else _from_text(getattr(crs, "wkt", crs))
+
+
+_from_text = lru_cache(maxsize=16)(CRS.from_user_input)
 
 
 def positions(x: np.ndarray, y: np.ndarray, crs: Any) -> np.ndarray:
     """Earth-centred positions in metres, (n, 3). Without a CRS, map units count as metres."""
     if not _on_earth(crs):
         return np.column_stack([x, y, np.zeros(len(x))])
-    longitude, latitude = np.radians(reproject(x, y, CRS.from_user_input(crs).to_wkt(), LONLAT))
+    longitude, latitude = np.radians(reproject(x, y, _parsed(crs).to_wkt(), LONLAT))
     normal = _EQUATORIAL_RADIUS / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(latitude) ** 2)
     across = normal * np.cos(latitude)
     up = normal * (1 - _ECCENTRICITY_SQUARED) * np.sin(latitude)

@@ -20,12 +20,13 @@ from sdm_maxent.layers.distances import arc, cell_sides, grid_positions, positio
 from sdm_maxent.layers.grid import Grid, apply, nearest_turn, overlap, shifted, tile
 from sdm_maxent.layers.polygons import polygon_parts
 
-# The nearest feature is searched for at every _STEP cells. A cell between takes the nearest of
-# those four, unless that could be more than _SLACK cells too far.
-_STEP, _SLACK = 4, 0.7
-_SPACING = 0.4  # cells between the points that stand for a line
+# The nearest feature is searched for at the corners of blocks of these sizes in turn. A cell takes
+# the nearest of its block's four, unless that could be more than _SLACK cells too far.
+_STEPS, _SLACK = (16, 4), 0.7
+_SPACING = 0.5  # cells between the points that stand for a line
 _REGION, _KEPT_REGIONS = 2048, 24  # the side in cells of what shares a search tree
-_STRIP_CELLS = 2**17
+_STRIP_CELLS = 2**19
+_CORNERS = (0, 0), (1, 0), (0, 1), (1, 1)
 _EARTH = 6.371e6
 
 _building = threading.Lock()
@@ -96,7 +97,7 @@ class Proximity:
                 region = Window(j * _REGION - left, i * _REGION - top, _REGION, _REGION)
                 found, tree = overlap(region, height, width), self._tree(i, j)
                 assert found
-                rows = max(1, _STRIP_CELLS // found[0].width // _STEP) * _STEP
+                rows = max(1, _STRIP_CELLS // found[0].width // _STEPS[0]) * _STEPS[0]
                 for strip in tile(found[0].height, found[0].width, rows, _REGION):
                     strip = shifted(strip, found[0])
                     out[0][strip.toslices()] = self._chords(shifted(strip, window), tree)
@@ -108,51 +109,64 @@ class Proximity:
         return _cell_size(self.grid)
 
     def _chords(self, window: Window, search: "_Search") -> np.ndarray:
-        """Straight distances. Less the square of the way into its block, a cell's squared distance
-        is the lowest of some planes. So the corners' planes bound it above, and their mean below.
-        """
+        """Straight distances."""
         left, top, width, height = window.flatten()
-        rows = np.arange(top // _STEP, (top + height - 1) // _STEP + 2) * _STEP + 0.5
-        cols = np.arange(left // _STEP, (left + width - 1) // _STEP + 2) * _STEP + 0.5
-        places = grid_positions(self.grid, *(each.ravel() for each in np.meshgrid(cols, rows)))
-        nodes, nearest = (
-            each.T.reshape(3, len(rows), len(cols)) for each in (places, search.nearest(places))
-        )
-        corners = [(u, v) for v in (0, 1) for u in (0, 1)]
+        row, col = top % _STEPS[0], left % _STEPS[0]
+        shape = [-(-size // _STEPS[0]) * _STEPS[0] for size in (row + height, col + width)]
+        chords = np.zeros(shape, np.float32)
+        wanted = chords[row : row + height, col : col + width]
+        wanted.fill(np.nan)
+        for step in _STEPS:
+            blocks = chords.reshape(shape[0] // step, step, -1, step)
+            is_open = np.isnan(blocks.max(axis=1)).any(axis=-1)
+            i, j = np.nonzero(is_open)
+            is_corner = np.zeros(np.add(is_open.shape, 1), bool)
+            for u, v in _CORNERS:
+                is_corner[i + v, j + u] = True
+            rows, cols = np.nonzero(is_corner)
+            places = self._places(rows * step + top - row, cols * step + left - col)
+            number = np.cumsum(is_corner).reshape(is_corner.shape) - 1
+            corners = np.array([number[i + v, j + u] for u, v in _CORNERS])
+            found = self._in_blocks(
+                places.T[:, corners], search.nearest(places).T[:, corners], step
+            )
+            known = blocks[i, :, j]
+            blocks[i, :, j] = np.where(np.isnan(known), found.transpose(2, 0, 1), known)
+        i, j = np.nonzero(np.isnan(wanted))
+        places = self._places(i + top, j + left)
+        way = (search.nearest(places) - places).T
+        wanted[i, j] = np.sqrt(_dot(way, way))
+        return wanted
 
-        def at(values: np.ndarray, u: int, v: int) -> np.ndarray:
-            """From each block's first corner to what one of its corners has."""
-            own = values[:, v : v + len(rows) - 1, u : u + len(cols) - 1]
-            return (own - nodes[:, :-1, :-1]).astype(np.float32).reshape(3, -1)
+    def _places(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        return grid_positions(self.grid, cols + 0.5, rows + 0.5)
 
-        across, down = at(nodes, 1, 0), at(nodes, 0, 1)
-        twist = at(nodes, 1, 1) - across - down
-        x = np.arange(_STEP, dtype=np.float32)[:, None] / _STEP
+    def _in_blocks(self, corners: np.ndarray, nearest: np.ndarray, step: int) -> np.ndarray:
+        """The distances that are sure, as (row, column, block), from arrays (3, corner, block).
+
+        Less the square of the way into its block, a cell's squared distance is the lowest of some
+        planes. So the corners' planes bound it from above, and their blend from below.
+        """
+        _, across, down, last = (corners - corners[:, :1]).astype(np.float32).swapaxes(0, 1)
+        ways = (nearest - corners[:, :1]).astype(np.float32).swapaxes(0, 1)
+        x = np.arange(step, dtype=np.float32)[:, None] / step
         y = x[:, None]
         planes, ends = [], []
-        for u, v in corners:
-            way = at(nearest, u, v)
+        for (u, v), way in zip(_CORNERS, ways, strict=True):
             level, per_x, per_y = _dot(way, way), 2 * _dot(way, across), 2 * _dot(way, down)
             planes.append((level - per_x * x) - per_y * y)
             ends.append(level - per_x * u - per_y * v)
-        into = (
-            _dot(across, across) * x**2 + 2 * _dot(across, down) * x * y + _dot(down, down) * y**2
-        )
+        into = (_dot(across, across) * x + 2 * _dot(across, down) * y) * x + _dot(down, down) * y**2
         most = np.minimum(np.minimum(*planes[:2]), np.minimum(*planes[2:])) + into
         upper, lower = ends[0] + (ends[1] - ends[0]) * x, ends[2] + (ends[3] - ends[2]) * x
         least = upper + (lower - upper) * y + into
         most, least = np.sqrt(np.maximum(most, 0)), np.sqrt(np.maximum(least, 0))
-        is_sure = most - least < _SLACK * self._cell
-        is_sure &= _dot(twist, twist) < (0.05 * self._cell) ** 2
-        blocks = np.where(is_sure, most, np.nan).reshape(_STEP, _STEP, len(rows) - 1, -1)
-        chords = blocks.transpose(2, 0, 3, 1).reshape((len(rows) - 1) * _STEP, -1)
-        chords = chords[top % _STEP :, left % _STEP :][:height, :width]
-
-        i, j = np.nonzero(np.isnan(chords))
-        places = grid_positions(self.grid, j + left + 0.5, i + top + 0.5)
-        way = (search.nearest(places) - places).T
-        chords[i, j] = np.sqrt(_dot(way, way))
-        return chords
+        # The block must be nearly a flat parallelogram.
+        twist = last - across - down
+        bend = np.maximum(np.sqrt(_dot(twist, twist)), _dot(last, last) / (8 * _EARTH))
+        return np.where(
+            (most - least < _SLACK * self._cell) & (bend < 0.05 * self._cell), most, np.nan
+        )
 
     def _tree(self, i: int, j: int) -> "_Search":
         with _building:
@@ -173,7 +187,7 @@ class Proximity:
         if not len(mesh := mesh[~np.isnan(mesh).any(axis=1)]):
             return _Search(self.points, np.eye(3))
         middle = mesh.mean(axis=0)
-        radius = 1.2 * np.linalg.norm(mesh - middle, axis=1).max() + 2 * _STEP * self._cell
+        radius = 1.2 * np.linalg.norm(mesh - middle, axis=1).max() + 2 * _STEPS[0] * self._cell
         away = np.linalg.norm(self.points - middle, axis=1)
         near = np.flatnonzero(away - self._lengths <= away.min() + 2 * radius)
         starts, ends = self.points[near], self.points[near + self.joined[near]]

@@ -1,0 +1,1 @@
+<PAMDataset><PAMRasterBand band="1"><CategoryNames><Category></Category><Category>forest</Category><Category>woodland</Category><Category>grassland</Category><Category>scrub</Category><Category>bare rock</Category></CategoryNames></PAMRasterBand></PAMDataset>
