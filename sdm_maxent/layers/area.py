@@ -186,7 +186,8 @@ def read_area(area: Any, layers: Sequence[Band]) -> StudyArea | None:
         nearest = unknown_name("file or layer", str(area), [*named, "all"])
         raise InputError(f"The study area cannot be found. {nearest}")
     if names_a_raster(path):
-        return _raster_area(path)
+        is_layer = any(band.file and band.file.absolute() == path.absolute() for band in layers)
+        return _raster_area(path, is_layer)
     return replace(StudyArea.of_polygons(read_vector(path), str(path)), files=vector_files(path))
 
 
@@ -232,9 +233,9 @@ def read_regions(
     return regions
 
 
-def _raster_area(path: Path) -> StudyArea:
+def _raster_area(path: Path, is_layer: bool) -> StudyArea:
     band = replace(file_bands(path)[0], type_given=True)
-    if marks := _two_marks(band):  # with no gaps it could not mark an area otherwise
+    if marks := _two_marks(band, is_layer):
         outside, inside = marks
         note = (
             f"{path.name} holds only {min(marks)} and {max(marks)}, so the study area is where it "
@@ -245,8 +246,8 @@ def _raster_area(path: Path) -> StudyArea:
     return StudyArea.of_band(band, *band.notes)
 
 
-def _two_marks(band: Band) -> tuple[int, int] | None:
-    """The values for outside and inside, if the band has just two such and no gaps."""
+def _two_marks(band: Band, is_layer: bool) -> tuple[int, int] | None:
+    """The values for outside and inside, if it has just two such. A layer's gaps come first."""
     height, width = band.shape
     cols = min(width, max(band.block_shape[1], 1024))
     sampled = spread_windows(Window(0, 0, width, height), band.block_shape[1])
@@ -255,9 +256,10 @@ def _two_marks(band: Band) -> tuple[int, int] | None:
         # A sample can miss the few cells of the second value, so read on until it shows.
         for i, window in enumerate([*sampled, *tile(height, width, 2**20 // cols or 1, cols)], 1):
             values = band.read(window)
-            if np.isnan(values).any():
+            known = values[~np.isnan(values)]
+            if is_layer and known.size < values.size:
                 return None
-            seen.update(np.unique(values) if np.ptp(values) else values[0, :1])
+            seen.update(np.unique(known) if known.size and np.ptp(known) else known[:1])
             if i >= len(sampled) and (len(seen) > 1 or not seen <= {0, 1, 255}):
                 break
     finally:

@@ -58,8 +58,6 @@ def detect_type(band: Band, excerpt: Excerpt) -> tuple[Band, Decision | None]:
     says = _name_says(band)
     if (band.scale, band.offset) != (1, 0) or (values % 1).any():
         return band, None
-    if band.lazy and says == "classes":
-        return asked(True, "is named like a map of classes, and its values are not computed yet")
     is_coloured = band.palette and 1 < len(values) <= _FEW_COLOURS and not _is_ramp(band, values)
     if is_coloured and says != "measurement":
         return decided(True, "its colour table gives its few values unlike colours")
@@ -81,6 +79,12 @@ def detect_type(band: Band, excerpt: Excerpt) -> tuple[Band, Decision | None]:
     if says != "measurement" and (_are_codes(excerpt) or (says == "classes" and is_few)):
         return asked(bool(says) or np.ptp(values) >= len(values), held)
     return decided(False, f"it {held} that lie in order") if is_few else (band, None)
+
+
+def may_be_classes(band: Band) -> bool:
+    """By what shows without a look at the values."""
+    says = _name_says(band)
+    return "classes" in says or (band.stored_dtype.kind in "iu" and says != "measurement")
 
 
 def is_angle(band: Band, excerpt: Excerpt) -> bool:

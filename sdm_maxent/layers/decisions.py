@@ -12,6 +12,7 @@ from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.bands import (
+    ANY,
     WINDOW_CELLS,
     WINDOWS,
     Band,
@@ -20,7 +21,13 @@ from sdm_maxent.layers.bands import (
     around,
     spread_windows,
 )
-from sdm_maxent.layers.classes import angle_question, check_class_count, detect_type, is_angle
+from sdm_maxent.layers.classes import (
+    angle_question,
+    check_class_count,
+    detect_type,
+    is_angle,
+    may_be_classes,
+)
 from sdm_maxent.layers.formats import file_bands
 from sdm_maxent.layers.grid import Grid, apply, reproject, same_crs
 from sdm_maxent.layers.names import fits, pairs, unmatched
@@ -237,7 +244,9 @@ def examine(bands: Sequence[Band], region: Grid | None = None) -> list[Finding]:
             series.setdefault((band.variable or band, storage, settings), []).append(band)
     sources: dict[Any, list[list[Band]]] = {}
     for steps in series.values():
-        sources.setdefault((steps[0].origin, steps[0].grid, steps[0].lazy), []).append(steps)
+        sources.setdefault((steps[0].origin, steps[0].grid, _is_left_alone(steps[0])), []).append(
+            steps
+        )
     batches = [
         each[i : i + _AT_ONCE] for each in sources.values() for i in range(0, len(each), _AT_ONCE)
     ]
@@ -312,13 +321,19 @@ def _examined(band: Band, stored: Excerpt, steps: int) -> Finding:
     return found
 
 
+def _is_left_alone(band: Band) -> bool:
+    """A Dask array is computed early only for what its reads could not tell later."""
+    is_typed = band.type_given or not may_be_classes(band)
+    return band.lazy and is_typed and band.valid_range == ANY
+
+
 def _stored_patches(bands: Sequence[Band], region: Grid | None) -> dict[Band, list[np.ndarray]]:
     """Of one source's bands, window by window, since a stack's blocks hold all its bands."""
     first, known = bands[0], 0
     patches: dict[Band, list[np.ndarray]] = {band: [] for band in bands}
     windows = spread_windows(_part_in(first, region), first.block_shape[1], 4 * WINDOWS)
     try:
-        for number, window in enumerate([] if first.lazy else windows):
+        for number, window in enumerate([] if _is_left_alone(first) else windows):
             if number >= WINDOWS and known >= WINDOW_CELLS:  # more, if most cells are gaps
                 break
             for band in bands:

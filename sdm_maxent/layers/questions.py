@@ -158,12 +158,12 @@ def _about_all(group: Sequence[Finding]) -> Decision:
 
 
 def _about_shared_zeros(excerpts: _Excerpts, findings: Sequence[Finding]) -> list[Decision]:
-    """Once one layer's zeros are gaps, those of others in the same cells would be in doubt."""
+    """Once one layer's zeros are gaps, those of others in the same cells would be suspect."""
     questions = []
-    doubted = [found.band for found in findings if 0 in found.suspects]
+    suspected = [found.band for found in findings if 0 in found.suspects]
     for found in (found for found in findings if found.zeros and 0 not in found.suspects):
         band = found.band
-        for other in doubted:
+        for other in suspected:
             own, theirs = excerpts.zeros(band.name), excerpts.zeros(other.name)
             shared = np.count_nonzero(own & theirs)
             if shared >= max(_FEWEST_ZEROS, _SAME * theirs.sum(), own.sum() / 2):

@@ -228,6 +228,21 @@ def test_a_series_is_asked_about_once():
     assert np.isnan(read_all(answering(data))[:, LAKE]).all()
 
 
+def test_dask_arrays_get_the_same_types_and_ranges():
+    layers = {"landcover": (("lat", "lon"), BELTS)}
+    layers["heat"] = ("lat", "lon"), field(0, 90) / 3, {"valid_max": 15.0}
+    opened = open_layers(xr.Dataset(layers, {"lat": -ROW[:, 0], "lon": COL[0]}).chunk(30))
+    assert opened.categorical == ("landcover",)
+    assert not gaps(opened)["heat"].any()
+
+
+def test_a_mask_of_zeros_and_ones_may_have_gaps_too(tmp_path):
+    mask = write(tmp_path / "mask.tif", np.where(OUTSIDE, np.nan, LAKE))
+    heat = write(tmp_path / "heat.tif", ROW)
+    assert_array_equal(gaps(open_layers(heat, area=mask))["heat"], ~LAKE)
+    assert_array_equal(gaps(open_layers(heat, mask, area=mask))["heat"], OUTSIDE)
+
+
 def test_answers_are_remembered_under_other_names(tmp_path):
     water, cover = np.where(LAKE, 99, field(0, 30)), np.where(LAKE, 0, field(1, 100))
     present = folder_of(tmp_path / "now", water=water, cover=cover, usos=BELTS)
