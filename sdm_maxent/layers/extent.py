@@ -64,7 +64,8 @@ def infer_crs(bands: Sequence[Band]) -> tuple[list[Band], list[str]]:
 
 def commonest_grid(bands: Sequence[Band]) -> Grid:
     """A grid with the cells that most layers have; in a tie, regional and then coarser ones."""
-    counts = Counter(band.grid for band in bands)
+    voters = {(band.variable or band, band.grid) for band in bands}  # a series counts once
+    counts = Counter(grid for _, grid in voters)
     upright = {band.grid for band in bands if band.is_upright}
 
     def rank(grid: Grid) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ import pyproj
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from rasterio.transform import Affine
 from rasterio.windows import Window
 from small_rasters import ramp, read_all, write
 
@@ -174,3 +175,9 @@ def test_depth_is_not_time():
     steps = [(band.variable, band.period.start.day) for band in list_bands(data)[0]]
     assert steps == [("heat_1", 1), ("heat_2", 1), ("heat_1", 2), ("heat_2", 2)]
     assert {band.period for band in list_bands(data.isel(time=0))[0]} == {None}
+
+
+def test_a_series_has_one_vote_for_the_grid(tmp_path):
+    data = cube([ramp()] * 3, time=pd.date_range("2020", periods=3))
+    coarse = write(tmp_path / "a.tif", ramp(3, 4), Affine(1, 0, 10, 0, -1, 50))
+    assert open_layers(data, coarse).grid.shape == (3, 4)
