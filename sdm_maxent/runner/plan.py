@@ -353,16 +353,10 @@ class StudyPlan(Plan):
         today = present_as_named(inputs.bands(present.sources), present, settings)
         for member, sources in members.items():
             with concerning(member and f"The member {member}"):
-<<<<<<< HEAD
                 offered, _ = offered_bands(inputs.bands(sources), settings, needed)
-                found = matched_bands(needed, offered, settings, today)
-            self.notes |= dict.fromkeys(match_notes(found, settings))
-=======
-                offered, _ = offered_bands(inputs.bands(sources), settings)
                 remade = remaking(needed, fit.source.layers.decisions, offered, settings, today)
                 found = matched_bands(remade.needed, offered, remade.settings, today)
             self.notes |= dict.fromkeys([*match_notes(found, remade.settings), *remade.notes])
->>>>>>> 6734e26 (Make a model's derived layers again in its projections)
         is_wanted = not settings.map_only or bool(settings.unchanged)
         compares = True if settings.present else None if is_wanted else False
         region = inputs.regions[fit.job.labels["region"]] if settings.area is not None else None

@@ -111,18 +111,13 @@ def _paired(
     model: Maxent, sources: Any, settings: Settings, present: Any
 ) -> tuple[Layers, dict[str, Band], list[Band]]:
     """The layers under the model's names and types, the band of each, and the bands left over."""
-<<<<<<< HEAD
     settings = as_in_the_fit(model, settings)
     offered, notes = offered_bands(sources, settings, model.layers_)
-    if not (found := matched_bands(model.layers_, offered, settings, present)):
-=======
-    offered, notes = offered_bands(sources, settings)
     about = model.about_
     remade = remaking(
         model.layers_, about.decisions, offered, settings, present, about.ground.unused
     )
     if not (found := matched_bands(remade.needed, offered, remade.settings, present)):
->>>>>>> 6734e26 (Make a model's derived layers again in its projections)
         raise OpenQuestions
     notes += match_notes(found, remade.settings) + remade.notes
     area = settings.area
@@ -151,24 +146,17 @@ def _paired(
         replace(opened, bands=tuple(bands)) if opened else bands,
         nodata=nodata,
         categorical=classes,
-<<<<<<< HEAD
-        continuous={*found} - {*classes},
-        window=windows_of(model, found),
-=======
         continuous={*own_names} - {*classes},
->>>>>>> 6734e26 (Make a model's derived layers again in its projections)
+        window=windows_of(model, found),
         layer_crs=settings.layer_crs,
         grid=settings.grid,
         remembered=model.about_.decisions,
         area="all" if area is None and not (opened and opened.is_narrowed) else area,
         **remade.keywords(found),
     )
-<<<<<<< HEAD
-    layers = in_time(model, layers, settings)
-=======
     if remade.recipes:
         layers = layers.select({*layers.names} & {*model.layers_} or layers.names)
->>>>>>> 6734e26 (Make a model's derived layers again in its projections)
+    layers = in_time(model, layers, settings)
     trained = model.about_.landmarks and model.about_.landmarks.crs
     if layers.grid.crs is None and layers.grid.fits_degrees and (trained or "").startswith("GEOG"):
         layers = layers.with_crs(LONLAT)
