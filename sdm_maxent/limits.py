@@ -10,3 +10,4 @@ MAX_MODEL_TEXT_BYTES = 32 * 2**20
 
 # From here on lie the fill values of climate models and NetCDF, and the float32 extremes: all gaps.
 HUGE = 1e20
+SPAN = 16  # a step of a series is estimated from a run of so many. Model files rely on it.

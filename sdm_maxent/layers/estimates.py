@@ -1,24 +1,23 @@
-"""Estimates in gaps, from the cells around them and the layers that the cell has.
+"""Estimates in gaps, from the cells around them and from guides that the cell has.
 
-They are the nearest along each axis and the nearest within each quadrant. All arithmetic is by
-element and in a fixed order, so a cell's result does not depend on the others asked about.
-
-The regression is on steps from cell to cell, not on levels, since it is used to correct what the
-neighbours suggest. Blocks are fixed to the ground, so no window or crop moves them.
+A guide is another layer or, in a series, another step. All arithmetic is by element and in a fixed
+order, so a cell's result does not depend on the others asked about.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from rasterio.fill import fillnodata
 
-from sdm_maxent.models.metadata import Neighbours
+from sdm_maxent.models.metadata import InTime, Neighbours
 from sdm_maxent.threads import swapping_filters
+
+DEPTHS = np.array([1, 2, 4, 6, 8, 12, 16, 24, 32, 64])  # the reaches; the last is for series alone
 
 _NONE = 128  # as a distance
 _ROW_BITS = 6  # a quadrant's key is its distance along both axes, and then the rows of that
@@ -28,7 +27,10 @@ _ACROSS = np.array([1, -1, 0, 0, 1, -1, 1, -1], np.int8)[:, None]
 
 @dataclass(frozen=True)
 class Ring:
-    """Arrays have a row for each of the eight neighbours, and a column for each cell."""
+    """The nearest measured cell along each axis, and the nearest within each quadrant.
+
+    Arrays have a row for each of the eight neighbours, and a column for each cell.
+    """
 
     cells: np.ndarray  # flat positions
     down: np.ndarray  # from the cell to its neighbour, or 0 and 0 where there is none
@@ -40,7 +42,8 @@ class Ring:
         """The cells are not `known`, and lie at least `radius` from its edges."""
         whole_width, wanted = known.shape[1], cells
         if len(cells):  # the search costs by the area, and gaps are often in a corner of it
-            rows, cols = np.divmod(cells, whole_width)
+            rows = cells // whole_width
+            cols = cells - rows * whole_width
             top, left = rows.min() - radius, cols.min() - radius
             known = known[top : rows.max() + radius + 1, left : cols.max() + radius + 1]
             cells = (rows - top) * known.shape[1] + cols - left
@@ -78,7 +81,8 @@ class Ring:
     @cached_property
     def depth(self) -> np.ndarray:
         """How far each cell is from the nearest of its neighbours; 256 if it has none."""
-        return np.sqrt((self.squares - np.uint16(1)).min(axis=0) + np.float32(1))
+        least = [(part.squares - np.uint16(1)).min(axis=0) for _, part in _in_parts(self)]
+        return np.sqrt(np.concatenate([np.empty(0, np.uint16), *least]) + np.float32(1))
 
     @cached_property
     def places(self) -> np.ndarray:
@@ -151,15 +155,46 @@ def _scan(rows: np.ndarray, stride: int, step_cost: int, radius: int) -> np.ndar
     return costs
 
 
-class Slopes:
+class Blocks:
+    """The squares that each have a regression. They are fixed to the Earth, so no crop moves them.
+
+    Regressions are on differences between cells, since they correct what the neighbours suggest.
+    """
+
     def __init__(
         self, shape: tuple[int, ...], corner: tuple[int, int], neighbours: Neighbours
     ) -> None:
         """For images of this shape, whose first cell has the row and column `corner` on Earth."""
-        self.neighbours, self.width, side = neighbours, shape[1], neighbours.block
-        self.top, self.left = (-start % side for start in corner)
-        self.shape = (shape[0] - self.top) // side, (shape[1] - self.left) // side
-        self._last_steps: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self.width, self.side = shape[1], neighbours.block
+        self.top, self.left = (-start % self.side for start in corner)
+        self.shape = (shape[0] - self.top) // self.side, (shape[1] - self.left) // self.side
+        weights = neighbours.next_block ** np.abs([-1, 0, 1])
+        self.weights = np.outer(weights, weights).ravel().tolist()
+
+    def of(self, cells: np.ndarray) -> np.ndarray:
+        rows = cells // self.width  # far quicker than divmod
+        cols = cells - rows * self.width
+        return (rows - self.top) // self.side * self.shape[1] + (cols - self.left) // self.side
+
+    def starts(self, blocks: np.ndarray) -> np.ndarray:
+        rows, cols = np.divmod(blocks, self.shape[1])
+        return (rows * self.side + self.top) * self.width + cols * self.side + self.left
+
+    def around(self, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The blocks in and beside these, and which nine of them belong to each."""
+        beside = np.array([-1, 0, 1])
+        return _distinct((beside[:, None] * self.shape[1] + beside).reshape(-1, 1) + blocks)
+
+    def pooled(self, sums: np.ndarray, around: np.ndarray, start: Any = 0) -> np.ndarray:
+        return sum((w * sums[each] for w, each in zip(self.weights, around, strict=True)), start)
+
+
+class Slopes:
+    """Of a layer on the other layers that guide it."""
+
+    def __init__(self, blocks: Blocks, neighbours: Neighbours) -> None:
+        self.blocks, self.neighbours = blocks, neighbours
+        self._last: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     def at(
         self, cells: np.ndarray, images: Mapping[str, np.ndarray], has: np.ndarray
@@ -167,9 +202,7 @@ class Slopes:
         """(guide, cell): slopes of the last image on those before it that each cell `has`."""
         *guides, layer = images
         neighbours, count = self.neighbours, len(guides)
-        rows, cols = np.divmod(cells, self.width)
-        block = (rows - self.top) // neighbours.block * self.shape[1]
-        block += (cols - self.left) // neighbours.block
+        block = self.blocks.of(cells)
         pattern = np.packbits(has, axis=0, bitorder="little")[0]  # at most eight guides
         cases, case = _distinct(block << count | pattern)
         blocks, block = _distinct(cases >> count)
@@ -182,42 +215,101 @@ class Slopes:
         slopes *= [self._span(layer) / self._span(guide) for guide in guides]
         return slopes.T.astype(images[layer].dtype).take(case, axis=1)
 
-    def _steps(self, layer: str, image: np.ndarray) -> np.ndarray:
-        if layer not in self._last_steps or self._last_steps[layer][0] is not image:
-            self._last_steps[layer] = image, self._steps_in(image, layer)
-        return self._last_steps[layer][1]
-
-    def _steps_in(self, image: np.ndarray, layer: str) -> np.ndarray:
-        """(block, step): from every fourth cell to the next across and down, as shares of range."""
-        (rows, cols), side = self.shape, self.neighbours.block
-        image = image[self.top :, self.left :][: rows * side, : cols * side]
-        blocks = image.reshape(rows, side, cols, side).swapaxes(1, 2)
-        steps = np.empty((rows, cols, 2, side // 2, side // 2), image.dtype)
-        np.subtract(blocks[..., ::2, 1::2], blocks[..., ::2, ::2], out=steps[:, :, 0])
-        np.subtract(blocks[..., 1::2, ::2], blocks[..., ::2, ::2], out=steps[:, :, 1])
-        steps /= self._span(layer)
-        return steps.reshape(rows * cols, -1).astype(np.float32, copy=False)
+    def _differences(self, layer: str, image: np.ndarray) -> np.ndarray:
+        """A row for each block: from every fourth cell to the next across and down, in ranges."""
+        if layer not in self._last or self._last[layer][0] is not image:
+            (rows, cols), side = self.blocks.shape, self.blocks.side
+            whole = image[self.blocks.top :, self.blocks.left :][: rows * side, : cols * side]
+            blocks = whole.reshape(rows, side, cols, side).swapaxes(1, 2)
+            found = np.empty((rows, cols, 2, side // 2, side // 2), image.dtype)
+            np.subtract(blocks[..., ::2, 1::2], blocks[..., ::2, ::2], out=found[:, :, 0])
+            np.subtract(blocks[..., 1::2, ::2], blocks[..., ::2, ::2], out=found[:, :, 1])
+            found /= self._span(layer)
+            self._last[layer] = image, found.reshape(rows * cols, -1).astype(np.float32, copy=False)
+        return self._last[layer][1]
 
     def _pooled(self, blocks: np.ndarray, images: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Sums of products of steps in and around each block. A guide's gap counts as no step."""
+        """Sums of products of differences in and around each block. A guide's gap counts as 0."""
         *guides, layer = images
-        neighbours, beside = self.neighbours, np.array([-1, 0, 1])
-        around = (beside[:, None] * self.shape[1] + beside).reshape(-1, 1) + blocks
-        needed, around = _distinct(around)
-        steps = np.stack([self._steps(*each)[needed] for each in images.items()], axis=1)
-        lacking = np.isnan(steps)
-        np.copyto(steps, 0, where=lacking | lacking[:, -1:])
-        products = (steps @ steps.swapaxes(1, 2)).astype(float)
+        neighbours, (needed, around) = self.neighbours, self.blocks.around(blocks)
+        rows = np.stack([self._differences(*each)[needed] for each in images.items()], axis=1)
+        lacking = np.isnan(rows)
+        np.copyto(rows, 0, where=lacking | lacking[:, -1:])
         kept = [*map(neighbours.guides[layer].index, guides), -1]
-        pooled = neighbours.prior_steps * np.array(neighbours.moments[layer])[np.ix_(kept, kept)]
-        weights = neighbours.next_block ** np.abs(beside)
-        for weight, each in zip(np.outer(weights, weights).flat, around, strict=True):
-            pooled = pooled + weight * products[each]
-        return pooled
+        prior = neighbours.prior_steps * np.array(neighbours.moments[layer])[np.ix_(kept, kept)]
+        return self.blocks.pooled((rows @ rows.swapaxes(1, 2)).astype(float), around, prior)
 
     def _span(self, layer: str) -> float:
         low, high = self.neighbours.limits[layer]
         return high - low or 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """A run of a series' steps, on the cells of a scene. The step itself is never looked at."""
+
+    values: np.ndarray  # float32 (cell, SPAN)
+    lags: np.ndarray  # from the step, in the usual time between two; infinite for itself and none
+
+    def nearness(self, power: float) -> np.ndarray:
+        return (np.isfinite(self.lags) * self.lags**-power).astype(np.float32)
+
+    def mean(self, cells: np.ndarray, power: float, within: float = np.inf) -> np.ndarray:
+        """Of each cell's own values, weighted by nearness in time; NaN if none is `within`."""
+        from sdm_maxent.layers.kernels import means
+
+        found = means(self.values, cells, self.nearness(power))
+        if within < np.inf:
+            near = means(self.values, cells, (self.lags < within + 0.5).astype(np.float32))
+            found[np.isnan(near)] = np.nan
+        return found
+
+    def nearest(self, cells: np.ndarray, within: float = np.inf) -> np.ndarray:
+        """Each cell's value at the nearest step that has it."""
+        found = np.full(len(cells), np.nan, np.float32)
+        for step in np.argsort(self.lags, kind="stable")[::-1]:
+            if self.lags[step] < within + 0.5:
+                values = self.values[:, step].take(cells)
+                np.copyto(found, values, where=values == values)
+        return found
+
+
+FEW_PAIRS, FEW_CELLS = 5, 10
+
+
+class Guidance:
+    """The other steps as guides. Each counts by how well it matches the step around a block."""
+
+    def __init__(
+        self, steps: Steps, image: np.ndarray, cells: np.ndarray, blocks: Blocks, power: float
+    ) -> None:
+        from sdm_maxent.layers import kernels
+
+        self.steps, self.nearness, self._kernel = steps, steps.nearness(power), kernels.from_steps
+        own, self.block = _distinct(blocks.of(cells))
+        near, around_own = blocks.around(own)
+        far, around_near = blocks.around(near)
+        arrays = image.ravel(), steps.values, blocks.width
+        sums = kernels.misfits(*arrays, blocks.starts(far), blocks.side)
+        count, misfit, squares = blocks.pooled(sums, around_near).swapaxes(0, 1)
+        # A step with few cells in common is taken to be unrelated, and so to misfit by 2.
+        share = count / (count + FEW_PAIRS)
+        misfit = share * np.minimum(misfit / (squares + 1e-30), 1e3) + (1 - share) * 2 + 0.02
+        likeness = np.isfinite(steps.lags) / (misfit * misfit)
+        self.likeness = likeness[around_own[4]]  # the middle one of the nine
+
+        # A step may show more or less of the pattern than the others. With few cells, as much.
+        sums = kernels.moments(*arrays, blocks.starts(near), blocks.side, likeness)
+        count, xx, xy, yy = blocks.pooled(sums, around_own).T
+        prior = FEW_CELLS * np.maximum(xx - 2 * xy + yy, 0) / np.maximum(count, 1) + 1e-30
+        self.slopes = ((xy + prior) / (xx + prior)).astype(np.float32)
+
+    def at(self, some: slice, ring: Ring, weights: np.ndarray) -> np.ndarray:
+        """For some of the cells: the correction of the plane, and the mean of their own steps."""
+        where = ring.cells, ring.places, weights, self.block[some]
+        found = self._kernel(self.steps.values, *where, self.likeness, self.nearness)
+        found[0] *= self.slopes.take(self.block[some])
+        return found
 
 
 def _distinct(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -237,34 +329,65 @@ class Parts(NamedTuple):
 
     plain: np.ndarray
     guided: np.ndarray
+    own: np.ndarray | None = None  # what the cell's other steps suggest, if that came with it
 
 
 class Scene:
     """Layers in a window, whose cells of interest lie at least FARTHEST from its edges."""
 
     def __init__(
-        self, images: Mapping[str, np.ndarray], corner: tuple[int, int], neighbours: Neighbours
+        self,
+        images: Mapping[str, np.ndarray],
+        corner: tuple[int, int],
+        neighbours: Neighbours,
+        steps: Mapping[str, Steps] | None = None,
     ) -> None:
-        self.images, self.neighbours = images, neighbours
-        self.slopes = Slopes(next(iter(images.values())).shape, corner, neighbours)
+        """`steps` is given for a series, with those of the layers that `neighbours` has in time."""
+        self.images, self.neighbours, self.steps = images, neighbours, steps or {}
+        self.is_series = steps is not None
+        self.blocks = Blocks(next(iter(images.values())).shape, corner, neighbours)
+        self.slopes = Slopes(self.blocks, neighbours)
 
     def filled(self, cells: np.ndarray, names: Sequence[str], values: np.ndarray) -> np.ndarray:
         """These layers' `values` at flat positions, with the gaps in reach estimated."""
-        neighbours, reach = self.neighbours, self.neighbours.reach
         values, gaps, row_of = values.copy(), np.isnan(values), names.index
-        gaps &= ~gaps.all(axis=0)
-        wanted = [name for name in self.images if reach[name] and gaps[row_of(name)].any()]
-        for known, names in self.alike(wanted):
-            own = np.flatnonzero(gaps[row_of(names[0])])
-            ring = Ring.around(cells[own], known, neighbours.radius)
-            near = np.flatnonzero(ring.depth <= max(reach[name] for name in names))
+        if not self.is_series:  # a cell with no layer is outside the study area, and not clouded
+            gaps &= ~gaps.all(axis=0)
+        reach = {name: self._reach(name) for name in self.images if gaps[row_of(name)].any()}
+        for known, group in self.alike([name for name in reach if reach[name]]):
+            own = np.flatnonzero(gaps[row_of(group[0])])
+            ring = Ring.around(cells[own], known, self.neighbours.radius)
+            near = np.flatnonzero(ring.depth <= max(reach[name] for name in group))
             if len(near) < len(own):
                 ring, own = ring.take(near), own[near]
-            for name, parts in self.parts(ring, names).items():
-                trust, carry = neighbours.trust.get(name, 0), neighbours.carry.get(name, 0)
-                found = self.joined(name, ring, parts, trust, carry)
-                values[row_of(name), own] = np.where(ring.depth <= reach[name], found, np.nan)
+            for name, parts in self.parts(ring, group).items():
+                found = self.estimate(name, ring, parts)
+                values[row_of(name)][own] = np.where(ring.depth <= reach[name], found, np.nan)
+        for name in reach:
+            if (in_time := self._in_time(name)) and in_time.steps:
+                left = np.flatnonzero(np.isnan(row := values[row_of(name)]))
+                row[left] = self.from_steps(name, cells[left], in_time.power, in_time.steps)
         return values
+
+    def estimate(self, name: str, ring: Ring, parts: Parts) -> np.ndarray:
+        """In the way that the test chose."""
+        way = self.neighbours.trust.get(name, 0), self.neighbours.carry.get(name, 0)
+        if not (in_time := self._in_time(name)):
+            return self.joined(name, ring, parts, *way)
+        found = self.joined(name, ring, parts, *((in_time.trust, 0) if in_time.trust else way))
+        if not any(in_time.blend):
+            return found
+        own = self.from_steps(name, ring.cells, in_time.power) if parts.own is None else parts.own
+        by_depth = np.array([*in_time.blend, 0], np.float32)[DEPTHS.searchsorted(range(257))]
+        return blended(found, own, by_depth.take(np.ceil(ring.depth).astype(np.intp)))
+
+    def from_steps(
+        self, name: str, cells: np.ndarray, power: float, within: float = np.inf
+    ) -> np.ndarray:
+        """What the cells' own values at other steps suggest."""
+        if name in self.neighbours.limits:
+            return self.steps[name].mean(cells, power, within)
+        return self.steps[name].nearest(cells, within)
 
     def hiding(self, name: str, cells: np.ndarray) -> "Scene":
         """The same scene, without a layer's values where `cells` is true."""
@@ -289,7 +412,7 @@ class Scene:
 
     def joined(self, name: str, ring: Ring, parts: Parts, trust: float, carry: float) -> np.ndarray:
         """The estimate, kept within the layer's range, or the neighbours' where that is wider."""
-        plain, guided = parts
+        plain, guided, _ = parts
         if name not in self.neighbours.limits:
             return (guided if trust else plain)[0]
         rows = plain + trust * (guided - plain) if trust else plain
@@ -297,22 +420,52 @@ class Scene:
         low, high = self.neighbours.limits[name]
         if (beyond := np.flatnonzero((found < low) | (found > high))).size:
             around = self.images[name].take(ring.take(beyond).places)
-            bounds = around.min(axis=0, initial=low), around.max(axis=0, initial=high)
+            if self._follows_steps(name):
+                steps = self.steps[name]
+                others = steps.values[ring.cells[beyond]][:, np.isfinite(steps.lags)]
+                around = np.vstack([around, others.T])
+            bounds = np.fmin.reduce(around, initial=low), np.fmax.reduce(around, initial=high)
             found[beyond] = found[beyond].clip(*bounds)
         return found
 
+    def _in_time(self, name: str) -> InTime | None:
+        return self.neighbours.in_time[name] if name in self.steps else None
+
+    def _reach(self, name: str) -> int:
+        return in_time.reach if (in_time := self._in_time(name)) else self.neighbours.reach[name]
+
+    def _follows_steps(self, name: str) -> bool:
+        return bool((in_time := self._in_time(name)) and in_time.trust)
+
     def _guides(self, name: str) -> list[str]:
-        return [guide for guide in self.neighbours.guides.get(name, ()) if guide in self.images]
+        guides = () if self._follows_steps(name) else self.neighbours.guides.get(name, ())
+        return [guide for guide in guides if guide in self.images]
 
     def _interpolated(self, ring: Ring, names: list[str]) -> dict[str, Parts]:
         images, guides = self.images, {name: self._guides(name) for name in names}
-        shape = 1 + any(name in self.neighbours.carry for name in names), len(ring.cells)
+        by_steps = {
+            name: Guidance(
+                self.steps[name],
+                images[name],
+                ring.cells,
+                self.blocks,
+                self.neighbours.in_time[name].power,
+            )
+            for name in filter(self._follows_steps, names)
+        }
+        shape = (
+            1 + any(name in self.neighbours.carry for name in {*names} - {*by_steps}),
+            len(ring.cells),
+        )
         plain = {name: np.empty(shape, images[name].dtype) for name in names}
         excess = {
             each: np.empty(shape, images[each].dtype) for each in set().union(*guides.values())
         }
+        in_time = {name: np.empty((2, len(ring.cells)), np.float32) for name in by_steps}
         for some, part in _in_parts(ring):
             weights = part.weights(self.neighbours.stiffness)
+            for name, guidance in by_steps.items():
+                in_time[name][:, some] = guidance.at(some, part, weights)
             for row in range(shape[0]):
                 places = part.behind(images[names[0]]) if row else part.places
                 for name in names:
@@ -323,6 +476,8 @@ class Scene:
                     above[row, some] = self._excess(images[guide], part, places, weights)
 
         def guided(name: str) -> np.ndarray:
+            if not guides[name]:
+                return plain[name] + in_time[name][0] if name in by_steps else plain[name]
             above = np.array([excess[guide] for guide in guides[name]])
             has, found = ~np.isnan(above[:, 0]), plain[name].copy()
             above = np.where(has[:, None], np.where(above == above, above, above[:, :1]), 0)
@@ -331,7 +486,9 @@ class Scene:
                 found += term
             return found
 
-        return {n: Parts(plain[n], guided(n) if guides[n] else plain[n]) for n in names}
+        return {
+            n: Parts(plain[n], guided(n), in_time[n][1] if n in in_time else None) for n in names
+        }
 
     def _excess(
         self, guide: np.ndarray, ring: Ring, places: np.ndarray, weights: np.ndarray
@@ -363,6 +520,11 @@ class Scene:
             if guides:
                 guided[0, some] = _vote(classes, part.nearness / (unlike * unlike))
         return Parts(plain, guided)
+
+
+def blended(found: np.ndarray, own: np.ndarray, share: Any) -> np.ndarray:
+    """With this share of the cells' `own` values in time, where they have any."""
+    return np.where(own == own, (1 - share) * found + share * own, found)
 
 
 def _in_parts(ring: Ring) -> Iterator[tuple[slice, Ring]]:

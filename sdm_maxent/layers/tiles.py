@@ -13,6 +13,7 @@ import rasterio
 from rasterio.windows import Window
 
 from sdm_maxent.layers.estimates import Scene, fill_cells
+from sdm_maxent.layers.runs import other_steps
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.metadata import FARTHEST, Fill, Neighbours
 from sdm_maxent.models.protocols import Scorer
@@ -132,21 +133,31 @@ class Surroundings:
         self, fill: Fill, names: tuple[str, ...], positions: np.ndarray, values: np.ndarray
     ) -> np.ndarray:
         """Some layers' `values` at flat positions in the window, with their gaps filled."""
-        reach = fill.reach if isinstance(fill, Neighbours) else dict.fromkeys(names, fill)
-        rows = zip(names, values, strict=True)
-        gappy = {name for name, row in rows if reach[name] and np.isnan(row).any()}
-        if not gappy:
-            return values
+        gappy = {name for name, row in zip(names, values, strict=True) if np.isnan(row).any()}
         if isinstance(fill, Neighbours):
-            guides = {guide for name in gappy for guide in fill.guides.get(name, ())}
-            scene = Scene(self._images(gappy | guides & {*names}, FARTHEST), self._corner, fill)
-            return scene.filled(self._with_halo(positions, FARTHEST), names, values)
+            if not (gappy := {*filter(fill.estimates, gappy)}):
+                return values
+            cells = self._with_halo(positions, FARTHEST)
+            return self._scene(fill, gappy, names).filled(cells, names, values)
+        if not (fill and gappy):
+            return values
         values, cells = values.copy(), self._with_halo(positions, fill + 1)
         for name, image in self._images(gappy, fill + 1).items():
             row = values[names.index(name)]
             gaps = np.flatnonzero(np.isnan(row))
             row[gaps] = fill_cells(image, cells[gaps], fill, name in self.layers.categorical)
         return values
+
+    def _scene(self, neighbours: Neighbours, gappy: set[str], names: Sequence[str]) -> Scene:
+        images, steps = {}, {}
+        for name in sorted(gappy & {*neighbours.in_time}) if self.layers.time else ():
+            if found := other_steps(self.layers, name, self.window):
+                images[name], steps[name] = found
+        guided = (name for name in gappy if not (name in steps and neighbours.in_time[name].trust))
+        guides = {guide for name in guided for guide in neighbours.guides.get(name, ())}
+        if wanted := (gappy | guides & {*names}) - {*steps}:
+            images = self._images(wanted, FARTHEST) | images
+        return Scene(images, self._corner, neighbours, steps if self.layers.time else None)
 
     def _images(self, names: set[str], halo: int) -> dict[str, np.ndarray]:
         """Each of these layers, with `halo` cells around the window."""

@@ -14,10 +14,11 @@ import rasterio
 from rasterio.windows import Window
 
 from sdm_maxent.layers.periods import Period
+from sdm_maxent.layers.runs import STEPS_AT_ONCE, series_windows
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Spread, Tile
 from sdm_maxent.layers.timeline import groups, label
-from sdm_maxent.maps.geotiff import BLOCK, RasterFormat, read_map, remove, writer_for
+from sdm_maxent.maps.geotiff import RasterFormat, read_map, remove, writer_for
 from sdm_maxent.maps.writing import (
     Map,
     SuitabilityMap,
@@ -31,7 +32,6 @@ from sdm_maxent.progress import track
 from sdm_maxent.threads import in_order
 
 TIMES = "times"  # the folder of each group's map
-STEPS_AT_ONCE = 8  # that one thread takes
 MEASURED = RasterFormat("share", ("every layer measured", "every layer measured or estimated"))
 # What is added up over the steps, for each cell.
 _SUM, _SCORED, _SUITABLE, _MEASURED, _KNOWN = range(5)
@@ -158,7 +158,7 @@ def _write_steps(
         for name, steps in grouped.items()
         for first in range(0, len(steps), STEPS_AT_ONCE)
     ]
-    parts = [*product(layers.windows(BLOCK**2), runs)]
+    parts = [*product(series_windows(layers), runs)]
     totals: dict[PurePath, Totals] = defaultdict(lambda: defaultdict(float))
     writers: dict[PurePath, Any] = {}
 

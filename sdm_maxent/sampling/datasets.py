@@ -1,14 +1,19 @@
 """Layers as an xarray Dataset, with or without the estimates in their gaps."""
 
+from itertools import product
+
 import numpy as np
 import xarray
+from rasterio.windows import Window
 
+from sdm_maxent.layers.runs import STEPS_AT_ONCE, series_windows
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile, over_tiles
 from sdm_maxent.maps.arrays import georeferenced
 from sdm_maxent.sampling.predictors import census_of
 from sdm_maxent.sampling.region import tested_neighbours
 from sdm_maxent.settings import Settings
+from sdm_maxent.threads import in_order
 
 
 def layers_dataset(layers: Layers, estimate: bool) -> xarray.Dataset:
@@ -22,11 +27,20 @@ def layers_dataset(layers: Layers, estimate: bool) -> xarray.Dataset:
         values = tile.with_estimates(fill or 0, layers.names)
         return tile.image(values, np.nan, layers.dtype.name)
 
-    moments = [layers.at(step) for step in layers.steps] or [layers]
-    data = np.empty((len(layers.names), len(moments), *layers.grid.shape), layers.dtype)
-    for number, moment in enumerate(moments):
-        for window, values in over_tiles(moment, image, "Reading"):
-            data[:, number][:, *window.toslices()] = values
+    def images(part: tuple[Window, int]) -> np.ndarray:
+        window, first = part
+        steps = layers.steps[first : first + STEPS_AT_ONCE]
+        return np.stack([image(Tile(layers.at(step), window)) for step in steps], axis=1)
+
+    data = np.empty((len(layers.names), len(layers.steps) or 1, *layers.grid.shape), layers.dtype)
+    if layers.series:
+        parts = [*product(series_windows(layers), range(0, len(layers.steps), STEPS_AT_ONCE))]
+        with layers:
+            for (window, first), values in zip(parts, in_order(images, parts), strict=True):
+                data[:, first : first + STEPS_AT_ONCE][..., *window.toslices()] = values
+    else:
+        for window, values in over_tiles(layers, image, "Reading"):
+            data[:, 0][..., *window.toslices()] = values
     arrays = {}
     for band, own in zip(layers.bands, data, strict=True):
         tags, steps = {"units": band.unit} if band.unit else {}, layers.steps if band.steps else ()

@@ -10,7 +10,7 @@ import rasterio
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.area import buffer_area
-from sdm_maxent.layers.reach import measure_reach
+from sdm_maxent.layers.reach import measure_reach, measure_series
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GLANCE_BYTES
 from sdm_maxent.models.gaps import DEFAULT
@@ -208,7 +208,7 @@ class Region:
         """With the values' gaps filled from neighbouring cells."""
         if fill not in self._filled:
             size, names = len(self.background.cells), self.layers.names
-            rows = [not isinstance(fill, Neighbours) or fill.reach[name] > 0 for name in names]
+            rows = [not isinstance(fill, Neighbours) or fill.estimates(name) for name in names]
             gaps = np.hstack([np.isnan(self.background.values), np.isnan(self.values)])[rows]
             wanted = gaps.any(axis=0) & np.append(np.ones(size, bool), self._usable)
             if not wanted.any():
@@ -273,8 +273,9 @@ class Region:
 
 
 def tested_neighbours(layers: Layers, census: Census) -> Neighbours:
-    places = np.divmod(census.background, layers.grid.width)
+    census = census.in_time
+    places, sample = np.divmod(census.background, layers.grid.width), census.background_values
     with rasterio.Env(GDAL_CACHEMAX=GLANCE_BYTES), layers, one_blas_thread():
-        return measure_reach(
-            layers.read, layers.names, layers.categorical, places, census.background_values
-        )
+        if layers.series:
+            return measure_series(layers, places, census.steps, sample)
+        return measure_reach(layers.read, layers.names, layers.categorical, places, sample)

@@ -15,9 +15,10 @@ from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.periods import Period
+from sdm_maxent.layers.runs import series_windows
 from sdm_maxent.layers.series import narrowed, perhaps_series, spread_evenly
 from sdm_maxent.layers.stack import Layers
-from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Surroundings, windows_of
+from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Surroundings
 from sdm_maxent.layers.timeline import describe
 from sdm_maxent.limits import MAX_BACKGROUND_VALUES
 from sdm_maxent.models.metadata import Fill
@@ -133,7 +134,7 @@ def values_in_steps(
     )
     finder = CellFinder(layers.grid, np.where(steps > 0, cells, -1))
     parts = []
-    for window in windows_of(layers):
+    for window in series_windows(layers):
         here, positions = finder.within(window)
         order = np.argsort(steps[here], kind="stable")
         for own in np.split(order, np.flatnonzero(np.diff(steps[here][order])) + 1):
