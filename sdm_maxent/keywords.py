@@ -20,6 +20,8 @@ class Assess(TypedDict, total=False):
     zones: Any
     zone_column: str | None
     exact_records: bool
+    figures: str
+    figure_width: float | None
     lambdas: bool
     threads: int | None
 
@@ -57,6 +59,8 @@ class Project(PredictMap, total=False):
     zones: Any
     zone_column: str | None
     exact_records: bool
+    figures: str
+    figure_width: float | None
 
 
 class InspectGaps(TypedDict, total=False):
@@ -97,6 +101,8 @@ class InspectGaps(TypedDict, total=False):
     background: int
     seed: int
     exact_records: bool
+    figures: str
+    figure_width: float | None
     overwrite: bool
     threads: int | None
 
@@ -153,6 +159,8 @@ class CompareMethods(BuildProblem, total=False):
     fold_count: int
     fold_column: str | None
     exact_records: bool
+    figures: str
+    figure_width: float | None
     overwrite: bool
 
 

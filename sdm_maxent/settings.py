@@ -70,6 +70,7 @@ _extra = partial(_evaluation, extra=True, stage=Stage.ASSESSING)
 _projection = partial(_setting, group="projection", commands=PREDICT, stage=Stage.FITTING)
 _output = partial(_model, group="output", stage=Stage.ASSESSING)
 _mapping = partial(_output, commands=(*FIT, *PREDICT), tables=False, extra=True)
+_figures = partial(_mapping, commands=EVERY)
 
 
 @dataclass(frozen=True)
@@ -275,6 +276,16 @@ class Settings:
         "show the records' exact places in pages and figures",
         commands=EVERY,
         extra=False,
+    )
+    figures: str = _figures(
+        "map", "WHICH", "the figures to write as PDF and PNG files", choices=("map", "all")
+    )
+    figure_width: float | None = _figures(
+        None,
+        "MM",
+        "the width of the figure files (default: 85, 120 or 170, as suits each)",
+        least=70,
+        most=400,
     )
     lambdas: bool = _output(False, "", "also write Maxent's .lambdas file", commands=FIT)
     overwrite: bool = _output(

@@ -34,6 +34,17 @@ def squares(points: np.ndarray, grid: Grid) -> np.ndarray:
     return _on_grid(lon, lat, grid)
 
 
+def corners(centres: np.ndarray, grid: Grid) -> np.ndarray:
+    """Of the squares that have these centres, as (square, corner, x or y)."""
+    half = 0.4999 * SQUARE * np.array([[-1, 1, 1, -1], [-1, -1, 1, 1]])  # short of any seam
+    if grid.is_geographic or not centres.size:
+        return centres.T[:, None] + half.T
+    lon, lat = (
+        np.array(reproject(centres[0], centres[1], grid.crs, LONLAT))[..., None] + half[:, None]
+    )
+    return np.dstack(reproject(lon, lat, LONLAT, grid.crs))
+
+
 @dataclass(frozen=True)
 class BufferCore:
     """What may be shown of a study area that is made of circles round the records.

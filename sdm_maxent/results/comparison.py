@@ -46,6 +46,7 @@ from sdm_maxent.summaries import ComparisonSummary, Summary
 from sdm_maxent.threads import one_blas_thread
 
 if TYPE_CHECKING:
+    from sdm_maxent.report.figures.drawing import FigureFiles
     from sdm_maxent.report.figures.maps import Atlas
 
 PREVIEW = 450  # cells; its page has many maps
@@ -202,10 +203,10 @@ class Comparison(Result, dict[str, Any]):
         records = self._region.layers.grid.centres(self.training.cells[-len(self.training.used) :])
         return Atlas(folder / "coverage.tif", records, self.settings.described("compare"), PREVIEW)
 
-    def page(self, atlas: "Atlas", folder: Path | None, summary: ComparisonSummary) -> str:
+    def page(self, atlas: "Atlas", files: "FigureFiles | None", summary: ComparisonSummary) -> str:
         from sdm_maxent.report.pages.gaps import compare_page
 
-        return compare_page(atlas, folder, summary)
+        return compare_page(atlas, files, summary)
 
     def _row(self, name: str, model: Maxent, totals: dict[str, Totals]) -> dict[str, Any]:
         row: dict[str, Any] = {

@@ -33,6 +33,7 @@ from sdm_maxent.summaries import FitSummary
 if TYPE_CHECKING:
     import geopandas as gpd
 
+    from sdm_maxent.report.figures.drawing import FigureFiles
     from sdm_maxent.report.figures.maps import Atlas
 
 
@@ -193,12 +194,12 @@ class FitResult(Result):
         shown = self._facts["settings"] | {"exact_records": self.settings.exact_records}
         return Atlas(folder / "suitability.tif", coordinates_of(used), shown)
 
-    def page(self, atlas: "Atlas", folder: Path | None, summary: FitSummary) -> str:
+    def page(self, atlas: "Atlas", files: "FigureFiles | None", summary: FitSummary) -> str:
         from sdm_maxent.report.pages.fit import fit_page
 
         assert self._assessment and self.layers
         parts = self._tables, self._assessment.held_out, self.layers, self._fates
-        return fit_page(atlas, folder, summary, self.model, *parts)
+        return fit_page(atlas, files, summary, self.model, *parts)
 
     @property
     def _is_point(self) -> pd.Series:

@@ -28,6 +28,7 @@ from sdm_maxent.summaries import InspectionSummary, Summary
 from sdm_maxent.threads import one_blas_thread, using_threads
 
 if TYPE_CHECKING:
+    from sdm_maxent.report.figures.drawing import FigureFiles
     from sdm_maxent.report.figures.maps import Atlas
 
 PATTERNS_LISTED = 8
@@ -69,10 +70,10 @@ class Inspection(Result, dict[str, Any]):
         records = self._region.layers.grid.centres(cells)
         return Atlas(folder / "coverage.tif", records, self["settings"])
 
-    def page(self, atlas: "Atlas", folder: Path | None, summary: InspectionSummary) -> str:
+    def page(self, atlas: "Atlas", files: "FigureFiles | None", summary: InspectionSummary) -> str:
         from sdm_maxent.report.pages.gaps import inspect_page
 
-        return inspect_page(atlas, folder, summary)
+        return inspect_page(atlas, files, summary)
 
 
 def inspect_gaps(

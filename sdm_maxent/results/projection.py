@@ -56,6 +56,7 @@ from sdm_maxent.summaries import (
 )
 
 if TYPE_CHECKING:
+    from sdm_maxent.report.figures.drawing import FigureFiles
     from sdm_maxent.report.figures.maps import Atlas
 
 COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
@@ -215,10 +216,10 @@ class Projection(Result):
         settings, is_map = self.settings.described("predict"), isinstance(self._present, PresentMap)
         return projection_atlas(folder / "suitability.tif", settings, self.model, is_map)
 
-    def page(self, atlas: "Atlas", folder: Path | None, summary: ProjectionSummary) -> str:
+    def page(self, atlas: "Atlas", files: "FigureFiles | None", summary: ProjectionSummary) -> str:
         from sdm_maxent.report.pages.projection import projection_page
 
-        return projection_page(atlas, folder, summary)
+        return projection_page(atlas, files, summary)
 
     def _as_typed(self, name: str) -> str:
         is_found = any(map(Path(name).is_relative_to, self._found))

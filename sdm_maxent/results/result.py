@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     import xarray
     from matplotlib.figure import Figure
 
+    from sdm_maxent.report.figures.drawing import FigureFiles
     from sdm_maxent.report.figures.maps import Atlas
 
 MOST_CELLS_IN_MEMORY = 2**22  # the maps of a larger result go to a temporary folder
@@ -140,8 +141,8 @@ class Result(ABC):
         """The maps, as far as a page may show them."""
         raise NotImplementedError
 
-    def page(self, atlas: "Atlas", folder: Path | None, summary: Any) -> str:
-        """The report. Figure files go into the folder, if there is one."""
+    def page(self, atlas: "Atlas", files: "FigureFiles | None", summary: Any) -> str:
+        """The report."""
         raise NotImplementedError
 
     def write_files(self, folder: Path) -> None:  # noqa: B027
@@ -210,7 +211,11 @@ def save_all(
             for name, table in result._tables.items():
                 write_csv(draft / f"{name}.csv", table)
             if result.has_report:
-                page = result.page(result.atlas(draft), draft, summary)
+                from sdm_maxent.report.figures.drawing import FigureFiles
+
+                page = result.page(
+                    result.atlas(draft), FigureFiles(draft, result.settings), summary
+                )
                 (draft / "report.html").write_text(page, encoding="utf-8")
             add_qgis_files(draft, summary.get("species") or destination.folder.name)
             (draft / SUMMARY).write_text(to_json(summary), encoding="utf-8")

@@ -209,6 +209,7 @@ def _notes(plan: StudyPlan, outcomes: Outcomes, other_rows: int) -> list[str]:
 def _write_index(
     draft: Path, plan: StudyPlan, outcomes: Outcomes, table: pd.DataFrame, notes: list[str]
 ) -> None:
+    from sdm_maxent.report.figures.drawing import FigureFiles
     from sdm_maxent.report.pages.study import Section as Shown
     from sdm_maxent.report.pages.study import study_page
 
@@ -222,7 +223,9 @@ def _write_index(
         )
         for section in plan.sections
     ]
-    page = study_page(draft, plan.study.title, sections, notes, plan.study.out)
+    page = study_page(
+        FigureFiles(draft, plan.study.settings), plan.study.title, sections, notes, plan.study.out
+    )
     (draft / INDEX).write_text(page, encoding="utf-8")
 
 

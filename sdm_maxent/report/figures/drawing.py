@@ -3,13 +3,14 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -21,6 +22,7 @@ from matplotlib.image import AxesImage
 from PIL import Image
 
 from sdm_maxent.layers.grid import Grid
+from sdm_maxent.settings import Settings
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
@@ -28,15 +30,32 @@ BLUE, ORANGE, GREEN, PINK, SKY, RED = PALETTE[:6]
 INK, GREY, PALE = "#1f2933", "#8d99a6", "#dde2e7"
 SUITABILITY, DIVERGING = "viridis", "RdBu"
 FONT_SIZE = 8
-COLUMN, WIDE_COLUMN, PAGE = (mm / 25.4 for mm in (85, 120, 170))  # a journal's widths, in inches
-DPI = 300
+MM = 1 / 25.4  # in inches
+COLUMN, WIDE_COLUMN, PAGE = 85 * MM, 120 * MM, 170 * MM  # a journal's widths
+DPI = 300  # of a file. A page's picture has half of that
+SCREEN_DPI = 120  # how large a page shows a figure
+FOLDER = "figures"
 MOST_POINTS = 5000  # more would only hide the map
 # For the scripts that matplotlib's own font lacks, on Windows, macOS and Linux.
 SPARE_FONTS = ("Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS", "Noto Sans CJK JP")
 
 
-class NotebookFigure(Figure):
-    """A notebook shows a plain Figure only once pyplot is loaded."""
+class PrintFigure(Figure):
+    """A figure that journals accept, and that a notebook shows without pyplot."""
+
+    # Draws it anew for a width in inches, where stretching it would not do.
+    remake: Callable[[float], "PrintFigure"] | None = None
+
+    def at_width(self, inches: float) -> "PrintFigure":
+        """With text of the same size."""
+        if self.remake:
+            return self.remake(inches)
+        self.set_figwidth(inches)
+        return self
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):  # TrueType, and not Type 3
+            super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
         self.savefig(file := io.BytesIO(), format="png", dpi=SCREEN_DPI)
@@ -45,11 +64,24 @@ class NotebookFigure(Figure):
 
 def new_figure(
     width: float = PAGE, height: float = 4, rows: int = 1, columns: int = 1, **sharing: Any
-) -> tuple[Figure, list[Axes]]:
+) -> tuple[PrintFigure, list[Axes]]:
     """A figure of this size in inches, and its panels row by row."""
-    figure = NotebookFigure(figsize=(width, height), dpi=DPI, layout="constrained")
+    figure = PrintFigure(figsize=(width, height), dpi=DPI, layout="constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     return figure, [styled(axes) for axes in panels]
+
+
+def small_multiples(count: int, width: float | None, label: str) -> tuple[PrintFigure, list[Axes]]:
+    """Rows of panels that share their y axis, which has this label."""
+    width = width or (PAGE if count > 1 else COLUMN)
+    columns = max(1, min(count, int(width / 2.2 + 0.5)))
+    rows = -(-count // columns)
+    figure, panels = new_figure(width, 0.5 + 1.65 * rows, rows, columns, sharey=True)
+    for axes in panels[count:]:
+        axes.remove()
+    for axes in panels[::columns]:
+        axes.set_ylabel(label)
+    return figure, panels[:count]
 
 
 def styled(axes: Axes) -> Axes:
@@ -133,8 +165,28 @@ def _fonts() -> list[str]:
     return ["DejaVu Sans", *sorted(set(SPARE_FONTS) & set(get_font_names()))]
 
 
-FOLDER = "figures"
-SCREEN_DPI = 120  # how large a page shows a figure
+@dataclass(frozen=True)
+class FigureFiles:
+    """Which of a page's figures are also written as files, and where."""
+
+    folder: Path  # that holds the page
+    settings: Settings
+
+    def __contains__(self, name: str) -> bool:
+        return name == "map" or self.settings.figures == "all"
+
+    def write(self, name: str, figure: PrintFigure) -> Image.Image:
+        """Write a PNG and a PDF, and return the picture for the page."""
+        picture = None
+        if self.settings.figure_width:
+            picture = _drawn(figure, DPI // 2)
+            figure = figure.at_width(self.settings.figure_width * MM)
+        image, path = _drawn(figure, DPI), self.folder / FOLDER / name
+        path.parent.mkdir(exist_ok=True)
+        image.save(f"{path}.png", dpi=(DPI, DPI), compress_level=1)
+        figure.set_layout_engine(None)  # that drawing laid it out
+        figure.savefig(f"{path}.pdf", metadata={"CreationDate": None})
+        return picture or image.reduce(2)
 
 
 @dataclass(frozen=True)
@@ -145,21 +197,18 @@ class Picture:
     files: str  # their path from the page, without the suffix
 
 
-def publish(folder: Path | None, figures: Iterable[tuple[str, Figure]]) -> dict[str, Picture]:
-    """The pictures for a page. In its `folder`, each figure is also written as a PNG and a PDF."""
+def publish(files: FigureFiles | None, figures: Iterable[tuple[str, Any]]) -> dict[str, Picture]:
+    """The pictures for a page."""
     pictures = {}
     for name, figure in figures:
+        width, height = (round(SCREEN_DPI * inches) for inches in figure.get_size_inches())
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # glyphs that no installed font has
-            image = _drawn(figure)
-            if folder:
-                (folder / FOLDER).mkdir(exist_ok=True)
-                figure.set_layout_engine(None)  # that drawing laid it out
-                figure.savefig(folder / FOLDER / f"{name}.pdf", metadata={"CreationDate": None})
-                image.save(folder / FOLDER / f"{name}.png", dpi=(DPI, DPI), compress_level=2)
-        source = data_url(image.reduce(2), "webp", quality=85, method=1)
-        width, height = (round(SCREEN_DPI * inches) for inches in figure.get_size_inches())
-        pictures[name] = Picture(source, width, height, f"{FOLDER}/{name}" if folder else "")
+            if files and name in files:
+                image, path = files.write(name, figure), f"{FOLDER}/{name}"
+            else:
+                image, path = _drawn(figure, DPI // 2), ""
+        pictures[name] = Picture(data_url(image, "webp", quality=85, method=0), width, height, path)
     return pictures
 
 
@@ -169,7 +218,8 @@ def data_url(image: Image.Image, form: str, **options: Any) -> str:
     return f"data:image/{form};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _drawn(figure: Figure) -> Image.Image:
+def _drawn(figure: Figure, dpi: int) -> Image.Image:
+    figure.set_dpi(dpi)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from sdm_maxent.evaluation.scores import training_sample
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.report.figures.drawing import (
     BLUE,
-    COLUMN,
     FONT_SIZE,
     GREY,
     INK,
@@ -26,11 +26,13 @@ from sdm_maxent.report.figures.drawing import (
     PAGE,
     PALE,
     WIDE_COLUMN,
+    PrintFigure,
     add_colour_bar,
     add_legend,
     new_figure,
     plain,
     set_title,
+    small_multiples,
 )
 from sdm_maxent.report.text.findings import percent
 
@@ -38,6 +40,7 @@ MOST_BARS, MOST_CURVES, MOST_CLASSES = 25, 12, 15
 MOST_CORRELATED, MOST_NUMBERED = 40, 20  # layers
 # Up to 28 letters, ending at a break in the name if there is one, and never within an escape.
 _LINE = re.compile(r".{1,28}$|.{12,27}[ _.-]|.{27}\\?.?")
+FADED: dict[str, Any] = {"color": BLUE, "alpha": 0.35, "linewidth": 1.2, "linestyle": (0, (3, 1))}
 RECORDS_AT = -0.06  # below the curve, in its units
 
 
@@ -124,19 +127,19 @@ def response_figure(
     class_names: Mapping[str, Mapping[int, str]] | None = None,
     units: Mapping[str, str] | None = None,
     exact_records: bool = False,
-) -> Figure:
+    width: float | None = None,
+) -> PrintFigure:
     """Response curves over the data's spread: by default, of the twelve most important layers.
 
     Each record's own value is marked only with `exact_records`: it would lead to the record's cell.
+    The `width` is in inches.
     """
     sample, curves = training_sample(model), drivers.response_curves(model)
     if layers is None:
         layers = list(drivers.permutation_importance(model)["layer"].head(MOST_CURVES))
-    columns = min(3, len(layers))
-    rows = -(-len(layers) // columns)
-    width = PAGE if columns > 1 else COLUMN
-    figure, panels = new_figure(width, 0.5 + 1.6 * rows, rows, columns, sharey=True)
-    for axes, name in zip(panels, layers, strict=False):
+    figure, panels = small_multiples(len(layers), width, "Suitability")
+    figure.remake = partial(response_figure, model, layers, class_names, units, exact_records)
+    for axes, name in zip(panels, layers, strict=True):
         if name not in sample.names:
             raise unknown_name("layer in the model", name, sample.names)
         layer, curve = sample.names.index(name), curves[curves["layer"] == name]
@@ -153,16 +156,16 @@ def response_figure(
         if missing:
             set_title(axes, f"missing in {percent(missing)} of the background")
             axes.title.set_fontsize(FONT_SIZE - 2)
-    for axes in panels[len(layers) :]:
-        axes.remove()
-    for axes in panels[::columns]:
-        axes.set(ylabel="Suitability", ylim=(2 * RECORDS_AT, 1.02), yticks=(0, 0.5, 1))
+    panels[0].set(ylim=(2 * RECORDS_AT, 1.02), yticks=(0, 0.5, 1))
     records_key = "records" if exact_records else "records: all, and the middle half"
     keys = [
         Patch(color=PALE, label="background"),
         Line2D([], [], color=ORANGE, lw=3, label=records_key),
+        Line2D([], [], label="beyond the records", **FADED),
     ]
-    add_legend(figure, keys, loc="outside lower center", ncols=2)
+    add_legend(
+        figure, keys, loc="outside lower center", ncols=min(3, int(figure.get_figwidth() / 1.6))
+    )
     return figure
 
 
@@ -173,18 +176,23 @@ def _curve(
     edges = np.asarray(MaxNLocator(30, steps=[1, 2, 5, 10]).tick_values(low, high))
     counts, _ = np.histogram(cells, edges)
     axes.stairs(0.35 * counts / max(counts.max(), 1), edges, fill=True, color=PALE)
-    if is_exact:
-        ticks = np.sort(records)[:: 1 + len(records) // 300]
-        axes.plot(ticks, np.full(len(ticks), RECORDS_AT), "|", color=ORANGE, markersize=5)
-    elif len(records):
-        for shares, thickness in (([0, 1], 1), ([0.25, 0.75], 4)):
-            bins = np.digitize(np.quantile(records, shares), edges[1:-1])
-            ends = edges[bins + np.arange(2)]
-            axes.plot(ends, [RECORDS_AT] * 2, color=ORANGE, lw=thickness, solid_capstyle="butt")
     # At round values, since the curve's own ends may be a record's.
     x = np.linspace(edges[0], edges[-1], 5 * len(counts) + 1)
     y = np.interp(x, curve["value"], curve["suitability"], np.nan, np.nan)
-    axes.plot(x, y, color=BLUE, linewidth=1.5)
+    if len(records):
+        whole, middle = (
+            edges[np.digitize(np.quantile(records, shares), edges[1:-1]) + np.arange(2)]
+            for shares in ([0, 1], [0.25, 0.75])
+        )
+        if is_exact:
+            ticks = np.sort(records)[:: 1 + len(records) // 300]
+            axes.plot(ticks, np.full(len(ticks), RECORDS_AT), "|", color=ORANGE, markersize=5)
+        else:
+            for ends, thickness in ((whole, 1), (middle, 4)):
+                axes.plot(ends, [RECORDS_AT] * 2, color=ORANGE, lw=thickness, solid_capstyle="butt")
+        among = slice(*np.abs(x - whole[:, None]).argmin(axis=1) + np.arange(2))
+        axes.plot(x[among], y[among], color=BLUE, linewidth=1.5, gid="among records")
+    axes.plot(x, y, **FADED)
     axes.xaxis.set_major_locator(MaxNLocator(4))
 
 

@@ -5,11 +5,12 @@ Within a legend no two colours are equally light, so that grey print keeps them 
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import matplotlib.path
 import numpy as np
@@ -19,9 +20,12 @@ from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap, Normalize, to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, PathPatch
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 from rasterio.windows import Window
 
@@ -49,6 +53,7 @@ class Sheet:
 
     bands: np.ndarray
     tags: dict[str, str]
+    hidden: np.ndarray | None = None  # the cells that may not be shown, with or without data
 
 
 class Atlas:
@@ -81,6 +86,21 @@ class Atlas:
         self._window = self._core.window if self.buffer_km and not within_buffer else everything
         self.cells = whole.crop(self._window or everything)
         self.grid = _at_most(self.cells, size)
+        self._opening: dict[str, str] = {}
+
+    def every(self, step: int) -> Self:
+        """With the very value of the middle cell of each block of `step` cells a side."""
+        assert self._window
+        if step == 1 and self.grid == self.cells:
+            return self
+        height, width = (max(1, cells // step) for cells in self.cells.shape)
+        part = copy(self)
+        part.cells = self.cells.crop(Window(0, 0, step * width, step * height))
+        part._window = Window(self._window.col_off, self._window.row_off, *part.cells.shape[::-1])
+        part.grid = _resized(part.cells, height, width)
+        part._sheets, part._opening = {}, {"OVERVIEW_LEVEL": "NONE"}
+        vars(part).pop("_hidden", None)
+        return part
 
     @property
     def is_withheld(self) -> bool:
@@ -108,19 +128,25 @@ class Atlas:
             shown &= min(east - west, north - south) >= privacy.FEWEST_SQUARES * privacy.SQUARE
         return np.array([x[shown], y[shown]])
 
+    @property
+    def squares(self) -> np.ndarray:
+        """The squares that hold records, as (square, corner, x or y). Exact records have none."""
+        return privacy.corners(self.places[:, :0] if self.is_exact else self.places, self.grid)
+
     def __contains__(self, stem: str) -> bool:
         return not self.is_withheld and exists(self.folder / f"{stem}.tif")
 
     def __getitem__(self, stem: str) -> Sheet:
         if stem not in self._sheets:
-            with rasterio.open(self.folder / f"{stem}.tif") as raster:
+            with rasterio.open(self.folder / f"{stem}.tif", **self._opening) as raster:
                 shape = (raster.count, *self.grid.shape)
                 bands = raster.read(
                     window=self._window, out_shape=shape, masked=True, out_dtype="float32"
                 ).filled(np.nan)
-                if self.buffer_km and (not self.within_buffer or stem in self.within_buffer):
+                is_cut = self.buffer_km and (not self.within_buffer or stem in self.within_buffer)
+                if is_cut:
                     bands[:, self._hidden] = np.nan
-                self._sheets[stem] = Sheet(bands, raster.tags())
+                self._sheets[stem] = Sheet(bands, raster.tags(), self._hidden if is_cut else None)
         return self._sheets[stem]
 
     @cached_property
@@ -130,7 +156,10 @@ class Atlas:
 
 def _at_most(grid: Grid, size: int) -> Grid:
     step = max(1, max(grid.shape) / size)
-    height, width = (max(1, round(cells / step)) for cells in grid.shape)
+    return _resized(grid, *(max(1, round(cells / step)) for cells in grid.shape))
+
+
+def _resized(grid: Grid, height: int, width: int) -> Grid:
     scale = rasterio.Affine.scale(grid.width / width, grid.height / height)
     return Grid(grid.crs, grid.transform * scale, width, height)
 
@@ -191,7 +220,7 @@ class Hatching:
     label: str
     pattern: str
     colour: str
-    ground: str = "white"  # behind it in the legend
+    on_dark: str = ""  # its colour where the map is dark, if that would swallow it
 
 
 def colouring(sheet: Sheet) -> Colouring:
@@ -199,6 +228,10 @@ def colouring(sheet: Sheet) -> Colouring:
     match kind:
         case "suitability":
             return ramp(values, "Suitability", drawing.SUITABILITY, 0, 1)
+        case "share" if "threshold" in sheet.tags:
+            return ramp(100 * values, "Steps in which it is suitable (%)", "cividis", 0, 100)
+        case "share":
+            return ramp(100 * values, "Steps with every layer measured (%)", "cividis", 0, 100)
         case "agreement":
             return ramp(100 * values, "Members that call it suitable (%)", "cividis", 0, 100)
         case "uncertainty":
@@ -236,14 +269,16 @@ def hatchings(atlas: Atlas, stem: str) -> list[Hatching]:
         if "coverage" in atlas:
             unmeasured, _ = _gaps(atlas["coverage"])
             found.append(
-                Hatching(unmeasured > 0, "a layer has a gap", "....", "#c3c9cf", "#31688e")
+                Hatching(unmeasured > 0, "a layer has a gap", "....", drawing.INK, "white")
             )
         if "novelty" in atlas:
             found.append(Hatching(atlas["novelty"].bands[0] < 0, "novel conditions", "//////", RED))
         if "caution" in atlas and "binary" in atlas:
             (codes,) = atlas["caution"].bands
             is_thin = (codes == THIN) & (atlas["binary"].bands[0] == 1)
-            found.append(Hatching(is_thin, "suitable, on thin evidence", "\\" * 6, "black"))
+            found.append(
+                Hatching(is_thin, "suitable, on thin evidence", "\\" * 6, "black", "white")
+            )
             found.append(
                 Hatching(codes == UNSAMPLED, "conditions never sampled", "-----", drawing.PINK)
             )
@@ -272,7 +307,8 @@ def ramp(
     values: np.ndarray, title: str, colours: str, low: float, high: float, steps: int = STEPS
 ) -> Colouring:
     codes = np.rint((values.clip(low, high) - low) / (high - low) * steps)
-    labels = [f"{value:.3g}" for value in np.linspace(low, high, steps + 1)]
+    digits = max(0, int(np.ceil(-np.log10((high - low) / steps) - 1e-9)))
+    labels = [f"{value:z.{digits}f}" for value in np.linspace(low, high, steps + 1)]
     shades = colormaps[colours](np.linspace(0, 1, steps + 1), bytes=True)
     return Colouring(_bytes(codes, steps + 1), shades, labels, title, (low, high))
 
@@ -296,8 +332,11 @@ def _gaps(coverage: Sheet) -> tuple[np.ndarray, np.ndarray]:
 LEFT, EDGE, BETWEEN = 0.6, 0.2, 0.1
 TITLE, TICKS, COLOUR_BAR, LEGEND_ROW = 0.2, 0.24, 0.46, 0.155
 TALLEST = 7.2  # of all the panels together
+NARROWEST = 1.5  # for a panel
 LETTER = 0.055  # the width of one in a legend
 HATCHED_SIDE = 300  # cells; a finer outline would only make the PDF large
+SMALLEST_SQUARE = 2.4  # points
+LUMA, DARK = (0.299, 0.587, 0.114), 120
 
 
 @dataclass(frozen=True)
@@ -391,16 +430,17 @@ def panel(atlas: Atlas, stem: str, title: str = "", has_records: bool = False) -
     return Panel(colouring(atlas[stem]), title, hatchings(atlas, stem), has_records)
 
 
-def draw_maps(atlas: Atlas, panels: Sequence[Panel], width: float) -> Figure:
+def draw_maps(atlas: Atlas, panels: Sequence[Panel], width: float) -> drawing.PrintFigure:
     """Panels in rows, over one colour bar and one legend."""
     shape = drawing.map_shape(atlas.grid)
-    columns = _columns(len(panels), shape)
+    columns = _columns(len(panels), shape, width)
     rows, top = -(-len(panels) // columns), TITLE if panels[0].title else BETWEEN
     room = (width - LEFT - EDGE - BETWEEN * (columns - 1)) / columns
     wide = min(room, min(TALLEST / rows - top, 1.35 * width) / shape)
     left, high = LEFT + (room - wide) * columns / 2, wide * shape
 
-    figure = drawing.NotebookFigure(dpi=drawing.DPI)
+    figure = drawing.PrintFigure(dpi=drawing.DPI)
+    figure.remake = partial(draw_maps, atlas, panels)
     keys: dict[str, Artist] = {}
     frames = [drawing.styled(figure.add_axes((0, 0, 1, 1))) for _ in panels]
     for number, (axes, each) in enumerate(zip(frames, panels, strict=True)):
@@ -441,8 +481,9 @@ def draw_maps(atlas: Atlas, panels: Sequence[Panel], width: float) -> Figure:
     return figure
 
 
-def _columns(count: int, shape: float) -> int:
-    most = 1 if shape < 0.3 else 2 if shape < 0.7 else 4 if shape > 1 and count > 6 else 3
+def _columns(count: int, shape: float, width: float) -> int:
+    most = 1 if shape < 0.3 else 2 if shape < 0.7 else 4 if count > 6 else 3
+    most = max(1, min(most, int(width / NARROWEST)))
     return -(-count // -(-count // most))
 
 
@@ -460,16 +501,41 @@ def _draw_panel(
         Patch(facecolor=colour / 255, edgecolor=drawing.GREY, linewidth=0.3, label=label)
         for label, colour in colouring.classes_seen().items()
     ]
+    is_dark = (colouring.palette[:, :3] @ LUMA < DARK)[colouring.codes]
     for each in panel.hatchings:
-        style: dict[str, Any] = {"hatch": each.pattern, "edgecolor": each.colour, "linewidth": 0}
-        style["hatch_linewidth"] = 0.5
-        axes.add_artist(PathPatch(_outline(each.cells, atlas.grid), fill=False, **style))
-        keys.append(Patch(facecolor=each.ground, label=each.label, **style))
+        style: dict[str, Any] = {"hatch": each.pattern, "linewidth": 0, "hatch_linewidth": 0.5}
+        on_dark = each.cells & is_dark & bool(each.on_dark)
+        for cells, colour in ((each.cells & ~on_dark, each.colour), (on_dark, each.on_dark)):
+            if cells.any():
+                outline = _outline(cells, atlas.grid)
+                axes.add_artist(PathPatch(outline, fill=False, edgecolor=colour, **style))
+        keys.append(Patch(facecolor="white", edgecolor=each.colour, label=each.label, **style))
     if panel.has_records and atlas.places.size:
-        label = "record" if atlas.is_exact else f"records, to {privacy.SQUARE}°"
-        size: dict[str, Any] = {"s": 3} if inches[0] < 2.5 else {}
-        keys.append(drawing.map_points(axes, *atlas.places, label=label, **size))
+        keys.append(_draw_records(axes, atlas, colouring, inches[0]))
     return {str(key.get_label()): key for key in keys}
+
+
+def _draw_records(axes: Axes, atlas: Atlas, colouring: Colouring, inches: float) -> Artist:
+    """A dot would pass for a record's own place, so a rounded record is shown as its square."""
+    if atlas.is_exact:
+        size: dict[str, Any] = {"s": 3} if inches < 2.5 else {}
+        return drawing.map_points(axes, *atlas.places, label="record", **size)
+    label, squares = f"{privacy.SQUARE}° square with records", atlas.squares
+    left, _, right, _ = atlas.grid.bounds
+    points = np.nanmedian(np.ptp(squares[..., 0], axis=1)) / (right - left) * inches * 72
+    if points < SMALLEST_SQUARE:
+        look: dict[str, Any] = {"marker": "s", "s": SMALLEST_SQUARE**2, "linewidths": 0.25}
+        return drawing.map_points(axes, *atlas.places, label=label, **look)
+    thickness = min(points / 7, 1.0)
+    line: dict[str, Any] = {"facecolor": "none", "edgecolor": "white", "linewidth": thickness}
+    rim = [withStroke(linewidth=1.9 * thickness, foreground=drawing.INK)]
+    axes.add_collection(PolyCollection([*squares], zorder=1.5, path_effects=rim, **line), False)
+    # Only the part of a square that is mapped can hold the record.
+    cover = np.zeros_like(colouring.palette)
+    cover[-1] = 255 * to_rgba_array(colouring.ground)
+    if (colouring.codes == len(colouring.colours)).any():
+        drawing.map_panel(axes, cover[colouring.codes], atlas.grid, zorder=1.6)
+    return Line2D([], [], linestyle="", marker="s", mfc="none", mec=drawing.INK, label=label)
 
 
 def _outline(cells: np.ndarray, grid: Grid) -> matplotlib.path.Path:

@@ -1,6 +1,7 @@
 """Figures of how well a model predicts, and of how ranges change over a study's periods."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,17 @@ from sdm_maxent.evaluation.validation import hold_out, pooled_predictions
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.report.figures.drawing import (
     BLUE,
-    COLUMN,
     GREY,
     PAGE,
     PALETTE,
     RED,
     WIDE_COLUMN,
+    PrintFigure,
     add_legend,
     new_figure,
     plain,
     set_title,
+    small_multiples,
 )
 from sdm_maxent.summaries import Summary
 
@@ -105,16 +107,16 @@ def standings_figure(methods: Summary, tests: dict[str, str], label: str, better
     return figure
 
 
-def trend_figure(lines: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Figure:
+def trend_figure(
+    lines: Mapping[str, Mapping[str, Mapping[str, float]]], width: float | None = None
+) -> PrintFigure:
     """From the net share of change, by species, pathway and period."""
     pathways = sorted({pathway for own in lines.values() for pathway in own})
     periods = sorted({period for own in lines.values() for line in own.values() for period in line})
-    columns = min(3, len(lines))
-    rows = -(-len(lines) // columns)
-    width = PAGE if columns > 1 else COLUMN
-    figure, panels = new_figure(width, 0.5 + 1.7 * rows, rows, columns, sharey=True)
+    figure, panels = small_multiples(len(lines), width, "Change of range (%)")
+    figure.remake = partial(trend_figure, lines)
     keys = {}
-    for axes, (species, own) in zip(panels, lines.items(), strict=False):
+    for axes, (species, own) in zip(panels, lines.items(), strict=True):
         axes.axhline(0, color=GREY, linestyle=":", linewidth=0.8)
         for pathway, line in own.items():
             x, y = zip(
@@ -129,9 +131,6 @@ def trend_figure(lines: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Figu
             )
         axes.set_xticks(range(len(periods) + 1), ["present", *periods], rotation=30, ha="right")
         set_title(axes, plain(species, 32))
-    for axes in panels[len(lines) :]:
-        axes.remove()
-    for axes in panels[::columns]:
-        axes.set_ylabel("Change of range (%)")
-    add_legend(figure, [*keys.values()], loc="outside lower center", ncols=columns + 1)
+    across = int(figure.get_figwidth() / 1.6)
+    add_legend(figure, [*keys.values()], loc="outside lower center", ncols=across)
     return figure

@@ -11,17 +11,22 @@ from sdm_maxent.layers.grid import Grid
 from sdm_maxent.report.figures import drawing
 from sdm_maxent.report.figures import maps as legends
 from sdm_maxent.report.figures.drawing import data_url
-from sdm_maxent.report.figures.maps import Atlas
+from sdm_maxent.report.figures.maps import Atlas, Sheet
+from sdm_maxent.threads import in_order
+
+MOST_VALUES = 8_000_000  # in all views together, which keeps a page under 5 MB
+HIDDEN = np.array([226, 222, 212, 255], np.uint8)
 
 
 @dataclass(frozen=True)
 class Choice:
-    """One raster. The colour of a pixel is its value: `labels` says which."""
+    """One raster, as a PNG of one byte a cell. `labels` says what each byte stands for."""
 
     name: str
     source: str
-    labels: dict[str, str]
-    classes: dict[str, str]  # the colour of each that is seen, unless it is a ramp
+    labels: list[str]
+    ramp: dict[str, str]  # the label of each of its colours, if it is one
+    classes: dict[str, str]  # the colour of each that is seen
 
 
 @dataclass(frozen=True)
@@ -30,39 +35,53 @@ class Explorer:
 
     views: list[Choice]
     grid: Grid
+    step: int  # it has one of every so many cells along a row, and one of every so many rows
     shape: float  # height over width
     km_across: float | None
     outlines: dict[str, str]
     records: str
-    is_reduced: bool
 
 
 def explorer(atlas: Atlas, names: Mapping[str, str]) -> Explorer | None:
-    """`names` has a button's words for each stem. Those that the atlas lacks are passed over."""
-    if atlas.is_withheld:
+    """`names` has a button's words for each stem. Those that the atlas lacks are passed over.
+
+    Every value is that of a real cell, since a mean of several would be no place's value.
+    """
+    if not (names := {stem: name for stem, name in names.items() if stem in atlas}):
         return None
-    grid, geography = atlas.grid, atlas.geography
-    places = _in_cells(atlas.places.T, grid)[:: 1 + atlas.places.shape[1] // drawing.MOST_POINTS]
+    geography, (height, width) = atlas.geography, atlas.cells.shape
+    step = min(int(np.ceil(np.sqrt(len(names) * height * width / MOST_VALUES))), height, width)
+    shown = atlas.every(step)
+    grid, thinning = shown.grid, 1 + atlas.places.shape[1] // drawing.MOST_POINTS
+    if atlas.is_exact:
+        records = "".join(f"M{x:g} {y:g}h0" for x, y in _in_cells(atlas.places.T, grid)[::thinning])
+    else:
+        records = "".join(f"{_path(each)}z" for each in _in_cells(atlas.squares[::thinning], grid))
     return Explorer(
-        [_view(atlas, stem, name) for stem, name in names.items() if stem in atlas],
+        [*in_order(lambda stem: _view(shown[stem], names[stem]), names)],
         grid,
+        step,
         drawing.map_shape(grid),
         geography.km_across() if geography.is_on_earth else None,
         {name: _path(_in_cells(line, grid)) for name, line in geography.outlines.items()},
-        "".join(f"M{x:g} {y:g}h0" for x, y in places),
-        grid.shape != atlas.cells.shape,
+        records,
     )
 
 
-def _view(atlas: Atlas, stem: str, name: str) -> Choice:
-    colouring = legends.colouring(atlas[stem])
-    image = Image.fromarray(colouring.codes)
-    image.putpalette(colouring.palette.tobytes(), "RGBA")
+def _view(sheet: Sheet, name: str) -> Choice:
+    colouring = legends.colouring(sheet)
+    codes, classes = colouring.codes, colouring.classes_seen()
+    if sheet.hidden is not None:
+        codes, classes = codes + sheet.hidden.view(np.uint8), classes | {"hidden": HIDDEN}
+    image = Image.fromarray(codes)
+    image.putpalette(np.vstack([colouring.palette, HIDDEN]).tobytes(), "RGBA")
+    ramp = zip(colouring.colours, colouring.labels, strict=True) if colouring.limits else ()
     return Choice(
         name,
-        data_url(image, "png"),
-        dict(zip(map(to_hex, colouring.colours / 255), colouring.labels, strict=True)),
-        {label: to_hex(colour / 255) for label, colour in colouring.classes_seen().items()},
+        data_url(image, "png", bits=8, compress_level=4),
+        [*colouring.labels, "not mapped", "hidden"],
+        {to_hex(colour / 255): label for colour, label in ramp},
+        {label: to_hex(colour / 255) for label, colour in classes.items()},
     )
 
 

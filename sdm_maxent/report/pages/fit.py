@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from sdm_maxent.records.fates import XY, Fate, Suspect
 from sdm_maxent.report import privacy
 from sdm_maxent.report.figures import layers as layer_figures
 from sdm_maxent.report.figures import scores
-from sdm_maxent.report.figures.drawing import publish
+from sdm_maxent.report.figures.drawing import FigureFiles, publish
 from sdm_maxent.report.figures.maps import Atlas, single_map
 from sdm_maxent.report.pages.explorer import explorer
 from sdm_maxent.report.pages.rendering import page_title, render
@@ -97,7 +96,7 @@ SMALL_MAPS = {
 
 def fit_page(
     atlas: Atlas,
-    folder: Path | None,
+    files: FigureFiles | None,
     summary: FitSummary,
     model: Maxent,
     tables: dict[str, pd.DataFrame],
@@ -105,7 +104,7 @@ def fit_page(
     layers: Layers,
     records: pd.DataFrame,
 ) -> str:
-    """Figure files go into the `folder`, if there is one. `records` have their last fates."""
+    """`records` have their last fates."""
     used = records[records["fate"] == Fate.USED]
     has_gaps = any(layer["missing_cells"] for layer in summary["layers"].values())
     important = list(tables["importance"]["layer"].head(layer_figures.MOST_CURVES))
@@ -130,7 +129,7 @@ def fit_page(
         title=page_title(summary),
         summary=summary,
         atlas=atlas,
-        pictures=publish(folder, figures()),
+        pictures=publish(files, figures()),
         explorer=explorer(atlas, VIEWS),
         cautions=cautions(summary),
         corrects_bias=methods_text.corrects_bias(summary),

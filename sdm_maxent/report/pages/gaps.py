@@ -1,14 +1,13 @@
 """The pages of `inspect` and `compare`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from sdm_maxent.maps.derived import NOTABLE
 from sdm_maxent.models.gaps import DEFAULT, METHODS, gap_method
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.report.figures.drawing import publish
+from sdm_maxent.report.figures.drawing import FigureFiles, publish
 from sdm_maxent.report.figures.maps import Atlas, panel, side_by_side, single_map
 from sdm_maxent.report.figures.scores import standings_figure
 from sdm_maxent.report.pages.rendering import render
@@ -16,14 +15,14 @@ from sdm_maxent.report.text.gaps import AWARE_ROWS, findings, headline, worse_in
 from sdm_maxent.summaries import ComparisonSummary, InspectionSummary
 
 
-def inspect_page(atlas: Atlas, folder: Path | None, summary: InspectionSummary) -> str:
+def inspect_page(atlas: Atlas, files: FigureFiles | None, summary: InspectionSummary) -> str:
     return render(
         "inspect.html",
         title="What the gaps cost",
         headline=headline(summary),
         summary=summary,
         atlas=atlas,
-        pictures=publish(folder, [("map", single_map(atlas, "coverage", has_records=True))]),
+        pictures=publish(files, [("map", single_map(atlas, "coverage", has_records=True))]),
         sections=findings(summary),
     )
 
@@ -36,14 +35,14 @@ AUC_GROUPS = {
 TEST_NUMBERS = {"auc_all": "1", "recovery_error": "2"}
 
 
-def compare_page(atlas: Atlas, folder: Path | None, summary: ComparisonSummary) -> str:
+def compare_page(atlas: Atlas, files: FigureFiles | None, summary: ComparisonSummary) -> str:
     methods = summary["methods"]
     return render(
         "compare.html",
         title=f"{summary['species']}: gap methods compared",
         summary=summary,
         atlas=atlas,
-        pictures=publish(folder, _figures(atlas, summary)),
+        pictures=publish(files, _figures(atlas, summary)),
         descriptions={name: gap_method(name).in_brief for name in METHODS} | AWARE_ROWS,
         notable=NOTABLE,
         fates={fate: Fate(fate).explanation for fate in summary["records"]["fates"]},

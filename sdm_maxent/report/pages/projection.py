@@ -1,7 +1,7 @@
 """report.html of a projection, and its figures."""
 
 from collections.abc import Iterator
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from sdm_maxent.layers.grid import LONLAT, reproject
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.notes import coded
-from sdm_maxent.report.figures.drawing import publish
+from sdm_maxent.report.figures.drawing import FigureFiles, publish
 from sdm_maxent.report.figures.maps import Atlas, side_by_side, single_map
 from sdm_maxent.report.pages.explorer import explorer
 from sdm_maxent.report.pages.rendering import page_title, render
@@ -33,7 +33,7 @@ VIEWS = {
 }
 
 
-def projection_page(atlas: Atlas, folder: Path | None, summary: ProjectionSummary) -> str:
+def projection_page(atlas: Atlas, files: FigureFiles | None, summary: ProjectionSummary) -> str:
     doubts = [*coded(summary["notes"], "redundant"), *coded(summary["notes"], "units")]
     said = transfer_text.sentences(summary)
     paragraph = " ".join(filter(None, said.values()))
@@ -42,7 +42,7 @@ def projection_page(atlas: Atlas, folder: Path | None, summary: ProjectionSummar
         title=page_title(summary),
         summary=summary,
         atlas=atlas,
-        pictures=publish(folder, _figures(atlas, summary)),
+        pictures=publish(files, _figures(atlas, summary)),
         explorer=explorer(atlas, VIEWS),
         cautions=[*doubts, *cautions(summary)],
         dispersal_name=transfer_text.dispersal_name,

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sdm_maxent.report.figures import maps as legends
-from sdm_maxent.report.figures.drawing import COLUMN, publish
+from sdm_maxent.report.figures.drawing import COLUMN, FigureFiles, publish
 from sdm_maxent.report.figures.maps import Atlas, Panel, draw_maps
 from sdm_maxent.report.figures.scores import trend_figure
 from sdm_maxent.report.pages.rendering import render
@@ -77,9 +77,9 @@ class Section:
 
 
 def study_page(
-    folder: Path, title: str, sections: list[Section], notes: list[str], out: Path
+    files: FigureFiles, title: str, sections: list[Section], notes: list[str], out: Path
 ) -> str:
-    """Figure files go into the `folder`. Links start from `out`, where the page will lie."""
+    """Links start from `out`, where the page will lie."""
     results = [[_result(job, out) for job in each.jobs if job["folder"]] for each in sections]
     every = [result for section in results for result in section]
     trends = trends_of(every)
@@ -105,7 +105,7 @@ def study_page(
         ],
         trends=trends,
         verdicts={(r["species"], r["region"]): r["verdict"] for r in every if "verdict" in r},
-        pictures=publish(folder, figures),
+        pictures=publish(files, figures),
         failures=[
             job | {"section": each.title}
             for each in sections

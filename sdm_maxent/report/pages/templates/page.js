@@ -15,7 +15,7 @@ function makeSortable(table) {
       const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
       headings.forEach(each => each.removeAttribute("aria-sort"));
       heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-      const text = row => row.cells[column].textContent.trim();
+      const text = ({ cells }) => cells[column].dataset.order ?? cells[column].textContent.trim();
       const order = heading.classList.contains("number")
         ? (a, b) => isNaN(amount(a)) - isNaN(amount(b)) || sign * (amount(a) - amount(b))
         : (a, b) => !a - !b || sign * words.compare(a, b);
@@ -32,21 +32,35 @@ function makeFilter(input) {
       const text = [...row.cells].map(cell => cell.textContent).join(" ").toLowerCase();
       row.hidden = !wanted.every(word => text.includes(word));
     }
+    const note = input.parentElement.nextElementSibling, shown = rows.filter(row => !row.hidden).length;
+    note.textContent = `Filtered by “${input.value.trim()}”: ${shown} of ${rows.length} rows.`;
+    note.hidden = shown === rows.length;
   });
+}
+
+// The bytes of one of our PNGs: each row is a 0 and then a byte for each cell. A canvas would
+// read them more simply, but some browsers falsify what a script reads from one.
+async function bytesOf(source) {
+  const file = Uint8Array.from(atob(source.split(",")[1]), letter => letter.charCodeAt(0));
+  const numbers = new DataView(file.buffer), chunks = [], IDAT = 0x49444154;
+  for (let at = 8; at < file.length; at += 12 + numbers.getUint32(at)) {
+    if (numbers.getUint32(at + 4) === IDAT) chunks.push(file.subarray(at + 8, at + 8 + numbers.getUint32(at)));
+  }
+  const inflated = new Blob(chunks).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Uint8Array(await new Response(inflated).arrayBuffer());
 }
 
 function makeExplorable(explorer) {
   const svg = explorer.querySelector("svg"), output = explorer.querySelector("output");
   const about = JSON.parse(explorer.dataset.about), [width, height] = about.cells;
   const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
-  const probe = document.createElement("canvas").getContext("2d", { willReadFrequently: true });
   let view, left = 0, top = 0, zoom = 1, held = null;
 
   function choose(button) {
     all("[data-labels]", explorer).forEach(each => each.setAttribute("aria-pressed", each === button));
     all("[data-view]", explorer).forEach(each => each.toggleAttribute("hidden", each.dataset.view !== button.value));
-    view = { name: button.textContent, labels: Object.entries(JSON.parse(button.dataset.labels)), image: new Image() };
-    view.image.src = svg.querySelector("image:not([hidden])").getAttribute("href");
+    const source = svg.querySelector(`#view-${button.value}`).getAttribute("href");
+    view = { name: button.textContent, labels: JSON.parse(button.dataset.labels), bytes: bytesOf(source) };
     output.value = "";
   }
 
@@ -74,27 +88,21 @@ function makeExplorable(explorer) {
     ];
   }
 
-  function valueAt(x, y) {
-    probe.clearRect(0, 0, 1, 1);
-    probe.drawImage(view.image, Math.floor(x), Math.floor(y), 1, 1, 0, 0, 1, 1);
-    const pixel = probe.getImageData(0, 0, 1, 1).data;
-    // The nearest colour, since some browsers blur what a script reads back.
-    const distance = ([colour]) => Math.hypot(...[0, 1, 2].map(i => pixel[i] - parseInt(colour.substr(1 + 2 * i, 2), 16)));
-    return pixel[3] < 128 ? "not mapped" : view.labels.reduce((a, b) => distance(b) < distance(a) ? b : a)[1];
-  }
-
-  function placeAt(column, row) {
-    const [west, south, east, north] = about.bounds, step = (east - west) / width;
-    const x = west + column * step, y = north - row * (north - south) / height;
-    const digits = clamp(Math.ceil(-Math.log10(step)), 0, 6), turned = (x + 540) % 360 - 180;
+  // The centre of the GeoTIFF's cell that this cell of the page was taken from.
+  function placeOf(column, row) {
+    const [west, south, east, north] = about.bounds, within = (Math.floor(about.step / 2) + 0.5) / about.step;
+    const across = (east - west) / width, down = (north - south) / height;
+    const x = west + (column + within) * across, y = north - (row + within) * down;
+    const digits = clamp(Math.ceil(1 - Math.log10(Math.min(across, down) / about.step)), 0, 8);
     const degrees = (value, signs) => `${Math.abs(value).toFixed(digits)}°${signs[+(value < 0)]}`;
-    return about.degrees ? `${degrees(y, "NS")} ${degrees(turned, "EW")}` : `x ${x.toFixed(digits)}, y ${y.toFixed(digits)}`;
+    return about.degrees ? `${degrees(y, "NS")} ${degrees((x + 540) % 360 - 180, "EW")}` : `x ${x.toFixed(digits)}, y ${y.toFixed(digits)}`;
   }
 
-  function point(event) {
-    const [x, y] = cellUnder(event);
-    if (held) moveTo(left + held[0] - x, top + held[1] - y);
-    else output.value = `${view.name}: ${valueAt(x, y)} at ${placeAt(x, y)}`;
+  async function point(event) {
+    const [x, y] = cellUnder(event), { name, labels, bytes } = view;
+    if (held) return moveTo(left + held[0] - x, top + held[1] - y);
+    const column = clamp(Math.floor(x), 0, width - 1), row = clamp(Math.floor(y), 0, height - 1);
+    output.value = `${name}: ${labels[(await bytes)[row * (width + 1) + 1 + column]]} at ${placeOf(column, row)}`;
   }
 
   svg.addEventListener("pointermove", point);
@@ -106,7 +114,7 @@ function makeExplorable(explorer) {
   svg.addEventListener("lostpointercapture", () => { held = null; });
   svg.addEventListener("dblclick", event => zoomBy(2, ...cellUnder(event)));
   svg.addEventListener("wheel", event => {
-    if (zoom === 1 && event.deltaY > 0) return;  // a reader who is scrolling past
+    if (!event.ctrlKey && !event.metaKey) return;  // the page scrolls. A pinch comes with Ctrl
     event.preventDefault();
     zoomBy(2 ** clamp(-event.deltaY / 250, -1, 1), ...cellUnder(event));
   }, { passive: false });
