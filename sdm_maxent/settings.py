@@ -199,7 +199,7 @@ class Settings:
         commands=("inspect", *FIT),
         tables=False,
     )
-    averaging: bool = _model(True, "", "average fits on parts of the layers; off is plain Maxent")
+    averaging: bool = _model(True, "", "restrain each layer a little; off is plain Maxent")
     # These two have no default here, so that --tune can tell a value that the user set.
     features: str | None = _model(
         None,

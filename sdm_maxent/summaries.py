@@ -84,7 +84,8 @@ class ModelFacts(TypedDict):
     entropy: float
     coefficients: dict[str, float]
     gap_terms: dict[str, float]
-    parts: int  # how many fits on random parts of the layers are averaged in
+    averaged: bool  # by a penalty on each layer's variance
+    parts: int  # of a model of format 2: the fits on random parts of the layers in its mean
     tuning: list[dict[str, Any]] | None
 
 

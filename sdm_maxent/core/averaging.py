@@ -1,94 +1,123 @@
-"""Solutions of one problem on different sets of layers, and how much each counts in their mean.
+"""What averaging over all subsets of the layers does to a fit, as a penalty on one problem.
 
-The sets are random parts of the layers, and those that common gap patterns leave. A mean of log
-scores is again log-linear, so it costs no more to map than one solution.
+A layer that is left out of some fits cannot be leant on, which comes to a penalty on the variance
+of its part of the score (compare Wager, Wang and Liang 2013). docs/method.md has the formula.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from sdm_maxent.core.features import Kind
-from sdm_maxent.core.scoring import Basis, LogLinear
+from sdm_maxent.core.features import Features, Kind
 
-SPLITS = 2, 3  # the layers are dealt into halves, and again into thirds
-PRIOR_OF_A_PART = 3  # against 1 for all layers, whose fit has to earn its weight
-# A solution's weight falls by e when its log likelihood is this far from that of a cell's own.
-TOLERATED_LOSS = 24
-
-
-def random_parts(
-    values: np.ndarray, q: np.ndarray, categorical: np.ndarray, useful: np.ndarray, seed: int
-) -> np.ndarray:
-    """Random halves and thirds of the `useful` layers, each as a row of those that it lacks."""
-    ordered = sorted(useful, key=lambda layer: _signature(values[layer], q, categorical[layer]))
-    rng, lacking = np.random.default_rng(seed), np.zeros((0, len(categorical)), bool)
-    for count in SPLITS:
-        if count <= len(ordered):
-            split = np.zeros((count, len(categorical)), bool)
-            split[:, ordered] = rng.permutation(len(ordered)) % count != np.arange(count)[:, None]
-            lacking = np.vstack([lacking, split])
-    return lacking
-
-
-def _signature(x: np.ndarray, q: np.ndarray, categorical: bool) -> float:
-    """Something to order layers by that ignores their names, positions, scales and class codes.
-
-    It differs widely between real layers, so that a few gaps or a fold seldom change the parts.
-    """
-    known = ~np.isnan(x)
-    x, q = x[known], q[known] / q[known].sum()
-    if categorical:
-        shares = np.bincount(np.unique(x, return_inverse=True)[1], q)
-        return -float(shares @ shares)
-    return float(q @ np.abs(x - q @ x) / (q @ np.abs(x)))
+STRENGTH = 180  # over the number of records
+BETA_SHARE = 0.8  # of Maxent's widths, since the variances do a part of their work
+TREND, CURVATURE = 0.2, 0.5  # how much these count in a layer's variance; any other shape counts 1
+# A layer's penalty is divided by 1 + SPARING * (its share of the variances) ** SPARING_POWER.
+SPARING, SPARING_POWER = 100, 4
+# Variances are over the records, joined by a background that weighs as much as so many of them.
+# A class without records would otherwise be free to fall, and a layer may have many such classes.
+BACKGROUND_RECORDS, BACKGROUND_RECORDS_OF_CLASSES = 0.5, 30
+QUANTILES = 2000  # that stand for that background
+LEAST_PRODUCT_VARIANCE = 1e-5
 
 
 @dataclass(frozen=True)
-class Solutions:
-    """One row a solution. The first has all layers."""
+class VariancePenalty:
+    """Half the sum, over the groups, of `|coefficients @ roots|**2` within the group.
 
-    lacking: np.ndarray  # (solution, layer)
-    priors: np.ndarray  # its weight before the evidence
-    gains: np.ndarray
-    coefficients: np.ndarray  # (solution, feature)
-    intercepts: np.ndarray  # each solution is the log of a density ratio, so all share one scale
-    sharpness: float  # how fast a log weight falls as the gain strays from that of a cell's own
-    gain: float  # the regularized training gain of their mean for complete cells
-    parts: int = 0  # how many of them are on a random part of the layers
+    A group is the features of one layer, or one product. Its rows of `roots` are its features at
+    a few nodes along the layer, centred and scaled so that their dot products are covariances.
+    """
+
+    roots: np.ndarray  # (feature, node)
+    group: np.ndarray  # for each feature
+    strength: np.ndarray  # for each group
+
+    @classmethod
+    def of(
+        cls,
+        features: Features,
+        nodes: Sequence[np.ndarray],
+        background: Sequence[np.ndarray],
+        presences: np.ndarray,
+        deviation: np.ndarray,
+        relevance: np.ndarray,
+    ) -> Self:
+        """Each layer has its `nodes`, its ascending `background` values and its `relevance`, the
+        share of its variance that the fit can learn from. Each feature has its `deviation` over
+        the presences. Features on no such layer, which mark gaps, are not penalised.
+        """
+        products = np.flatnonzero(features.kind == Kind.PRODUCT)
+        group, count = features.layer.copy(), len(relevance)
+        group[products] = count + np.arange(len(products))
+        roots = np.zeros((len(features), max(map(len, nodes), default=0) + 1))
+        roots[products, 0] = np.sqrt(deviation[products] ** 2 + LEAST_PRODUCT_VARIANCE)
+        for layer, x in enumerate(nodes):
+            if (own := np.flatnonzero(group == layer)).size:
+                on_layer = features.take(own)
+                roots[own, : len(x)] = _roots(on_layer, x, background[layer], presences[layer])
+        pairs = np.sqrt(relevance[features.layer[products]] * relevance[features.other[products]])
+        return cls(roots, group, np.append(relevance, pairs) * STRENGTH / presences.shape[1])
 
     def take(self, features: np.ndarray) -> Self:
-        return replace(self, coefficients=self.coefficients[:, features])
+        return replace(self, roots=self.roots[features], group=self.group[features])
 
-    def weights(self, lacks: np.ndarray) -> np.ndarray:
-        """For each row of lacking layers: those about as informative as its own count most."""
-        covers = ~(self.lacking & ~lacks[:, None]).any(axis=2)
-        own_gain = np.where(covers, self.gains, np.inf).min(axis=1, keepdims=True)
-        weights = self.priors * np.exp(-self.sharpness * np.abs(self.gains - own_gain))
-        return weights / weights.sum(axis=1, keepdims=True)
+    def spared(self, coefficients: np.ndarray) -> Self:
+        """Lighter on a layer that carries the model: the subsets without it would count little."""
+        variances = (self._parts(coefficients) ** 2).sum(axis=1)
+        shares = variances / (variances.sum() or 1)
+        return replace(self, strength=self.strength / (1 + SPARING * shares**SPARING_POWER))
 
-    @property
-    def whole(self) -> np.ndarray:
-        """The weights for a cell that lacks nothing."""
-        return self.weights(self.lacking[:1])[0]
+    def gradient(self, coefficients: np.ndarray) -> np.ndarray:
+        pulls = self._parts(coefficients) * self.strength[:, None]
+        return np.einsum("jk,jk->j", self.roots, pulls.take(self.group, axis=0))
 
-    def mean(self, basis: Basis, m: np.ndarray, beta: np.ndarray | float = 0) -> LogLinear:
-        """The model of complete cells. With `beta`, a term's penalty counts where it is known.
+    def hessian(self, features: np.ndarray) -> np.ndarray:
+        roots, group = self.roots[features], self.group[features]
+        return roots @ roots.T * np.where(group[:, None] == group, self.strength[group], 0)
 
-        It keeps every class, so that unseen ones can be told apart.
-        """
-        weights = self.whole
-        coefficients = weights @ self.coefficients
-        offsets = beta * (weights @ np.abs(self.coefficients)) - coefficients * m
-        kept = (coefficients != 0) | (basis.features.kind == Kind.CLASS)
-        return LogLinear(
-            basis.take(kept),
-            coefficients[kept],
-            offsets[kept],
-            self.gain,
-            float(weights @ self.intercepts - offsets.sum()),
-            # Degrees of freedom are linear in the fit, so a mean has the mean of its members'.
-            float(weights @ np.count_nonzero(self.coefficients, axis=1)),
-            self.parts,
-        )
+    def _parts(self, coefficients: np.ndarray) -> np.ndarray:
+        """Each group's part of the score, at its nodes."""
+        parts, acting = np.zeros((len(self.strength), self.roots.shape[1])), coefficients != 0
+        np.add.at(parts, self.group[acting], self.roots[acting] * coefficients[acting, None])
+        return parts
+
+
+def _roots(
+    features: Features, nodes: np.ndarray, background: np.ndarray, presences: np.ndarray
+) -> np.ndarray:
+    """For the features of one layer."""
+    is_class = features.kind[0] == Kind.CLASS
+    quantiles = background[(2 * np.arange(QUANTILES) + 1) * len(background) // (2 * QUANTILES)]
+    joining = BACKGROUND_RECORDS_OF_CLASSES if is_class else BACKGROUND_RECORDS
+    weights = _shared_out(presences[presences == presences], nodes)
+    weights += _shared_out(quantiles, nodes) * joining / len(quantiles)
+    root = np.sqrt(weights / weights.sum())
+    at_nodes = features.along(nodes) * root
+    shapes = np.vander((nodes - nodes[0]) / np.ptp(nodes), 1 if is_class else 3, increasing=True)
+    axes = np.linalg.qr(shapes * root[:, None])[0]
+    forgiven = 1 - np.sqrt([0, TREND, CURVATURE])[: axes.shape[1]]
+    return at_nodes - at_nodes @ axes * forgiven @ axes.T
+
+
+def _shared_out(x: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """How many values are at each node, if each is split between the two that it lies between."""
+    position = np.interp(x, nodes, np.arange(len(nodes)))
+    below = np.minimum(position.astype(np.intp), len(nodes) - 2)
+    upper = position - below
+    return np.bincount(below, 1 - upper, len(nodes)) + np.bincount(below + 1, upper, len(nodes))
+
+
+def natural_zero(x: np.ndarray) -> float:
+    """Where to count a layer from in squares and products, whatever zero its unit has.
+
+    It lies towards the end of the short tail, as the true zero of rainfall or slope does.
+    """
+    centred = x - x.mean()
+    squares = centred * centred
+    spread = np.sqrt(squares.mean())
+    skew = squares @ centred / len(x) / spread**3 if spread else 0
+    return float(x.mean() - 2 * spread * np.tanh(4 * skew))

@@ -64,10 +64,6 @@ class SortedLayers:
         return self.values if self.complete.all() else np.where(self.observed, self.values, 0.0)
 
     @cached_property
-    def squares(self) -> np.ndarray:
-        return self.zero_filled**2
-
-    @cached_property
     def mask(self) -> np.ndarray:
         return self.observed.astype(float)
 
@@ -127,7 +123,22 @@ class LayerDesign:
         features = self.features.take(which)
         used = np.union1d(features.layer, features.other)
         layer, other = used.searchsorted([features.layer, features.other])
-        return LayerDesign(self.layers.take(used), replace(features, layer=layer, other=other))
+        origin = features.origin[used] if features.origin.size else features.origin
+        features = replace(features, layer=layer, other=other, origin=origin)
+        return LayerDesign(self.layers.take(used), features)
+
+    @cached_property
+    def _centred(self) -> np.ndarray:
+        """The layers as squares and products take them, and 0 in gaps."""
+        layers, origin = self.layers, self.features.origin
+        if not origin.size:
+            return layers.zero_filled
+        centred = layers.zero_filled - origin[:, None]
+        return centred if layers.complete.all() else centred * layers.observed
+
+    @cached_property
+    def _squares(self) -> np.ndarray:
+        return self._centred**2
 
     def _spans(self) -> tuple[np.ndarray, np.ndarray]:
         """Where the sorted cells are cut, and the cuts that bound each feature and its layer."""
@@ -169,11 +180,11 @@ class LayerDesign:
         (mass, known), (moment, _) = self._span_sums(weights, 2)
         total = self.slope * moment + self.offset * mass
         if self.has_products:
-            raw = self._pair_sums(layers.zero_filled, weights)
+            raw = self._pair_sums(self._centred, weights)
             if not layers.complete.all():
                 known[pairs] = self._pair_sums(layers.mask, weights)
         elif len(pairs):
-            raw = (layers.squares @ weights)[self.features.layer[pairs]]
+            raw = (self._squares @ weights)[self.features.layer[pairs]]
         else:
             return total, known
         total[pairs] = (raw - self.features.zero[pairs] * known[pairs]) / self.width[pairs]
@@ -188,7 +199,7 @@ class LayerDesign:
         squares += self.offset**2 * mass
         if len(pairs := self.pairs):
             zero, width = self.features.zero[pairs], self.width[pairs]
-            raw = self._pair_sums(self.layers.squares, ones)
+            raw = self._pair_sums(self._squares, ones)
             squares[pairs] = (raw - 2 * zero * width * total[pairs] - zero**2 * n[pairs]) / width**2
         return n, total / n, np.sqrt(np.maximum(squares - total**2 / n, 0) / (n - 1))
 

@@ -4,7 +4,7 @@ Throughout the package, `values` holds one row a layer and one column a cell, wi
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Self
 
@@ -22,6 +22,9 @@ class Kind(IntEnum):
     CLASS = 5
 
 
+_COLUMNS = "kind", "layer", "other", "zero", "one"
+
+
 @dataclass(frozen=True)
 class Features:
     """One entry a feature.
@@ -29,6 +32,8 @@ class Features:
     Linear, quadratic, product and hinge features are all ramps: a layer's value, or the product of
     two, mapped so that `zero` gives 0 and `one` gives 1. A reverse hinge has `one` below `zero`.
     A threshold is 1 from `zero` up, and a class is 1 at `zero`.
+
+    Squares and products count each layer from its `origin`. Maxent's own have none.
     """
 
     kind: np.ndarray
@@ -36,6 +41,7 @@ class Features:
     other: np.ndarray  # a product's second layer; otherwise `layer` again
     zero: np.ndarray
     one: np.ndarray
+    origin: np.ndarray = field(default_factory=lambda: np.empty(0))  # one entry a layer
 
     @classmethod
     def of(cls, kind: Any, layer: Any, zero: Any, one: Any, other: Any = None) -> Self:
@@ -50,13 +56,13 @@ class Features:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         parts = [cls.of(0, 0, [], []), *parts]
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+        return cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in _COLUMNS))
 
     def __len__(self) -> int:
         return len(self.kind)
 
     def take(self, which: np.ndarray) -> Self:
-        return type(self)(*(getattr(self, f.name)[which] for f in fields(self)))
+        return replace(self, **{name: getattr(self, name)[which] for name in _COLUMNS})
 
     @property
     def second_order(self) -> np.ndarray:
@@ -77,12 +83,25 @@ class Features:
             step = x >= zero if kind == Kind.THRESHOLD else x == zero
             return step * (one - zero) + zero
         if kind in (Kind.QUADRATIC, Kind.PRODUCT):
-            x = x * values[self.other[j]]
+            x = self._centred(values, self.layer[j]) * self._centred(values, self.other[j])
         if clamp:
             return x.clip(zero, one) if zero < one else x.clip(one, zero)
         if kind == Kind.HINGE:
             return np.maximum(x, zero) if zero < one else np.minimum(x, zero)
         return x.copy()
+
+    def _centred(self, values: Any, layer: int) -> np.ndarray:
+        return values[layer] - self.origin[layer] if self.origin.size else values[layer]
+
+    def along(self, x: np.ndarray) -> np.ndarray:
+        """Features of one layer, a row each, at these values of it."""
+        kind, zero, one = self.kind[:, None], self.zero[:, None], self.one[:, None]
+        F = (x - zero) / (one - zero)
+        if (square := self.kind == Kind.QUADRATIC).any():
+            centred = x - self.origin[self.layer[0]]
+            F[square] = (centred**2 - zero[square]) / (one - zero)[square]
+        steps = np.where(kind == Kind.CLASS, F == 0, F >= 0)
+        return np.where(kind < Kind.THRESHOLD, F.clip(0, 1), steps)
 
     def evaluate(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The paper's F and O, one row a feature. F is 0 where O is."""
@@ -110,8 +129,8 @@ class Features:
         ]
 
 
-# Records, and the factor r at each.
 AUTOMATIC_FROM = {"l": 0, "q": 10, "h": 15, "p": 80, "t": np.inf}  # records, as in Maxent
+# The tables of Maxent 3.4.4 (Phillips and Dudik 2008): records, and the factor r at each.
 LINEAR = (10, 30, 100), (1.0, 0.2, 0.05)
 WITH_QUADRATIC = (0, 10, 17, 30, 100), (1.3, 0.8, 0.5, 0.25, 0.05)
 WITH_PRODUCT = (0, 10, 17, 30, 100), (2.6, 1.6, 0.9, 0.55, 0.05)
@@ -132,6 +151,20 @@ def records_needed(classes: str) -> dict[str, float]:
             f"hinge, threshold), not {classes!r}."
         )
     return {letter: 0 if letter in letters else np.inf for letter in AUTOMATIC_FROM}
+
+
+def automatic_classes(records: int) -> set[str]:
+    """The letters that "auto" comes to in a layer that this many records have."""
+    return {letter for letter, needed in AUTOMATIC_FROM.items() if records >= needed}
+
+
+def product_range(
+    low: np.ndarray, high: np.ndarray, a: np.ndarray, b: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The least and greatest that layer a times layer b can be, within the layers' own ranges."""
+    corners = np.array([low[a] * low[b], low[a] * high[b], high[a] * low[b], high[a] * high[b]])
+    least = corners.min(axis=0)
+    return np.where(a == b, np.where(least > 0, least, 0), least), corners.max(axis=0)
 
 
 def default_beta(

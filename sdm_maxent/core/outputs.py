@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sdm_maxent.errors import InputError, unknown_name
 
 OUTPUTS = ("cloglog", "logistic", "raw", "cumulative")
+NEAR_LOSS = 0.12  # a threshold counts e times less for each such share of further loss
 SHARED_STEPS = 200  # of cumulative output
 
 
@@ -78,6 +79,7 @@ def apply_rules(
     raw: np.ndarray,
     area: np.ndarray,
     effort: np.ndarray,
+    smoothed: bool = False,
 ) -> dict[str, float]:
     """Each rule's threshold, from known predictions. The last three arrays are the background's."""
     candidates = np.unique(np.concatenate([presence, background]))
@@ -97,15 +99,27 @@ def apply_rules(
     spread = np.exp(-mass[held] @ np.log(mass[held] * area.sum() / area[held]))
     ascending = np.sort(presence)
     chosen = {
-        "max-sss": (omitted + searched).argmin(),
+        "max-sss": _lowest(omitted + searched, searched, smoothed),
         "equal-ss": np.abs(omitted - searched).argmin(),
         "min-presence": candidates.searchsorted(ascending[0]),
         "10-percentile": candidates.searchsorted(ascending[len(ascending) // 10]),
         **{f"cumulative-{value}": first(cumulative >= value) for value in (1, 5, 10)},
-        "balance": (6 * omitted + 0.04 * cumulative + 1.6 * searched).argmin(),
+        "balance": _lowest(6 * omitted + 0.04 * cumulative + 1.6 * searched, searched, smoothed),
         "entropy": first(1 - below(background, area) < spread),
     }
     return {rule: _round_down(candidates[at]) for rule, at in chosen.items()}
+
+
+def _lowest(loss: np.ndarray, share: np.ndarray, smoothed: bool) -> int:
+    """The candidate with the least loss or, smoothed, with the mean `share` of those near it.
+
+    The least loss lies just under some record, and the slightest change makes that another one.
+    """
+    if not (smoothed and len(loss) > 1 and loss.min() > 0):
+        return int(loss.argmin())
+    level = np.log(share + share[share > 0].min())
+    weights = -np.gradient(level) * np.exp((1 - loss / loss.min()) / NEAR_LOSS)
+    return int(np.abs(level - weights @ level / weights.sum()).argmin())
 
 
 def blurred(threshold: float) -> float:

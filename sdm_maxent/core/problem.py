@@ -1,66 +1,94 @@
 """From a table of values to the paper's problem: features, means, widths and weights."""
 
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from sdm_maxent.core.averaging import PRIOR_OF_A_PART, TOLERATED_LOSS, Solutions, random_parts
+from sdm_maxent.core.averaging import BETA_SHARE, VariancePenalty, natural_zero
 from sdm_maxent.core.design import LayerDesign, SortedLayers
-from sdm_maxent.core.features import Features, Kind, default_beta, gap_beta
+from sdm_maxent.core.features import (
+    Features,
+    Kind,
+    default_beta,
+    gap_beta,
+    product_range,
+    records_needed,
+)
 from sdm_maxent.core.scoring import Basis, LogLinear
-from sdm_maxent.core.selection import choose_features
-from sdm_maxent.core.solver import Solution, minimise
+from sdm_maxent.core.solver import Prior, Solution, minimise
 from sdm_maxent.errors import InputError
-from sdm_maxent.progress import track_if_slow
+
+KNOTS = 50
+ROUGH = 1e-4  # the tolerance of a solution that only tells which layers carry the model
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The choices that every gap method shares."""
+    """The choices that every gap method shares. The defaults are Maxent's."""
 
     features: str = "auto"
     regularization: float = 1.0
     seed: int = 0
-    averaging: bool = True
+    averaging: bool = False
 
 
 class Problem:
-    """`sdm.solve(F, O, m, beta, q)` solves this; `solve()` does so without building F and O.
+    """Without averaging, `sdm.solve(F, O, m, beta, q)` solves this. `solve()` builds no F or O.
 
     `background` and `presences` have one row a layer. Any rows beyond those that `names` lists are
     gap indicators, each of which becomes one always-known linear feature.
+
+    An averaged fit takes its ranges, knots and zeros from the background points that are `drawn`
+    at random, so that they say nothing of the records.
     """
 
     def __init__(
         self,
         background: np.ndarray,
         presences: np.ndarray,
-        q: np.ndarray,
+        prior: Prior,
+        drawn: np.ndarray,
         names: tuple[str, ...],
         categorical: np.ndarray,
         recipe: Recipe,
     ) -> None:
-        self.background, self.q, self.names = background, q / q.sum(), names
+        count, origin = len(names), np.empty(0)
+        if recipe.averaging:
+            background, presences = _within_range(background, presences, drawn, categorical)
+        self.background, self.presences = background, presences
+        self.prior, self.names = prior, names
         layers = SortedLayers(background)
-        ordinary = choose_features(layers, presences[: len(names)], categorical, recipe.features)
-        indicators = Features.of(Kind.LINEAR, np.arange(len(names), len(background)), 0, 1)
-        self.features = features = Features.join([ordinary, indicators])
+        ascending = [layers.known(layer) for layer in range(count)]
+        if recipe.averaging:
+            origin = np.zeros(len(background))
+            for layer in np.flatnonzero(~categorical).tolist():
+                among = drawn.take(layers.order[layer, : layers.counts[layer]])
+                ascending[layer] = x = ascending[layer][among] if among.any() else ascending[layer]
+                origin[layer] = natural_zero(x) if len(x) else 0
+        nodes = [
+            _nodes(*each, recipe.averaging) for each in zip(ascending, categorical, strict=True)
+        ]
+
+        ordinary = _choose(layers, nodes, origin, presences[:count], categorical, recipe.features)
+        indicators = Features.of(Kind.LINEAR, np.arange(count, len(background)), 0, 1)
+        self.features = features = replace(Features.join([ordinary, indicators]), origin=origin)
         self.design = LayerDesign(layers, features)
         n, self.m, deviation = LayerDesign(SortedLayers(presences), features).moments()
+        multiplier = recipe.regularization * (BETA_SHARE if recipe.averaging else 1)
         self.beta = np.where(
-            features.layer < len(names),
-            default_beta(features, n, self.m, deviation, recipe.features, recipe.regularization),
+            features.layer < count,
+            default_beta(features, n, self.m, deviation, recipe.features, multiplier),
             gap_beta(n, self.m, recipe.regularization),
         )
         unbounded = np.append(categorical, np.ones(len(indicators), bool))
         low, high = np.where(unbounded, [[-np.inf], [np.inf]], [layers.low, layers.high])
-        self.basis, self.presences = Basis(features, low, high), presences
-        to_split = np.unique(ordinary.layer) if recipe.averaging else np.empty(0, int)
-        self.parts = random_parts(background, q, categorical, to_split, recipe.seed)
+        self.basis, self.penalty = Basis(features, low, high), None
+        if recipe.averaging:
+            relevance = recipe.regularization * prior.share_within_steps(background)
+            self.penalty = VariancePenalty.of(
+                features, nodes, ascending, presences, deviation, relevance
+            )
 
     @cached_property
     def _matrices(self) -> tuple[np.ndarray, np.ndarray]:
@@ -77,6 +105,11 @@ class Problem:
         return self._matrices[1].T
 
     @property
+    def q(self) -> np.ndarray:
+        """The prior weight of each background cell."""
+        return self.prior.q
+
+    @property
     def feature_names(self) -> list[str]:
         return self.features.names(self.names)
 
@@ -86,10 +119,15 @@ class Problem:
         start: np.ndarray | None = None,
         tolerance: float = 1e-6,
     ) -> Solution:
-        """The optimum over the `allowed` features."""
+        """The optimum over the `allowed` features, sought from the coefficients `start`."""
         allowed = np.ones(len(self.m), bool) if allowed is None else allowed
-        design, start = self.design.take(allowed), None if start is None else start[allowed]
-        found = minimise(design, self.m[allowed], self.beta[allowed], self.q, start, tolerance)
+        posed = self.design.take(allowed), self.m[allowed], self.beta[allowed], self.prior
+        start, penalty = None if start is None else start[allowed], None
+        if self.penalty:
+            penalty = self.penalty.take(allowed)
+            start = minimise(*posed, start, ROUGH, penalty).coefficients
+            penalty = penalty.spared(start)
+        found = minimise(*posed, start, tolerance, penalty)
         if found.violation > 1e-4:
             raise InputError(
                 f"The fit stopped {found.violation:.2g} short of its optimum. Raise the "
@@ -99,53 +137,92 @@ class Problem:
         coefficients[allowed] = found.coefficients
         return replace(found, coefficients=coefficients)
 
-    def with_values(self, background: np.ndarray, presences: np.ndarray) -> Self:
-        """The same features and widths, over other values of the same points."""
-        other = copy(self)
-        other.background, other.design = (
-            background,
-            LayerDesign(SortedLayers(background), self.features),
-        )
-        other.m = LayerDesign(SortedLayers(presences), self.features).moments()[1]
-        return other
-
-    def solutions(
-        self,
-        patterns: np.ndarray | None = None,
-        priors: ArrayLike = (),
-        for_parts: Self | None = None,
-    ) -> tuple[Solutions, np.ndarray]:
-        """With all layers, with each part, and without what each gap pattern lacks; and their p."""
-        patterns = self.parts[:0] if patterns is None else patterns
-        lacking = np.vstack([np.zeros(len(self.names), bool), self.parts, patterns])
-        problems = [self, *[for_parts or self] * len(self.parts), *[self] * len(patterns)]
-        found: list[Solution] = []
-        has = np.ones(len(self.basis.low), bool)
-        each_once = zip(problems, lacking, strict=True)
-        for problem, lacks in track_if_slow(each_once, "Solving", len(problems)):
-            has[: len(lacks)] = ~lacks
-            start = found[0].coefficients if found else None
-            found.append(problem.solve(self.features.known(has), start))
-
-        at_records = np.array(
-            [each.coefficients @ it.m for each, it in zip(found, problems, strict=True)]
-        )
-        coefficients = np.array([each.coefficients for each in found])
-        gains, p = np.array([each.gain for each in found]), np.array([each.p for each in found])
-        solutions = Solutions(
-            lacking,
-            np.r_[1, [PRIOR_OF_A_PART] * len(self.parts), priors],
-            gains,
-            coefficients,
-            gains + np.abs(coefficients) @ self.beta - at_records,
-            self.presences.shape[1] / TOLERATED_LOSS,
-            float(gains[0]),
-            len(self.parts),
-        )
-        if len(found) > 1:  # a mean of log densities sums to less than 1, and gains by scaling up
-            total = np.exp(solutions.whole @ np.log(p)).sum()
-            solutions = replace(solutions, gain=float(solutions.whole @ gains - np.log(total)))
-        return solutions, p
+    def offsets(self, coefficients: np.ndarray) -> np.ndarray:
+        """What each feature adds to the score, where it is known, besides its own term."""
+        return self.beta * np.abs(coefficients) - coefficients * self.m
 
     def fit(self) -> LogLinear:
-        return self.solutions()[0].mean(self.basis, self.m, self.beta)
+        """The solution as a model. It keeps every class, so that unseen ones can be told apart."""
+        found = self.solve()
+        kept = (found.coefficients != 0) | (self.features.kind == Kind.CLASS)
+        return LogLinear(
+            self.basis.take(kept),
+            found.coefficients[kept],
+            self.offsets(found.coefficients)[kept],
+            found.gain,
+            -found.log_total,
+            found.parameters,
+        )
+
+
+def _within_range(
+    background: np.ndarray, presences: np.ndarray, drawn: np.ndarray, categorical: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both tables, with measurements clamped to the range of the drawn points."""
+    low, high = np.full((2, len(background), 1), np.nan)
+    measured = np.flatnonzero(~categorical)
+    reference = background[measured].compress(drawn, axis=1)
+    low[measured, 0], high[measured, 0] = np.fmin.reduce(reference, 1), np.fmax.reduce(reference, 1)
+    low[np.isnan(low)], high[np.isnan(high)] = -np.inf, np.inf
+    return background.clip(low, high), presences.clip(low, high)
+
+
+def _nodes(x: np.ndarray, categorical: bool, mirrored: bool) -> np.ndarray:
+    """From ascending values: the classes; or the least value, the knots and the greatest.
+
+    Knots lie midway between neighbouring values, at quantiles, so a skewed layer loses no detail.
+    """
+    if categorical or not len(x):
+        return x[np.diff(x, prepend=-np.inf) > 0]
+    ranks = (2 * np.arange(KNOTS) + 1) * len(x) // (2 * KNOTS)
+    above = x.searchsorted(x[ranks], "right")
+    if mirrored:  # the same knots for a depth as for a height
+        above[KNOTS // 2 :] = x.searchsorted(x[-1 - ranks[: KNOTS // 2]])
+    above = np.unique(above[(above > 0) & (above < len(x))])
+    knots = (x[above - 1] + x[above]) / 2
+    margin = 1e-6 * (x[-1] - x[0])  # a narrower hinge is lost in rounding
+    inside = (knots > x[0] + margin) & (knots < x[-1] - margin)
+    return np.concatenate([x[:1], knots[inside], x[-1:]])
+
+
+def _choose(
+    layers: SortedLayers,
+    nodes: list[np.ndarray],
+    origin: np.ndarray,
+    presences: np.ndarray,
+    categorical: np.ndarray,
+    classes: str,
+) -> Features:
+    """The features that each layer's own records earn. Fewer than two earn none."""
+    needed = {letter: max(n, 2) for letter, n in records_needed(classes).items()}
+    observed = (~np.isnan(presences)).astype(float)
+    together = observed @ observed.T
+    records = together.diagonal()
+    usable = (records >= 2) & (layers.high > layers.low)[: len(records)]
+    parts = []
+    for layer in np.flatnonzero(usable).tolist():
+        x, knots = nodes[layer], nodes[layer][1:-1]
+        if categorical[layer]:
+            parts.append(Features.of(Kind.CLASS, layer, x, x + 1))
+            continue
+        if records[layer] >= needed["l"]:
+            parts.append(Features.of(Kind.LINEAR, layer, x[0], x[-1]))
+        if records[layer] >= needed["h"]:
+            ends = x[[-1, 0]].repeat(len(knots))
+            parts.append(Features.of(Kind.HINGE, layer, np.concatenate([knots, knots]), ends))
+        if records[layer] >= needed["t"]:
+            inside = (knots > np.nanmin(presences[layer])) & (knots < np.nanmax(presences[layer]))
+            parts.append(Features.of(Kind.THRESHOLD, layer, knots[inside], knots[inside] + 1))
+
+    continuous = usable & ~categorical
+    needed_together = np.where(np.eye(len(records)), needed["q"], needed["p"])
+    a, b = np.triu(np.outer(continuous, continuous) & (together >= needed_together)).nonzero()
+    if origin.size:
+        low, high = product_range(layers.low - origin, layers.high - origin, a, b)
+    else:  # as in Maxent, each is scaled by the range that it has in the background
+        low, high = np.empty((2, len(a)))
+        for j in range(len(a)):
+            product = layers.values[a[j]] * layers.values[b[j]]
+            low[j], high[j] = np.fmin.reduce(product), np.fmax.reduce(product)
+    kind = np.where(a == b, Kind.QUADRATIC, Kind.PRODUCT)
+    return Features.join([*parts, Features.of(kind, a, low, high, b).take(high > low)])

@@ -1,11 +1,11 @@
 """Scoring cells under the coefficients of their gap patterns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from sdm_maxent.core.features import Features, Kind
+from sdm_maxent.core.features import Features, Kind, product_range
 
 
 def find_patterns(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,6 +64,7 @@ class Collapsed:
         self.a, self.b = self.layers.searchsorted([features.layer, features.other])
         self.zero, self.one, self.clamp = features.zero, features.one, clamp
         self.range = low[self.layers, None], high[self.layers, None]
+        self.origin = features.origin[self.layers, None] if features.origin.size else None
 
         kinds = [Kind.QUADRATIC, Kind.HINGE, Kind.THRESHOLD, Kind.CLASS]
         pairs, hinges, thresholds, classes = features.kind.searchsorted(kinds)
@@ -79,6 +80,8 @@ class Collapsed:
         self.hinge_range = np.minimum(zero, end)[:, None], np.maximum(zero, end)[:, None]
         self.step_at = np.split(self.zero[thresholds:, None], [classes - thresholds])
         self.constant = (self.weights * self.zero)[thresholds:].sum()
+        if self.origin is not None:
+            self.constant += self.slopes @ self.origin[:, 0]
 
     def sum(self, values: np.ndarray, cells: np.ndarray) -> np.ndarray:
         padded = np.append(cells, cells[-1:].repeat(-len(cells) % BLOCK))
@@ -92,14 +95,16 @@ class Collapsed:
     def _sum(self, x: np.ndarray) -> np.ndarray:
         if self.clamp:
             x.clip(*self.range, out=x)
+        rows = x.take(self.a[self.rowed], axis=0, mode="clip")
+        if self.origin is not None:
+            x -= self.origin
         slopes = np.empty_like(x)
         np.matmul(self.form, _in_blocks(x), out=_in_blocks(slopes))
         slopes += self.slopes[:, None]
         total = np.einsum("lc,lc->c", slopes, x)
-        if self.clamp:
+        if self.clamp and self.origin is None:  # with an origin, no product can leave its range
             self._clamp_pairs(x, total)
 
-        rows = x.take(self.a[self.rowed], axis=0, mode="clip")
         hinges, thresholds, classes = np.split(rows, self.splits)
         hinges.clip(*self.hinge_range, out=hinges)
         thresholds[:] = thresholds >= self.step_at[0]
@@ -198,7 +203,7 @@ class LogLinear:
     gain: float  # the regularized training gain
     intercept: float = 0.0
     parameters: float | None = None  # for AICc; None if it is the count of non-zero coefficients
-    parts: int = 0  # how many fits on random parts of the layers it is averaged over
+    parts: int = 0  # in files of format 2: how many fits on parts of the layers it is a mean of
 
     def score(self, values: np.ndarray, clamp: bool = True) -> np.ndarray:
         patterns, pattern = find_patterns(self.basis.usable(values))
@@ -206,3 +211,32 @@ class LogLinear:
         intercepts = self.intercept + (known * self.offsets).sum(axis=1)
         coefficients, common = known * self.coefficients, (~patterns).sum(axis=1) <= 1
         return self.basis.score(values, pattern, coefficients, intercepts, common, clamp)
+
+    def in_maxents_terms(self) -> Self:
+        """The same scores for complete cells, from squares and products of the raw values."""
+        features, low, high = self.basis.features, self.basis.low, self.basis.high
+        if not features.origin.size:
+            return self
+        weights = self.coefficients / (features.one - features.zero)
+        pairs, linear = features.second_order, features.kind == Kind.LINEAR
+        a, b, origin = features.layer[pairs], features.other[pairs], features.origin
+        slopes = np.bincount(features.layer[linear], weights[linear], len(low))
+        slopes = slopes - np.bincount(a, weights[pairs] * origin[b], len(low))
+        slopes -= np.bincount(b, weights[pairs] * origin[a], len(low))
+        sloped, rest = np.flatnonzero(slopes), ~(pairs | linear)
+        raw = Features.join(
+            [
+                Features.of(Kind.LINEAR, sloped, low[sloped], high[sloped]),
+                Features.of(features.kind[pairs], a, *product_range(low, high, a, b), b),
+                features.take(rest),
+            ]
+        )
+        raw_weights = np.concatenate([slopes[sloped], weights[pairs], weights[rest]])
+        constant = weights[pairs] @ (origin[a] * origin[b]) - weights @ features.zero
+        return replace(
+            self,
+            basis=Basis(raw, low, high),
+            coefficients=raw_weights * (raw.one - raw.zero),
+            offsets=np.zeros(len(raw)),
+            intercept=self.intercept + self.offsets.sum() + constant + raw_weights @ raw.zero,
+        )

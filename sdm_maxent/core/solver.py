@@ -5,7 +5,10 @@ Salleb-Aouissi's equation 3 is smooth:
 
     minimise  log sum_i q_i exp(sum_j w_j A_ji),    A_ji = O_ij (sign_j (F_ij - m_j) + beta_j)
 
-Only the rows of A in the working set are ever built. docs/method.md has the derivation.
+Averaging adds a quadratic penalty, and layers that change in time make it a mean of such logs, one
+for each step. Only the rows of A in the working set are ever built.
+
+docs/method.md has the derivation.
 """
 
 from dataclasses import dataclass, replace
@@ -13,6 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sdm_maxent.core.averaging import VariancePenalty
 from sdm_maxent.core.design import DenseDesign, Design
 from sdm_maxent.errors import InputError
 
@@ -67,6 +71,57 @@ class Solution:
     duality_gap: float
     steps: int
     converged: bool
+    log_total: float  # the log of the normaliser
+    parameters: float  # the degrees of freedom: without averaging, the coefficients that act
+
+
+class Prior:
+    """The weights q of the background, whose points may lie in runs that are steps in time.
+
+    Each step is normalised apart and carries its `share`, that of the records, whatever its scores.
+    """
+
+    def __init__(self, q: np.ndarray, sizes: ArrayLike = (), shares: ArrayLike = 1) -> None:
+        self.sizes = np.asarray(sizes if np.size(sizes) else [len(q)])
+        self.starts, self.shares = self.sizes.cumsum() - self.sizes, np.atleast_1d(shares)
+        within = q / self._each(np.add.reduceat(q, self.starts))
+        self.log_q, self.q = np.log(within), within * self._each(self.shares)
+
+    def _each(self, of_steps: np.ndarray) -> np.ndarray:
+        return of_steps.repeat(self.sizes) if len(self.sizes) > 1 else of_steps
+
+    def copies(self, counts: np.ndarray) -> "Prior":
+        """With each point split into so many."""
+        weights = (np.exp(self.log_q) / counts).repeat(counts)
+        return Prior(weights, np.add.reduceat(counts, self.starts), self.shares)
+
+    def normalise(self, eta: np.ndarray) -> tuple[np.ndarray, float]:
+        """exp(eta) as a distribution, and the mean log of the steps' sums."""
+        top = np.maximum.reduceat(eta, self.starts)
+        p = np.exp(np.maximum(eta - self._each(top), -600))
+        totals = np.add.reduceat(p, self.starts)
+        p *= self._each(self.shares / totals)
+        return p, float(self.shares @ (top + np.log(totals)))
+
+    def between_steps(self, rows: np.ndarray, p: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """The products of the rows' means in each step, averaged over the steps."""
+        if len(self.sizes) == 1:
+            return np.outer(mean, mean)
+        sums = np.array([np.add.reduceat(row * p, self.starts) for row in rows])
+        return sums / np.where(self.shares > 0, self.shares, 1) @ sums.T
+
+    def share_within_steps(self, values: np.ndarray) -> np.ndarray:
+        """For each layer, the share of its variance that is not between steps."""
+        shares = np.ones(len(values))
+        for layer, x in enumerate(values if len(self.sizes) > 1 else ()):
+            weights = self.q * (x == x)
+            if (mass := np.add.reduceat(weights, self.starts)).any():
+                x = np.nan_to_num(x - np.nanmean(x))
+                sums = np.add.reduceat(weights * x, self.starts)
+                total = weights @ x**2 - sums.sum() ** 2 / mass.sum()
+                within = weights @ x**2 - sums**2 @ (1 / np.where(mass > 0, mass, 1))
+                shares[layer] = max(within, 0) / (total or 1)
+        return shares
 
 
 def solve(
@@ -98,7 +153,7 @@ def solve(
     cells = prior > 0
     design = DenseDesign(centred[:, cells] / spread[:, None], known[:, cells])
     widths = np.where(free, np.inf, widths / spread)
-    found = minimise(design, np.zeros(len(values)), widths, prior[cells], tolerance=1e-9)
+    found = minimise(design, np.zeros(len(values)), widths, Prior(prior[cells]), tolerance=1e-9)
     p = np.zeros(len(prior))
     p[cells] = found.p
     return replace(found, p=p, coefficients=found.coefficients / spread)
@@ -108,44 +163,51 @@ def minimise(
     design: Design,
     m: np.ndarray,
     beta: np.ndarray,
-    q: np.ndarray,
+    prior: Prior,
     start: np.ndarray | None = None,
     tolerance: float = 1e-6,
+    penalty: VariancePenalty | None = None,
 ) -> Solution:
     """Solve the dual, from the coefficients `start`. An infinite beta leaves its feature out."""
     live = np.isfinite(beta)
     beta = np.where(live, beta, 0)
-    log_q = np.log(q / q.sum())
-    working = _WorkingSet(design, m, beta, len(q))
+    working = _WorkingSet(design, m, beta, prior)
     if start is not None:
         kept = np.flatnonzero(live & (start != 0))
         working.renew(kept, np.sign(start[kept]), np.abs(start[kept]))
-    eta = log_q + working.exponent(working.w)
-    p, objective = _normalise(eta)
+    eta = prior.log_q + working.exponent(working.w)
+    p, log_total = prior.normalise(eta)
     # The objective bounds minus the relative entropy of any feasible p, which is at least this.
-    floor = log_q.min() - 1e-6
+    floor = prior.log_q.min() - 1e-6
+    covariance = None
 
     for steps in range(MAX_STEPS + 1):
         total, known = design.sums(p)
         excess, slack = total - m * known, beta * known
-        violations = np.where(live, np.abs(excess) - slack, 0)
+        pull = penalty.gradient(working.coefficients) if penalty else np.zeros(len(m))
+        violations = np.where(live, np.abs(excess + pull) - slack, 0)
         active = working.w > 0
-        gradient = working.gradient(excess, slack)
+        gradient = working.gradient(excess + pull, slack)
         violation = max(violations.max(initial=0), np.abs(gradient[active]).max(initial=0))
         if violation <= tolerance or steps == MAX_STEPS:
             break
         violations[working.index[active]] = 0
         entrants = _worst(violations, beta, tolerance, max(ENTRANTS, active.sum() // 2))
-        working.renew(entrants, -np.sign(excess[entrants]), np.zeros(len(entrants)))
-        gradient = working.gradient(excess, slack)
+        working.renew(entrants, -np.sign((excess + pull)[entrants]), np.zeros(len(entrants)))
+        gradient = working.gradient(excess + pull, slack)
 
-        hessian = working.hessian(p, gradient)
-        direction = minimise_quadratic(hessian, gradient, working.w) - working.w
-        length, eta, p, objective = _search(
-            eta, p, objective, working.exponent(direction), gradient @ direction
+        covariance = working.hessian(p, working.gradient(excess, slack))
+        ridge = working.ridge(penalty)
+        direction = minimise_quadratic(covariance + ridge, gradient, working.w) - working.w
+        length, eta, p, log_total = _search(
+            prior,
+            (eta, p, log_total),
+            working.exponent(direction),
+            gradient @ direction,
+            (direction @ ridge @ working.w, direction @ ridge @ direction / 2),
         )
         working.w = np.maximum(working.w + length * direction, 0)
-        if objective < floor:
+        if log_total < floor:
             raise InputError(
                 "No distribution over the background comes within beta of these means. "
                 "Add the presences to the background, or widen beta."
@@ -153,24 +215,37 @@ def minimise(
         if not length:
             break
 
-    coefficients = np.zeros(len(m))
-    coefficients[working.index] = working.sign * working.w
-    gap = abs(float(working.w @ gradient))
+    coefficients, parameters = working.coefficients, float(np.count_nonzero(working.w))
+    if penalty and parameters:
+        if covariance is None:
+            covariance = working.hessian(p, working.gradient(excess, slack))
+        acting = np.ix_(working.w > 0, working.w > 0)
+        stiffness = covariance + working.ridge(penalty)
+        parameters = float(np.linalg.solve(stiffness[acting], covariance[acting]).trace())
+    gain, gap = -log_total - float(coefficients @ pull) / 2, abs(float(working.w @ gradient))
     converged = bool(violation <= 10 * tolerance)
-    return Solution(p, coefficients, -objective, float(violation), gap, steps, converged)
+    return Solution(
+        p, coefficients, gain, float(violation), gap, steps, converged, log_total, parameters
+    )
 
 
 class _WorkingSet:
     """The signed features that a step may move, with their rows of A."""
 
-    def __init__(self, design: Design, m: np.ndarray, beta: np.ndarray, cells: int) -> None:
-        self.design, self.m, self.beta = design, m, beta
+    def __init__(self, design: Design, m: np.ndarray, beta: np.ndarray, prior: Prior) -> None:
+        self.design, self.m, self.beta, self.prior = design, m, beta, prior
         self.index, self.sign, self.w = np.empty(0, np.intp), np.empty(0), np.empty(0)
-        self._rows = np.empty((min(len(m), 256), cells), design.precision)
+        self._rows = np.empty((min(len(m), 256), len(prior.q)), design.precision)
 
     @property
     def rows(self) -> np.ndarray:
         return self._rows[: len(self.index)]
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        coefficients = np.zeros(len(self.m))
+        coefficients[self.index] = self.sign * self.w
+        return coefficients
 
     def renew(self, index: np.ndarray, sign: np.ndarray, w: np.ndarray) -> None:
         """Drop the features that are at zero and add these, moving as few rows as possible."""
@@ -196,6 +271,10 @@ class _WorkingSet:
     def gradient(self, excess: np.ndarray, slack: np.ndarray) -> np.ndarray:
         return self.sign * excess[self.index] + slack[self.index]
 
+    def ridge(self, penalty: VariancePenalty | None) -> np.ndarray:
+        signs = np.outer(self.sign, self.sign)
+        return signs * (penalty.hessian(self.index) if penalty else 0)
+
     def hessian(self, p: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """The covariance of A's rows under p, with a ridge just above its rounding error."""
         rows = self.rows
@@ -205,7 +284,7 @@ class _WorkingSet:
         for first in range(0, len(p), block):
             weighted = rows[:, first : first + block] * roots[first : first + block]
             second += weighted @ weighted.T
-        covariance = second - np.outer(gradient, gradient)
+        covariance = second - self.prior.between_steps(rows, p, gradient)
         ridge = np.diag(15 * np.finfo(rows.dtype).eps * second.diagonal() + 1e-14)
         while True:
             try:
@@ -224,25 +303,25 @@ def _worst(violations: np.ndarray, beta: np.ndarray, tolerance: float, count: in
     return peaks[np.argsort(-score[peaks + 1])[:count]]
 
 
-def _normalise(eta: np.ndarray) -> tuple[np.ndarray, float]:
-    """exp(eta) as a distribution, and the log of its sum."""
-    top = eta.max()
-    p = np.exp(np.maximum(eta - top, -600))
-    total = p.sum()
-    p /= total
-    return p, float(top + np.log(total))
-
-
 def _search(
-    eta: np.ndarray, p: np.ndarray, objective: float, change: np.ndarray, slope: float
+    prior: Prior,
+    here: tuple[np.ndarray, np.ndarray, float],
+    change: np.ndarray,
+    slope: float,
+    penalty: tuple[float, float],
 ) -> tuple[float, np.ndarray, np.ndarray, float]:
-    """Backtrack along a step until the objective falls enough. The length is 0 if it never does."""
+    """Backtrack along a step until the objective falls enough. The length is 0 if it never does.
+
+    `here` is eta, p and the log normaliser. The `penalty` grows as a line and a square do.
+    """
+    eta, _, log_total = here
     rounding = 1e-12 if np.abs(change).max() < 0.01 else 0
     length = 1.0
     while length > 1e-14:
         trial = eta + length * change
-        trial_p, trial_objective = _normalise(trial)
-        if trial_objective <= objective + 0.1 * length * slope + rounding:
-            return length, trial, trial_p, trial_objective
+        p, trial_total = prior.normalise(trial)
+        objective = trial_total + length * penalty[0] + length**2 * penalty[1]
+        if objective <= log_total + 0.1 * length * slope + rounding:
+            return length, trial, p, trial_total
         length /= 2
-    return 0.0, eta, p, objective
+    return 0.0, *here

@@ -10,7 +10,7 @@ from typing import Any, Generic
 import numpy as np
 import pandas as pd
 
-from sdm_maxent.core.selection import automatic_classes
+from sdm_maxent.core.features import automatic_classes
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.evaluation import scores
 from sdm_maxent.evaluation.folds import FEW_RECORDS, FEWEST_BACKGROUND, Folds, folds_for

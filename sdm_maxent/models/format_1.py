@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from sdm_maxent.core.averaging import Solutions
 from sdm_maxent.core.outputs import OutputScale
 from sdm_maxent.core.scoring import Basis
 from sdm_maxent.models.archive import Archive
 from sdm_maxent.models.gaps import gap_method
-from sdm_maxent.models.gaps.aware import Aware, StandIns
+from sdm_maxent.models.gaps.aware import Aware, Solutions, StandIns
 from sdm_maxent.models.metadata import About
 from sdm_maxent.models.sample import Sample
 

@@ -101,7 +101,7 @@ def _term(name: str, coefficient: float, zero: float, one: float) -> Term:
 
 def write_lambdas(model: Maxent, path: str | PathLike[str]) -> None:
     """Write the model of complete cells. The format has no place for what is done in gaps."""
-    complete, scale = model.method_.complete, model.scale_
+    complete, scale = model.method_.complete.in_maxents_terms(), model.scale_
     features, low, high = complete.basis.features, complete.basis.low, complete.basis.high
     names = model.informed_layers_
     for name in names:

@@ -39,10 +39,11 @@ class Maxent:
     clamp
         Whether values beyond the training range are treated as if at its edge.
     seed
-        Governs the splits of `averaging`, and the draws of "direct-ml".
+        Governs the draws of "direct-ml", random folds and resampling. A default fit needs none.
     averaging
-        Whether the fit is averaged with fits on random halves and thirds of the layers. Without
-        it, and with no gaps, the model is ordinary Maxent. "aware-single" is never averaged.
+        Whether the fit is restrained as a mean over all subsets of the layers would be, by a
+        penalty on the variance of each layer's part of the score. Without it, and with no gaps,
+        the model is ordinary Maxent. "aware-single" is never averaged.
 
     Attributes
     ----------
@@ -224,6 +225,7 @@ class Maxent:
             scale.transform(scale.scores, "raw"),
             sample.pooled(sample.area)[scored],
             sample.effort[sample.pool][scored],
+            self.averaged_,
         )
 
     @cached_property
@@ -243,7 +245,7 @@ class Maxent:
     @property
     def coefficients_(self) -> dict[str, float]:
         """The non-zero coefficients of the model of complete cells, by feature name."""
-        model = self.method_.complete
+        model = self.method_.complete.in_maxents_terms()
         names = model.basis.features.names(self.informed_layers_)
         named = zip(names, model.coefficients.tolist(), strict=True)
         return {name: coefficient for name, coefficient in named if coefficient}
@@ -254,8 +256,13 @@ class Maxent:
         return self.method_.complete.gain
 
     @property
+    def averaged_(self) -> bool:
+        """Whether the fit had the penalty on each layer's variance that `averaging` asks for."""
+        return bool(self.method_.complete.basis.features.origin.size)
+
+    @property
     def parts_(self) -> int:
-        """How many fits on random halves and thirds of the layers the model is averaged over."""
+        """Of a model of format 2: how many fits on parts of the layers it is a mean of."""
         return self.method_.complete.parts
 
     @property

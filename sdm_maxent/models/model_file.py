@@ -18,7 +18,7 @@ from sdm_maxent.models.metadata import About
 from sdm_maxent.models.sample import TRAINING_SUFFIX, Sample
 from sdm_maxent.models.training_ranges import Seen
 
-FORMAT, VERSION = "sdm-maxent model", 2
+FORMAT, VERSION = "sdm-maxent model", 3
 TRAINING_FORMAT = "sdm-maxent training table"
 MADE_UP_CELLS = 8
 

@@ -7,10 +7,14 @@ from typing import Self
 import numpy as np
 
 from sdm_maxent.core.problem import Problem, Recipe
+from sdm_maxent.core.solver import Prior
+from sdm_maxent.errors import InputError
 
 TRAINING_SUFFIX = ".training"  # after the name of the model file that the table is saved beside
 JOINERS_SHARE = 0.05  # or many records would swamp the background and flatten the map
 RANDOM_SHARE = 0.1  # of a target group's background, for conditions that the group never visited
+ENOUGH_RANDOM = 1000  # cells beside a target group, to stand for the study area without it
+_OF_POINTS = "values", "presence", "area", "effort", "coordinates", "mixed_in", "steps", "years"
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,11 @@ class Sample:
         return ~self.mixed_in if self.mixed_in.size else np.ones_like(self.presence)
 
     @property
+    def drawn(self) -> np.ndarray:
+        """For each point, whether it is background that was chosen without regard to records."""
+        return self.mixed_in if self.mixed_in.sum() >= ENOUGH_RANDOM else ~self.presence
+
+    @property
     def presences(self) -> np.ndarray:
         return self.values.compress(self.presence, axis=1)
 
@@ -57,15 +66,9 @@ class Sample:
 
     def take(self, points: np.ndarray) -> Self:
         """These points, by mask or index."""
-        return replace(
-            self,
-            values=np.ascontiguousarray(self.values[:, points]),
-            presence=self.presence[points],
-            area=self.area[points],
-            effort=self.effort[points],
-            coordinates=self.coordinates[:, points] if self.coordinates.size else self.coordinates,
-            mixed_in=self.mixed_in[points] if self.mixed_in.size else self.mixed_in,
-        )
+        index = np.arange(len(self.presence))[points]
+        given = [name for name in _OF_POINTS if getattr(self, name).shape[-1]]
+        return replace(self, **{name: getattr(self, name).take(index, axis=-1) for name in given})
 
     def select(self, layers: np.ndarray) -> Self:
         """These layers, by mask or index."""
@@ -90,14 +93,15 @@ class Sample:
     def pool(self) -> np.ndarray:
         """The points that p is spread over: the background, then the presences not already in it.
 
-        With those, some distribution always meets the constraints.
+        With those, some distribution always meets the constraints. Steps come one after another.
         """
         background, presences = np.flatnonzero(~self.presence), np.flatnonzero(self.presence)
-        return np.concatenate([background, presences[~self.matches(presences, background)]])
+        pool = np.concatenate([background, presences[~self.matches(presences, background)]])
+        return pool[self.steps[pool].argsort(kind="stable")] if self.steps.size else pool
 
     def matches(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """For each point, whether one of the others has just the same values and gaps."""
-        key = np.zeros(len(self.presence))
+        """For each point, whether one of the others has just the same step, values and gaps."""
+        key = self.steps - self.steps.min() if self.steps.size else np.zeros(len(self.presence))
         for row in self.values:
             key = key * 0.7390851332151607 + np.where(np.isnan(row), -0.5772156649015329, row)
         keys = np.sort(key[others])
@@ -111,13 +115,37 @@ class Sample:
             weights[joined] *= min(1, allowed / weights[joined].sum())
         return weights
 
-    def problem(self, recipe: Recipe, indicators: np.ndarray | None = None) -> Problem:
-        """The paper's problem on this table, with any gap indicators as further features."""
-        values = self.values if indicators is None else np.concatenate([self.values, indicators])
+    @property
+    def comparable(self) -> Self:
+        """Without the steps that lack records or background, as a fold may leave them."""
+        if not self.steps.size:
+            return self
+        kept = np.isin(self.steps, self.steps[self.presence])
+        kept &= np.isin(self.steps, self.steps[~self.presence])
+        if (kept & self.presence).sum() < 2:
+            raise InputError("Fewer than two records have any background at their own date.")
+        return self if kept.all() else self.take(kept)
+
+    def prior(self) -> Prior:
+        """The weights of the pool, with each step's share of the records."""
+        q = self.pooled(self.area * self.effort)
+        if not self.steps.size:
+            return Prior(q)
+        steps, sizes = np.unique(self.steps[self.pool], return_counts=True)
+        records = np.bincount(steps.searchsorted(self.steps[self.presence]), minlength=len(steps))
+        return Prior(q, sizes, records / records.sum())
+
+    def problem(self, recipe: Recipe, gap_layers: np.ndarray | None = None) -> Problem:
+        """The paper's problem on this table, with a feature for each of these layers' gaps."""
+        sample = self.comparable
+        values = sample.values
+        if gap_layers is not None:
+            values = np.concatenate([values, np.isnan(values[gap_layers])])
         return Problem(
-            values.take(self.pool, axis=1),
-            values.compress(self.presence, axis=1),
-            self.pooled(self.area * self.effort),
+            values.take(sample.pool, axis=1),
+            values.compress(sample.presence, axis=1),
+            sample.prior(),
+            sample.drawn[sample.pool],
             self.names,
             self.categorical,
             recipe,

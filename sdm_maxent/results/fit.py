@@ -141,6 +141,7 @@ class FitResult(Result):
                 "entropy": model.scale_.entropy,
                 "coefficients": model.coefficients_,
                 "gap_terms": {", ".join(names): term for names, term in model.gap_terms_.items()},
+                "averaged": model.averaged_,
                 "parts": model.parts_,
                 "tuning": model.about_.tuning,
             },

@@ -18,6 +18,10 @@ from sdm_maxent.sampling.placement import check_axes, locate, settle_crs
 from sdm_maxent.sampling.records import read_records
 from sdm_maxent.settings import Settings
 
+# 2**64 over the plastic number and over its square. No small whole multiples of the two add up to
+# nearly a whole turn, so cells that lie close together never get lottery numbers that do.
+LATTICE = np.array([0xC13FA9A902A6328F, 0x91E10DA5C79E7B1C], np.uint64)
+
 
 @dataclass(frozen=True)
 class Census:
@@ -43,10 +47,11 @@ class Census:
 
 
 def take_census(layers: Layers, background: int, seed: int, probes: np.ndarray) -> Census:
-    """Draw `background` cells uniformly without replacement, and read the cells in `probes`.
+    """Draw `background` cells, spread evenly over the study area, and read the cells in `probes`.
 
     Every cell has a lottery number made from its place and the seed, and the lowest numbers win. So
-    the draw does not depend on windows, threads or the margins around the study area.
+    the draw does not depend on windows, threads or the margins around the study area. The winners
+    form a loose lattice, which the seed moves, so every cell has the same chance.
     """
     grid, count = layers.grid, len(layers.names)
     probes, of_probe = np.unique(probes, return_inverse=True)
@@ -131,16 +136,8 @@ def _lottery(grid: Grid, window: Window, seed: int) -> np.ndarray:
         np.floor(centres / step + 0.25).astype(np.int64).view(np.uint64)
         for centres, step in ((x, grid.transform.a), (y, grid.transform.e))
     )
-    salt = np.random.SeedSequence(seed).generate_state(2, np.uint64)
-    return _scramble((_scramble(down + salt[0])[:, None] ^ _scramble(across + salt[1])).ravel())
-
-
-def _scramble(numbers: np.ndarray) -> np.ndarray:
-    """The mixing function of SplitMix64 (Steele, Lea and Flood 2014), in place."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        numbers ^= numbers >> np.uint64(shift)
-        numbers *= np.uint64(factor)
-    return numbers
+    shift = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    return ((down * LATTICE[0] + shift)[:, None] + across * LATTICE[1]).ravel()
 
 
 # Unsampled cells have next to no say in the fit, but still count in the map's normaliser.

@@ -4,7 +4,7 @@ from core.oracles import coordinate_newton, primal
 
 import sdm_maxent as sdm
 from sdm_maxent.core.design import DenseDesign
-from sdm_maxent.core.solver import _WorkingSet
+from sdm_maxent.core.solver import Prior, _WorkingSet
 
 
 def masked_problem(seed, cells=150, features=8):
@@ -94,7 +94,7 @@ def test_the_hessian_stays_positive_where_rounding_would_spoil_it():
     F = np.tile(rng.random(5000), (20, 1))
     design = DenseDesign(F, np.ones_like(F))
     design.precision = np.float32
-    working = _WorkingSet(design, np.zeros(20), np.zeros(20), 5000)
+    working = _WorkingSet(design, np.zeros(20), np.zeros(20), Prior(np.ones(5000)))
     working.renew(np.arange(20), np.ones(20), np.zeros(20))
     gradient = F.mean(axis=1) + 1e-3 * rng.normal(size=20)
     assert np.linalg.eigvalsh(working.hessian(np.full(5000, 1 / 5000), gradient)).min() > 0

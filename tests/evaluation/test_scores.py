@@ -79,12 +79,12 @@ def test_aicc_is_of_the_single_model():
     )
 
 
-def test_the_aicc_of_an_average_counts_its_fits_mean_number_of_terms():
+def test_the_aicc_of_an_average_counts_its_degrees_of_freedom():
     X, y, _ = landscape(gaps=False)
     model = sdm.Maxent(features="lq", categorical=["cover"]).fit(X, y)
     found, raw, n = ev.fit_statistics(model), model.predict(X, "raw"), y.sum()
-    k, terms = found["parameters"], np.count_nonzero(model.method_.solutions.coefficients, axis=1)
-    assert terms.min() < k < terms.max() <= len(model.coefficients_)
+    k = found["parameters"]
+    assert 2 < k < np.count_nonzero(model.method_.complete.coefficients)
     likelihood = np.log(raw[y == 1]).sum()
     assert found["aicc"] == pytest.approx(2 * k - 2 * likelihood + 2 * k * (k + 1) / (n - k - 1))
 

@@ -32,10 +32,11 @@ def test_outputs_follow_maxents_formulas():
 def test_area_is_like_repeating_a_cell_and_effort_is_left_out_of_the_map():
     X, y, _ = landscape(cells=500, gaps=False)
     double = (y == 0) & (X["rain"] > 10)
-    weighted = sdm.Maxent(features="lq").fit(X, y, area=1.0 + double)
-    repeated = sdm.Maxent(features="lq").fit(pd.concat([X, X[double]]), [*y, *y[double]])
+    plain = {"features": "lq", "averaging": False}  # whose features go by the ranges alone
+    weighted = sdm.Maxent(**plain).fit(X, y, area=1.0 + double)
+    repeated = sdm.Maxent(**plain).fit(pd.concat([X, X[double]]), [*y, *y[double]])
     assert weighted.predict(X) == pytest.approx(repeated.predict(X), abs=1e-4)
-    biased = sdm.Maxent(features="lq").fit(X, y, effort=1.0 + double)
+    biased = sdm.Maxent(**plain).fit(X, y, effort=1.0 + double)
     assert biased.coefficients_ == pytest.approx(weighted.coefficients_, abs=1e-6)
     assert biased.predict(X[y == 0], "raw").sum() == pytest.approx(1)
 

@@ -112,6 +112,20 @@ def test_released_files_open_and_predict_as_they_did(path):
     np.testing.assert_allclose(sdm.load_model(path).predict(cells), cells[path.stem], atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    "missing", ["aware", "aware-single", "listwise", "mean", "em", "direct-ml"]
+)
+def test_every_method_of_format_2_keeps_its_map_and_threshold(missing):
+    folder = RELEASED / "format-2-methods"
+    model, cells = (
+        sdm.load_model(folder / f"{missing}.sdm"),
+        pd.read_csv(folder / "predictions.csv"),
+    )
+    np.testing.assert_allclose(model.predict(cells), cells[missing], atol=1e-8)
+    then = pd.read_csv(folder / "thresholds.csv", index_col=0).loc[missing, "threshold"]
+    assert model.thresholds_["max-sss"] == pytest.approx(then, abs=1e-7)
+
+
 def test_a_format_2_file_opens_with_its_table_and_predicts_as_it_did():
     model = sdm.load_model(RELEASED / "format-2/aware.sdm")
     cells = pd.read_csv(RELEASED / "format-2/predictions.csv")

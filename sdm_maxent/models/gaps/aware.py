@@ -2,7 +2,6 @@
 
 1. The problem is solved with all layers, and again without the layers that each common pattern
    lacks. Every solution uses all records and background, and has a gap term for each gap mask.
-   With averaging, the fits on random parts of the layers join them.
 2. A cell's coefficients are an average of those solutions, in which the ones about as informative
    as the cell's own layers count most.
 3. Terms on layers that the cell lacks pass to the layers that it has, by one Newton step.
@@ -16,12 +15,12 @@ from typing import Self
 
 import numpy as np
 
-from sdm_maxent.core.averaging import Solutions
 from sdm_maxent.core.features import Features, Kind
 from sdm_maxent.core.problem import Problem, Recipe
 from sdm_maxent.core.scoring import Basis, LogLinear, find_patterns
-from sdm_maxent.models.gaps.gaussian import Gaussian
+from sdm_maxent.core.solver import Solution
 from sdm_maxent.models.sample import Sample
+from sdm_maxent.progress import track_if_slow
 
 RIDGE = 0.02
 FLOOR = 3e-5
@@ -98,7 +97,76 @@ MAX_SOLUTIONS = 8  # for gap patterns
 SUPPORT = 0.005, 0.05
 COMMON = 0.004  # share of the background
 PATTERNS_AT_ONCE = 8192
-EM_PATTERNS, EM_STEPS = 200, 20  # a step costs by the pattern, and a rough Gaussian will do
+# A solution's weight falls by e when its log likelihood is this far from that of a cell's own.
+TOLERATED_LOSS = 24
+
+
+@dataclass(frozen=True)
+class Solutions:
+    """Solutions of one problem without some of its layers, one a row. The first has them all."""
+
+    lacking: np.ndarray  # (solution, layer)
+    priors: np.ndarray  # its weight before the evidence
+    gains: np.ndarray
+    coefficients: np.ndarray  # (solution, feature)
+    intercepts: np.ndarray  # each solution is the log of a density ratio, so all share one scale
+    sharpness: float  # how fast a log weight falls as the gain strays from that of a cell's own
+    gain: float  # the regularized training gain of their mean for complete cells
+    parts: int = 0  # in files of format 2: how many of them are on a part of the layers
+    parameters: float | None = None  # of that mean; None if they are the coefficients that act
+
+    @classmethod
+    def of(
+        cls, problem: Problem, patterns: np.ndarray, priors: np.ndarray
+    ) -> tuple[Self, np.ndarray]:
+        """With all layers, and without what each gap pattern lacks; and the mean of their p."""
+        lacking = np.vstack([np.zeros(len(problem.names), bool), patterns])
+        has, found = np.ones(len(problem.background), bool), list[Solution]()
+        for lacks in track_if_slow(lacking, "Solving", len(lacking)):
+            has[: len(lacks)] = ~lacks
+            start = found[0].coefficients if found else None
+            found.append(problem.solve(problem.features.known(has), start))
+        coefficients = np.array([each.coefficients for each in found])
+        gains, p = np.array([each.gain for each in found]), np.array([each.p for each in found])
+        intercepts = problem.offsets(coefficients).sum(axis=1) - [s.log_total for s in found]
+        sharpness = problem.presences.shape[1] / TOLERATED_LOSS
+        solutions = cls(lacking, np.r_[1, priors], gains, coefficients, intercepts, sharpness, 0)
+        weights = solutions.whole
+        # A mean of log densities sums to less than 1, and gains by being scaled up.
+        gain = weights @ gains - np.log(np.exp(weights @ np.log(p + 1e-300)).sum())
+        # Degrees of freedom are linear in the fit, so a mean has the mean of its members'.
+        parameters = weights @ [each.parameters for each in found]
+        return replace(solutions, gain=float(gain), parameters=float(parameters)), p.mean(axis=0)
+
+    def take(self, features: np.ndarray) -> Self:
+        return replace(self, coefficients=self.coefficients[:, features])
+
+    def weights(self, lacks: np.ndarray) -> np.ndarray:
+        """For each row of lacking layers: those about as informative as its own count most."""
+        covers = ~(self.lacking & ~lacks[:, None]).any(axis=2)
+        own_gain = np.where(covers, self.gains, np.inf).min(axis=1, keepdims=True)
+        weights = self.priors * np.exp(-self.sharpness * np.abs(self.gains - own_gain))
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    @property
+    def whole(self) -> np.ndarray:
+        """The weights for a cell that lacks nothing."""
+        return self.weights(self.lacking[:1])[0]
+
+    def mean(self, basis: Basis, m: np.ndarray) -> LogLinear:
+        """The model of complete cells. It keeps every class, so that unseen ones are told apart."""
+        weights = self.whole
+        coefficients = weights @ self.coefficients
+        kept = (coefficients != 0) | (basis.features.kind == Kind.CLASS)
+        return LogLinear(
+            basis.take(kept),
+            coefficients[kept],
+            -(coefficients * m)[kept],
+            self.gain,
+            float(weights @ self.intercepts + coefficients @ m),
+            self.parameters or float(weights @ np.count_nonzero(self.coefficients, axis=1)),
+            self.parts,
+        )
 
 
 @dataclass(frozen=True)
@@ -109,10 +177,9 @@ class Aware:
     in_a_paper = (
         "Missing values were not imputed in the map. Each feature was constrained over the cells "
         "and records that have it (Huang and Salleb-Aouissi 2009), and the problem was solved "
-        "again without the layers of each common gap pattern and with a term for each gap. Any "
-        "fits on random subsets of the layers took a missing measurement at its mean given the "
-        "other layers. Every cell was scored from the layers that it has by a weighted average of "
-        "these solutions."
+        "again without the layers of each common gap pattern and with a term for each gap. "
+        "Every cell was scored from the layers that it has by a weighted average of these "
+        "solutions."
     )
 
     names: tuple[str, ...]
@@ -130,12 +197,11 @@ class Aware:
     def fit(cls, sample: Sample, recipe: Recipe) -> Self:
         gaps = np.isnan(sample.values)
         gap_layers = _alike(gaps)
-        problem = sample.problem(recipe, gaps[gap_layers.argmax(axis=1)])
+        problem = sample.problem(recipe, gap_layers.argmax(axis=1))
         features, layers = problem.features, len(gaps)
         patterns, pattern = find_patterns(np.isnan(problem.background[:layers]))
         shares = np.bincount(pattern, problem.q)
-        expected = _expected(problem, sample.categorical, len(patterns))
-        solutions, p = problem.solutions(*_worth_solving(patterns, shares), expected)
+        solutions, p = Solutions.of(problem, *_worth_solving(patterns, shares))
         is_gap_term, used = features.layer >= layers, np.abs(solutions.coefficients).sum(axis=0) > 0
         kept = ~is_gap_term & (used | StandIns.may_use(features))
         return cls(
@@ -147,7 +213,7 @@ class Aware:
             gap_layers[used[is_gap_term]],
             solutions.coefficients[:, is_gap_term & used],
             None,
-            (expected.background[:layers], p.mean(axis=0)),
+            (problem.background[:layers], p),
         )
 
     def shared(self) -> Self:
@@ -207,28 +273,6 @@ class Aware:
             return self.stand_ins
         assert self.pool
         return StandIns.of(self.basis.features, self.m, *self.pool, self.solutions.gains[0])
-
-
-def _expected(problem: Problem, categorical: np.ndarray, patterns: int) -> Problem:
-    """For the fits on random parts: with each missing measurement at its mean given the others.
-
-    A part is too few layers to make up for a gap in one of them, so the rest are let speak for it.
-    """
-    layers = np.flatnonzero(~categorical)
-    known = ~np.isnan(problem.background[layers])
-    if not len(problem.parts) or known.all():
-        return problem
-    cells = np.union1d(
-        np.arange(0, known.shape[1], 1 + patterns // EM_PATTERNS), known.argmax(axis=1)
-    )
-    gaussian = Gaussian.fit(
-        problem.background[np.ix_(layers, cells)], tolerance=1e-3, steps=EM_STEPS
-    )
-    low, high = problem.basis.low[layers, None], problem.basis.high[layers, None]
-    tables = problem.background.copy(), problem.presences.copy()
-    for values in tables:
-        values[layers] = gaussian.fill(values[layers]).clip(low, high)
-    return problem.with_values(*tables)
 
 
 def _alike(gaps: np.ndarray) -> np.ndarray:

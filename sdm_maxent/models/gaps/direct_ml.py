@@ -10,6 +10,7 @@ import numpy as np
 from sdm_maxent.core.design import LayerDesign, SortedLayers
 from sdm_maxent.core.problem import Problem, Recipe
 from sdm_maxent.core.scoring import LogLinear, find_patterns
+from sdm_maxent.core.solver import Prior
 from sdm_maxent.models.gaps.baselines import Imputer
 from sdm_maxent.models.sample import Sample
 
@@ -83,6 +84,7 @@ class DirectMl:
     @classmethod
     def fit(cls, sample: Sample, recipe: Recipe) -> Self:
         # Features and beta come from the observed values alone.
+        sample = sample.comparable
         problem, draws = sample.problem(recipe), Draws.of(sample, recipe.seed)
         if not np.isnan(sample.values).any():
             return cls(problem.fit(), draws)
@@ -92,14 +94,14 @@ class DirectMl:
             source = np.repeat(np.arange(len(counts)), counts)
             drawn = draws.complete(values.take(source, axis=1), np.arange(len(source)) % DRAWS)
             basis = problem.basis
-            return drawn.clip(basis.low[:, None], basis.high[:, None]), source, counts[source]
+            return drawn.clip(basis.low[:, None], basis.high[:, None]), source, counts
 
         presences, record, _ = expand(sample.presences, np.array(DRAWS))
         # A record's cell has all its draws in the background too, or the fit could pile up on them.
         recorded = sample.matches(sample.pool, np.flatnonzero(sample.presence))
         counts = np.where(recorded, DRAWS, DRAWS_A_BACKGROUND_CELL)
-        pool, cell, copies = expand(problem.background, counts)
-        return cls(_iterate(problem, pool, problem.q[cell] / copies, presences, record), draws)
+        pool, _, copies = expand(problem.background, counts)
+        return cls(_iterate(problem, pool, problem.prior.copies(copies), presences, record), draws)
 
     def score(self, values: np.ndarray, clamp: bool) -> np.ndarray:
         """Only the terms on a cell's gaps are scored again for each draw."""
@@ -135,20 +137,20 @@ class DirectMl:
 
 
 def _iterate(
-    problem: Problem, pool: np.ndarray, q: np.ndarray, presences: np.ndarray, record: np.ndarray
+    problem: Problem, pool: np.ndarray, prior: Prior, presences: np.ndarray, record: np.ndarray
 ) -> LogLinear:
     """Weight each record's draws by their density, refit to their means, and repeat."""
-    # A drawn product may leave the observed range, so the features are refitted to the draws'.
+    # Maxent's products have the observed range, which a drawn one may leave. They get the draws'.
     features, beta = problem.features, problem.beta.copy()
     zero, one = features.zero.copy(), features.one.copy()
-    for j in np.flatnonzero(features.second_order):
+    for j in np.flatnonzero(features.second_order & (not features.origin.size)):
         product = pool[features.layer[j]] * pool[features.other[j]]
         zero[j], one[j] = product.min(), product.max()
         beta[j] *= (features.one[j] - features.zero[j]) / (one[j] - zero[j])
     drawn = copy(problem)
     drawn.features = features = replace(features, zero=zero, one=one)
     drawn.basis, drawn.beta = replace(problem.basis, features=features), beta
-    drawn.design, drawn.q = LayerDesign(SortedLayers(pool), features), q
+    drawn.design, drawn.prior = LayerDesign(SortedLayers(pool), features), prior
     records = LayerDesign(SortedLayers(presences), features)
 
     coefficients, scores = np.zeros(len(beta)), np.zeros(len(record))

@@ -102,7 +102,7 @@ def sentences(summary: Summary, tables: Tables) -> dict[str, str]:
         "null": _null_models(summary, tables),
         "survey": _survey(summary, tables),
         "threshold": f"Cells with a suitability of at least {summary['threshold']:.3g} "
-        f"({threshold_name(summary['threshold_rule'])}) were classed as suitable, which gave "
+        f"({_threshold_rule(summary)}) were classed as suitable, which gave "
         f"{area(summary['suitable_km2'], summary)}.",
         "caution": thin_and_unsampled(summary),
         "uncertainty": _uncertainty(summary, tables),
@@ -255,15 +255,20 @@ def _settings(summary: Summary) -> str:
     )
 
 
+def _threshold_rule(summary: Summary) -> str:
+    rule = summary["threshold_rule"]
+    smoothed = summary["model"].get("averaged", False) and rule in ("max-sss", "balance")
+    return threshold_name(rule) + smoothed * ", averaged over the thresholds near that optimum"
+
+
 def _averaging(summary: Summary) -> str:
-    settings = summary["settings"]
-    if (
-        not settings["averaging"]
-        or settings["missing"] == "aware-single"
-        or len(summary["layers"]) < 2
-    ):
-        return ""
-    return (
+    if summary["model"].get("averaged"):
+        return (
+            "Maxent's L1 penalty was reduced by a fifth and joined by a quadratic penalty on the "
+            "variance of each layer's contribution, which imitates averaging over subsets of the "
+            "layers. Squares and products were of shifted layers, so that units have no effect."
+        )
+    return bool(summary["model"].get("parts")) * (
         "The fit with all layers was averaged, on the log scale, with fits on random subsets of "
         "them, each weighted by its penalised likelihood."
     )

@@ -131,7 +131,7 @@ def _overview(
         "what limits it; records are independent, and sought as the background is weighted",
         "Modelling techniques": "Maximum entropy (Maxent)",
         "Model complexity": " ".join(filter(None, [said["settings"], said["tuning"]])),
-        "Model averaging": said["averaging"] or "None over random subsets of the layers",
+        "Model averaging": said["averaging"] or "None",
         "Model workflow": "Records were cleaned and placed on the layers' grid; the model was "
         "fitted, cross-validated, mapped, and cut at a threshold",
         "Software": ", ".join(f"{name} {version}" for name, version in summary["versions"].items()),

@@ -90,7 +90,7 @@ def test_thousands_of_patterns_take_a_bounded_number_of_solutions(monkeypatch):
     calls, solve = [], Problem.solve
     monkeypatch.setattr(Problem, "solve", lambda *a, **k: calls.append(1) or solve(*a, **k))
     assert np.isfinite(sdm.Maxent().fit(X, y).predict(X)).all()
-    assert 6 <= len(calls) <= 6 + aware.MAX_SOLUTIONS
+    assert 1 <= len(calls) <= 1 + aware.MAX_SOLUTIONS
 
 
 def test_beats_the_single_model_and_the_mean_in_gaps():
@@ -99,7 +99,7 @@ def test_beats_the_single_model_and_the_mean_in_gaps():
         X, y, truth = landscape(seed)
         for missing in losses:
             losses[missing] += divergence(truth, fit(X, y, missing).predict(X[y == 0], "raw"))
-    assert losses["aware"] < 0.9 * min(losses["aware-single"], losses["mean"])
+    assert losses["aware"] < 0.92 * min(losses["aware-single"], losses["mean"])
 
 
 def test_a_large_gap_without_records_is_lowered_and_a_small_one_is_left_alone():

@@ -127,6 +127,6 @@ def test_direct_ml_gives_each_draw_of_a_record_its_share_of_the_background(monke
     iterate = direct_ml._iterate
     monkeypatch.setattr(direct_ml, "_iterate", lambda *parts: seen.extend(parts) or iterate(*parts))
     sdm.Maxent("direct-ml", "l").fit(*landscape(cells=300, records=20)[:2])
-    _, pool, q, draws, _ = seen
-    weights = [q[np.isclose(pool.T, draw).all(axis=1)].sum() for draw in draws.T]
+    _, pool, prior, draws, _ = seen
+    weights = [prior.q[np.isclose(pool.T, draw).all(axis=1)].sum() for draw in draws.T]
     assert min(weights) == pytest.approx(1 / 300 / direct_ml.DRAWS)
