@@ -43,10 +43,11 @@ def _layer(definition: ElementTree.Element, folder: Path) -> core.QgsMapLayer:
         str(folder / definition.findtext("datasource", "")), definition.findtext("layername")
     )
     style = ElementTree.Element("qgis", version="3.22.0")
-    style.extend(each for each in definition if each.tag in ("pipe", "renderer-v2"))
+    style.extend(each for each in definition if each.tag in ("pipe", "renderer-v2", "temporal"))
     document = QDomDocument()
     document.setContent(ElementTree.tostring(style, encoding="unicode"))
-    layer.importNamedStyle(document, core.QgsMapLayer.StyleCategory.Symbology)
+    parts = core.QgsMapLayer.StyleCategory
+    layer.importNamedStyle(document, parts.Symbology | parts.Temporal)
     return layer
 
 

@@ -219,7 +219,7 @@ class Projection(Result):
     def page(self, atlas: "Atlas", files: "FigureFiles | None", summary: ProjectionSummary) -> str:
         from sdm_maxent.report.pages.projection import projection_page
 
-        return projection_page(atlas, files, summary)
+        return projection_page(atlas, files, summary, self._tables)
 
     def _as_typed(self, name: str) -> str:
         is_found = any(map(Path(name).is_relative_to, self._found))

@@ -21,7 +21,7 @@ Processing.initialize()
 project = core.QgsProject.instance()
 
 
-def colours(layers, points, reach, crs=None):
+def colours(layers, points, reach, crs=None, during=None):
     """The colour drawn at each point, in a view this far around it. None where it is clear."""
     found = []
     for x, y in points:
@@ -29,6 +29,9 @@ def colours(layers, points, reach, crs=None):
         view.setLayers(layers)
         view.setDestinationCrs(crs or layers[0].crs())
         view.setExtent(core.QgsRectangle(x - reach, y - reach, x + reach, y + reach))
+        if during:
+            view.setIsTemporal(True)
+            view.setTemporalRange(during)
         view.setOutputSize(QSize(31, 31))
         view.setBackgroundColor(QColor(0, 0, 0, 0))
         job = core.QgsMapRendererSequentialJob(view)

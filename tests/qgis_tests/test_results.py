@@ -45,6 +45,8 @@ def results(qgis, demo, tmp_path_factory):
         ["run", home / "study.toml", "--workers=1"],
     ):
         assert main([name, *map(str, arguments), f"--out={out / name}"]) == 0
+    series = [demo / "seasons" / name for name in ("records.csv", "layers")]
+    assert main(["fit", *map(str, series), "--map-only", f"--out={out / 'series'}"]) == 0
     return out.rename(home / "moved")
 
 
@@ -126,3 +128,27 @@ def test_the_moved_project_shows_the_map(qgis, results, folder, on, off, highest
     )
     expected = colormaps["viridis"](values / highest)[:, :3]
     np.testing.assert_allclose(list(map(to_rgb, drawn)), expected, atol=0.03)
+
+
+def test_the_temporal_controller_plays_the_months(qgis, results):
+    folder = results / "series" / "Hill_warbler"
+    (_, point, _), _ = some_cells(folder / "times" / "01.tif")
+    still, *frames = qgis(
+        """
+        project.read(path)
+        settings, clock = project.timeSettings(), core.QgsTemporalNavigationObject()
+        clock.setTemporalExtents(settings.temporalRange())
+        clock.setFrameDuration(core.QgsInterval(settings.timeStep(), settings.timeStepUnit()))
+        rasters = [each for each in shown() if isinstance(each, core.QgsRasterLayer)]
+        frames = [None, *map(clock.dateTimeRangeForFrameNumber, range(12))]
+        return [colours(rasters, [point], 0.001, during=frame)[0] for frame in frames]
+        """,
+        path=folder / "project.qgs",
+        point=point,
+    )
+    files = [folder / "suitability.tif", *sorted(folder.glob("times/*.tif"))]
+    for drawn, file in zip([still, *frames], files, strict=True):
+        with rasterio.open(file) as raster:
+            ((value,),) = raster.sample([point])
+        assert to_rgb(drawn) == pytest.approx(colormaps["viridis"](float(value))[:3], abs=0.03)
+    assert len(set(frames)) > 6

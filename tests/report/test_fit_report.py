@@ -47,7 +47,8 @@ def result(tmp_path_factory):
     (folder / "zones.geojson").write_text(json.dumps(zone))
     command = (
         "fit records.csv layers.tif --out out --area all --fold-column zone --survey survey.csv "
-        "--tune --jackknife --bootstrap 3 --null-models 5 --zones zones.geojson --max-vif 5"
+        "--tune --jackknife --bootstrap 3 --null-models 5 --zones zones.geojson --max-vif 5 "
+        "--figures all"
     )
     run = subprocess.run(
         [sys.executable, "-m", "sdm_maxent", *command.split()], cwd=folder, capture_output=True
@@ -91,7 +92,21 @@ def test_every_figure_is_a_file_at_a_journals_width(result, visit):
         with Image.open(path) as image:
             assert round(image.info["dpi"][0]) == 300
             assert round(image.width / 300 * 25.4) in (85, 120, 170)
-        assert path.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+        pdf = path.with_suffix(".pdf").read_bytes()
+        assert pdf.startswith(b"%PDF") and b"/FontFile2" in pdf and b"/Type3" not in pdf
+
+
+@pytest.mark.parametrize("which", ["map", "all"])
+def test_only_the_figures_asked_for_are_files_at_the_width_asked(result, tmp_path, which):
+    layers = result.parent.parent / "layers.tif"
+    model = sdm.fit(result.parent.parent / "records.csv", layers, area="all")
+    asked = {"figures": "all"} if which == "all" else {}
+    sdm.assess(model, layers, figure_width=90, **asked).save(tmp_path / "out")
+    files = sorted((tmp_path / "out/figures").glob("*.png"))
+    assert len(files) > 6 if asked else [path.name for path in files] == ["map.png"]
+    for path in files:
+        with Image.open(path) as image:
+            assert round(image.width / 300 * 25.4) == 90
 
 
 def test_the_map_zooms_pans_switches_and_reads(result, visit):
@@ -110,7 +125,7 @@ def test_the_map_zooms_pans_switches_and_reads(result, visit):
             box["x"] + (column + 0.5 - left) / width * box["width"],
             box["y"] + (row + 0.5 - top) / height * box["height"],
         )
-        return page.inner_text("output")
+        return page.locator("output").filter(has_text=" at ").inner_text()
 
     def assert_reads(row, column):
         value = float(re.match(r"Suitability: (\S+) at", read(row, column))[1])
@@ -119,7 +134,14 @@ def test_the_map_zooms_pans_switches_and_reads(result, visit):
     assert view() == [0, 0, 30, 20]
     for cell in ((2, 3), (15, 9), (10, 28), (12, 8)):
         assert_reads(*cell)
+    scrolled = page.evaluate("scrollY")
+    page.mouse.wheel(0, -20)
+    page.wait_for_function("before => scrollY < before", arg=scrolled)
+    assert view() == [0, 0, 30, 20]
+    read(12, 8)
+    page.keyboard.down("Control")
     page.mouse.wheel(0, -500)
+    page.keyboard.up("Control")
     page.locator("svg.zoomed").wait_for()
     before = view()
     assert before[2:] == [15, 10]
@@ -167,6 +189,9 @@ def test_records_that_need_a_look_come_first_and_can_be_found(result, summary, v
         assert [int(row[0]) for row in rows()] == order(range(2, 44))
     page.locator("[data-filters=record-table]").fill("no coordinates")
     assert [row[:3] for row in rows()] == [["42", f"{FOLD}40", "no coordinates"]]
+    page.emulate_media(media="print")
+    assert page.get_by_text("Filtered by “no coordinates”: 1 of 42 rows.").is_visible()
+    assert page.get_by_text("only the records that need a look").is_visible()
 
 
 def test_tables_are_safe_in_a_spreadsheet(result):
@@ -183,7 +208,7 @@ def test_python_draws_the_reports_own_map(result, tmp_path):
 def test_figures_show_the_data_and_leave_matplotlib_alone(result):
     before, model = dict(matplotlib.rcParams), sdm.load_model(result / "model.sdm")
     with rasterio.open(result / "suitability.tif") as raster:
-        (image,) = figures.map_figure(raster.name).axes[0].images
+        image = figures.map_figure(raster.name).axes[0].images[0]
         expected = matplotlib.colormaps["viridis"](raster.read(1))
         np.testing.assert_allclose(image.get_array() / 255, expected, atol=0.03)
         assert list(image.get_extent()) == [10, 25, 40, 50]
@@ -200,3 +225,12 @@ def test_figures_show_the_data_and_leave_matplotlib_alone(result):
     under = -np.trapezoid(found, area) / 100**2
     assert under == pytest.approx(ev.cross_validate(model)["auc"][0], abs=0.03)
     assert dict(matplotlib.rcParams) == before
+
+
+def test_a_curve_is_solid_only_among_the_records(result):
+    model = sdm.load_model(result / "model.sdm")
+    (axes,) = figures.response_figure(model, [LAYER]).axes
+    solid, faded = (line.get_xdata() for line in axes.lines[-2:])
+    held = model.sample_.presences[model.layers_.index(LAYER)]
+    assert solid.min() <= held.min() and held.max() <= solid.max() <= held.max() + 2 < faded.max()
+    assert axes.lines[-1].get_alpha() < 0.5 and axes.lines[-2].get_alpha() is None

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import shapely
+from matplotlib import colormaps
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgba_array
 from rasterio.crs import CRS
 from rasterio.transform import from_bounds
@@ -99,8 +101,39 @@ def test_classes_stay_apart_in_grey(colours):
     assert np.diff(np.sort(greys)).min() > 0.1
 
 
-def test_a_large_raster_of_noise_makes_a_small_picture(tmp_path):
+def test_a_large_raster_of_noise_makes_a_small_page(tmp_path):
     noise = np.random.default_rng(0).random((1500, 1500))
-    atlas = Atlas(write_map(tmp_path / "suitability.tif", noise), (), {})
-    (view,) = explorer(atlas, {"suitability": "Suitability"}).views
-    assert atlas.grid.shape == (900, 900) and len(view.source) < 10**6
+    views = {write_map(tmp_path / f"{n}.tif", noise, kind="suitability").stem: "" for n in "abcd"}
+    atlas = Atlas(tmp_path / "a.tif", (), {})
+    assert atlas.grid.shape == (900, 900)
+    assert sum(len(view.source) for view in explorer(atlas, views).views) < 3 * 10**6
+
+
+def test_gap_dots_stand_out_on_every_colour(tmp_path):
+    values = np.tile(np.linspace(0, 1, 101), (101, 1))
+    path = write_map(tmp_path / "suitability.tif", values)
+    write_map(tmp_path / "coverage.tif", 0 * values, layer_count="1")
+    patches = map_figure(path).axes[0].patches
+    for value in values[0]:
+        place = 0.05 + 9.9 * value, 5.01
+        (dots,) = (each for each in patches if each.get_path().contains_point(place))
+        colours = np.array([dots.get_edgecolor(), colormaps["viridis"](value)])
+        assert np.ptp(colours[:, :3] @ legends.LUMA) > 0.3
+
+
+def test_a_rounded_record_is_a_square_that_ends_with_the_study_area(tmp_path):
+    values = np.where(np.indices((100, 100))[1] < 52, 0.0, np.nan)
+    path = write_map(tmp_path / "suitability.tif", values, (-30, -20, -29, -19))
+    figure = map_figure(path, [[-29.49], [-19.55]])
+    axes = figure.axes[0]
+    (square,) = axes.collections[0].get_paths()
+    assert square.get_extents().extents == pytest.approx([-29.5, -19.6, -29.4, -19.5], abs=1e-4)
+    (canvas := FigureCanvasAgg(figure)).draw()
+    pixels = np.asarray(canvas.buffer_rgba())[::-1, :, :3]
+
+    def across_its_edge(lon):
+        x, y = axes.transData.transform((lon, -19.5)).astype(int)
+        return pixels[y - 6 : y + 6, x]
+
+    assert across_its_edge(-29.49).min(axis=1).max() > 200  # white, on the darkest colour
+    assert across_its_edge(-29.44).min() > 180  # nothing dark, where nothing is mapped

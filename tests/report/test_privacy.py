@@ -18,7 +18,7 @@ from sdm_maxent.layers.grid import Grid, reproject
 from sdm_maxent.records.fates import placed_at
 from sdm_maxent.report import figures
 from sdm_maxent.report.figures.maps import Atlas
-from sdm_maxent.report.pages.explorer import explorer
+from sdm_maxent.report.pages.explorer import HIDDEN, explorer
 from sdm_maxent.report.pages.fit import MOST_ROWS, record_table
 
 FINE = Affine(0.01, 0, 20, 0, -0.01, 1)
@@ -104,17 +104,19 @@ def test_a_report_leads_to_no_cell(site, cli, tmp_path):
 
     west, _, _, north = map(float, re.search(r'"bounds": \[(.*?)\]', words)[1].split(","))
     path = re.search(r'class="records" d="(.*?)"', words)[1]
-    dots = np.array(re.findall(r"M(\S+) (\S+?)h", path), float) * [0.01, -0.01] + [west, north]
+    corners = np.array(re.findall(r"[-\d.]+", path), float).reshape(-1, 4, 2)
+    dots = corners.mean(axis=1) * [0.01, -0.01] + [west, north]
     squares = np.unique(records[["lon", "lat"]] // 0.1, axis=0) * 0.1 + 0.05
     np.testing.assert_allclose(dots, squares, atol=1e-3)
     axes = figures.map_figure(tmp_path / "orchid/suitability.tif").axes[0]
-    np.testing.assert_allclose(axes.collections[-1].get_offsets(), squares)
+    drawn = [each.vertices[:4].mean(axis=0) for each in axes.collections[-1].get_paths()]
+    np.testing.assert_allclose(drawn, squares)
 
     # Each map's edge is that of circles round the dots, and so says no more than they do.
     for picture in embedded(html, "png"):
         x, y = centres(Affine(0.01, 0, west, 0, -0.01, north), picture.shape[:2])
         away = np.hypot(x[..., None] - dots[:, 0], 0.9933 * (y[..., None] - dots[:, 1])).min(axis=2)
-        is_shown = picture[..., 3] > 0
+        is_shown = (picture != HIDDEN).any(axis=2)
         assert away[is_shown].max() < away[~is_shown].min() + 1e-3
 
 

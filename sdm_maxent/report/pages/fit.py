@@ -19,6 +19,7 @@ from sdm_maxent.report.figures.drawing import FigureFiles, publish
 from sdm_maxent.report.figures.maps import Atlas, single_map
 from sdm_maxent.report.pages.explorer import explorer
 from sdm_maxent.report.pages.rendering import page_title, render
+from sdm_maxent.report.pages.time import time_figures
 from sdm_maxent.report.text import methods as methods_text
 from sdm_maxent.report.text.methods import cited_in
 from sdm_maxent.report.text.odmap import fit_rows
@@ -121,6 +122,7 @@ def fit_page(
                 model, important, layers.class_names, layers.units, atlas.is_exact
             ),
         )
+        yield from time_figures(atlas, summary, tables)
         yield from _charts(summary, tables, held_out)
 
     paragraph = methods_text.methods_paragraph(summary, tables)

@@ -1,10 +1,12 @@
 """report.html of a projection, and its figures."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from sdm_maxent.layers.grid import LONLAT, reproject
@@ -14,6 +16,7 @@ from sdm_maxent.report.figures.drawing import FigureFiles, publish
 from sdm_maxent.report.figures.maps import Atlas, side_by_side, single_map
 from sdm_maxent.report.pages.explorer import explorer
 from sdm_maxent.report.pages.rendering import page_title, render
+from sdm_maxent.report.pages.time import time_figures
 from sdm_maxent.report.text import transfer as transfer_text
 from sdm_maxent.report.text.methods import cited_in
 from sdm_maxent.report.text.odmap import transfer_rows
@@ -33,7 +36,12 @@ VIEWS = {
 }
 
 
-def projection_page(atlas: Atlas, files: FigureFiles | None, summary: ProjectionSummary) -> str:
+def projection_page(
+    atlas: Atlas,
+    files: FigureFiles | None,
+    summary: ProjectionSummary,
+    tables: dict[str, pd.DataFrame],
+) -> str:
     doubts = [*coded(summary["notes"], "redundant"), *coded(summary["notes"], "units")]
     said = transfer_text.sentences(summary)
     paragraph = " ".join(filter(None, said.values()))
@@ -42,7 +50,9 @@ def projection_page(atlas: Atlas, files: FigureFiles | None, summary: Projection
         title=page_title(summary),
         summary=summary,
         atlas=atlas,
-        pictures=publish(files, _figures(atlas, summary)),
+        pictures=publish(
+            files, chain(_figures(atlas, summary), time_figures(atlas, summary, tables))
+        ),
         explorer=explorer(atlas, VIEWS),
         cautions=[*doubts, *cautions(summary)],
         dispersal_name=transfer_text.dispersal_name,

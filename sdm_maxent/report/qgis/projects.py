@@ -3,12 +3,15 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from pathlib import Path
+from statistics import median_low
 from xml.etree.ElementTree import Element, ElementTree, indent
 
 import rasterio
 from rasterio.crs import CRS
 
+from sdm_maxent.maps.series import TIMES
 from sdm_maxent.report.qgis import styles
 from sdm_maxent.report.qgis.styles import add
 
@@ -20,6 +23,7 @@ MAPS = (
     "binary",
     "change",
     "agreement",
+    "share",
     "difference",
     "uncertainty",
     "novelty",
@@ -43,6 +47,7 @@ class Layer:
     species: str = ""
     style_suffix: str = ".qml"  # QGIS applies x.qml to x.tif unasked
     geometry: str = ""  # of a vector layer, whose table is named as its kind
+    days: tuple[str, ...] = ()  # from the first up to the second, QGIS's clock shows it
 
 
 def result_files(result: Path) -> list[Path]:
@@ -77,11 +82,9 @@ def _raster(path: Path) -> list[Layer]:
         tags, crs, bounds, bands = raster.tags(), raster.crs, tuple(raster.bounds), raster.count
     if (kind := tags.get("kind")) not in (*MAPS, "caution"):
         return []
-    layers = [
-        Layer(
-            path, path.stem, kind, styles.raster_style(tags), crs, bounds, tags.get("species", "")
-        )
-    ]
+    days = tuple(tags[key] for key in ("start", "end") if key in tags)
+    style, species = styles.raster_style(tags), tags.get("species", "")
+    layers = [Layer(path, path.stem, kind, style, crs, bounds, species, days=days)]
 
     def also(kind: str, name: str, style: Element) -> None:
         suffix = f"-{kind.replace(' ', '-')}.qml"
@@ -122,12 +125,15 @@ PROJECT = "project.qgs"
 QGIS_VERSION = "3.22.0"
 # QGIS opens every layer of a project at once, and macOS lets a program open 256 files.
 MAX_PROJECT_LAYERS = 200
+NEVER = "0001-01-01", "0001-01-02"
 
 
 def add_qgis_files(folder: Path, title: str) -> None:
     """Write a style beside each raster and vector file of a result, and a project of them all."""
-    layers = layers_in(folder)
-    _save_styles(layers)
+    layers, times = layers_in(folder), layers_in(folder / TIMES)
+    _save_styles([*layers, *times])
+    if times:  # the maps of the whole period give way while the temporal controller is on
+        layers = [each if each.geometry else replace(each, days=NEVER) for each in layers]
     members = [
         replace(layer, name=member.name)
         for member in sorted(folder.glob("members/*/"))
@@ -139,6 +145,8 @@ def add_qgis_files(folder: Path, title: str) -> None:
         for member in members[: MAX_PROJECT_LAYERS - len(layers)]:
             project.add_layers(_group(group, member.name, is_on=not len(group)), [member])
     project.add_layers(_group(project.legend, title, is_on=True), legend_of(layers))
+    if times:
+        project.add_times(times)
     if project.maps:
         project.save()
 
@@ -196,10 +204,36 @@ class _Project:
         main = _main_map(layers)
         self.maps += main
         for layer in layers:
-            key = f"sdm_maxent_layer_{len(self.definitions)}"
-            _define(self.definitions, layer, key, self.home)
-            is_on = layer.kind in SHOWN or layer in main
-            add(group, "layer-tree-layer", id=key, name=layer.name, **_state(is_on))
+            self._add(group, layer, is_on=layer.kind in SHOWN or layer in main)
+
+    def add_times(self, times: Sequence[Layer]) -> None:
+        """Under all else, and ticked, so that the temporal controller plays them at once."""
+        shown = times[: MAX_PROJECT_LAYERS - len(self.definitions)]
+        name = (
+            TIMES
+            if len(shown) == len(times)
+            else f"{TIMES}: the first {len(shown)} of {len(times)}"
+        )
+        if not shown:
+            return
+        group = _group(self.legend, name, is_on=True)
+        group.set("expanded", "0")
+        for layer in shown:
+            self._add(group, layer, is_on=True)
+        spans = [[*map(date.fromisoformat, layer.days)] for layer in shown]
+        days = median_low((end - start).days for start, end in spans)
+        step, unit = (
+            (1, "mon") if 28 <= days <= 31 else (1, "y") if 365 <= days <= 366 else (days, "d")
+        )
+        clock = add(
+            self.document, "ProjectTimeSettings", timeStep=step, timeStepUnit=unit, frameRate=1
+        )
+        _add_days(add(clock, "TemporalRange"), min(spans)[0], max(spans)[1])
+
+    def _add(self, group: Element, layer: Layer, is_on: bool) -> None:
+        key = f"sdm_maxent_layer_{len(self.definitions)}"
+        _define(self.definitions, layer, key, self.home)
+        add(group, "layer-tree-layer", id=key, name=layer.name, **_state(is_on))
 
     def save(self) -> None:
         if self.maps:
@@ -248,6 +282,15 @@ def _define(definitions: Element, layer: Layer, key: str, home: Path) -> None:
     add(definition, "layername", layer.name)
     _add_crs(add(definition, "srs"), layer.crs)
     definition.append(layer.style)
+    if layer.days:
+        temporal = add(definition, "temporal", enabled=1, mode=0)
+        _add_days(add(temporal, "fixedRange"), *map(date.fromisoformat, layer.days))
+
+
+def _add_days(parent: Element, start: date, end: date) -> None:
+    """QGIS counts the end in, and would show two maps at midnight."""
+    add(parent, "start", f"{start}T00:00:00Z")
+    add(parent, "end", f"{end - timedelta(1)}T23:59:59Z")
 
 
 def _look_at(project: Element, layer: Layer) -> None:

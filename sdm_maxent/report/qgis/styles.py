@@ -54,7 +54,7 @@ def raster_style(tags: Mapping[str, str]) -> Element:
             return _ramp(_stops(VIRIDIS, 0, 1))
         case "uncertainty":
             return _ramp(_stops(MAGMA, 0, 0.25))
-        case "agreement":
+        case "agreement" | "share":
             return _ramp(_stops(CIVIDIS, 0, 1))
         case "difference":  # of suitability, or of richness up to its maximum
             most = float(tags.get("maximum", 0.5))
