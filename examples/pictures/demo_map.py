@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from sdm_maxent.report.figures import drawing
-from sdm_maxent.report.figures.maps import Atlas
+from sdm_maxent.report.figures.atlas import Atlas
 
 ROOT = Path(__file__).resolve().parents[2]
 DEMO = ROOT / "data" / "demo"

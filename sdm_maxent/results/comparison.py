@@ -46,8 +46,8 @@ from sdm_maxent.summaries import ComparisonSummary, Summary
 from sdm_maxent.threads import one_blas_thread
 
 if TYPE_CHECKING:
+    from sdm_maxent.report.figures.atlas import Atlas
     from sdm_maxent.report.figures.drawing import FigureFiles
-    from sdm_maxent.report.figures.maps import Atlas
 
 PREVIEW = 450  # cells; its page has many maps
 
@@ -198,7 +198,7 @@ class Comparison(Result, dict[str, Any]):
         return Manifest(comparison_owner(self.training.species))
 
     def atlas(self, folder: PurePath) -> "Atlas":
-        from sdm_maxent.report.figures.maps import Atlas
+        from sdm_maxent.report.figures.atlas import Atlas
 
         records = self._region.layers.grid.centres(self.training.cells[-len(self.training.used) :])
         return Atlas(folder / "coverage.tif", records, self.settings.described("compare"), PREVIEW)

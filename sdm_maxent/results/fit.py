@@ -33,8 +33,8 @@ from sdm_maxent.summaries import FitSummary
 if TYPE_CHECKING:
     import geopandas as gpd
 
+    from sdm_maxent.report.figures.atlas import Atlas
     from sdm_maxent.report.figures.drawing import FigureFiles
-    from sdm_maxent.report.figures.maps import Atlas
 
 
 class FitResult(Result):
@@ -189,7 +189,7 @@ class FitResult(Result):
         return Manifest(self.model.about_.species, layers=layers)
 
     def atlas(self, folder: PurePath) -> "Atlas":
-        from sdm_maxent.report.figures.maps import Atlas
+        from sdm_maxent.report.figures.atlas import Atlas
 
         used = self._records[self._records["fate"] == Fate.USED]
         shown = self._facts["settings"] | {"exact_records": self.settings.exact_records}

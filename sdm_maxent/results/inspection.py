@@ -28,8 +28,8 @@ from sdm_maxent.summaries import InspectionSummary, Summary
 from sdm_maxent.threads import one_blas_thread, using_threads
 
 if TYPE_CHECKING:
+    from sdm_maxent.report.figures.atlas import Atlas
     from sdm_maxent.report.figures.drawing import FigureFiles
-    from sdm_maxent.report.figures.maps import Atlas
 
 PATTERNS_LISTED = 8
 _OF_SERIES = "The counts of cells are those of an average step, estimated from a sample."
@@ -64,7 +64,7 @@ class Inspection(Result, dict[str, Any]):
         return Manifest(_OWNER)
 
     def atlas(self, folder: PurePath) -> "Atlas":
-        from sdm_maxent.report.figures.maps import Atlas
+        from sdm_maxent.report.figures.atlas import Atlas
 
         cells = np.unique(self._region.records["cell"][self._used])
         records = self._region.layers.grid.centres(cells)

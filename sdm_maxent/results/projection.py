@@ -56,8 +56,8 @@ from sdm_maxent.summaries import (
 )
 
 if TYPE_CHECKING:
+    from sdm_maxent.report.figures.atlas import Atlas
     from sdm_maxent.report.figures.drawing import FigureFiles
-    from sdm_maxent.report.figures.maps import Atlas
 
 COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
 _MEMBER_AREAS = ("mapped_km2", "suitable_km2", "novel_km2")

@@ -35,8 +35,8 @@ if TYPE_CHECKING:
     import xarray
     from matplotlib.figure import Figure
 
+    from sdm_maxent.report.figures.atlas import Atlas
     from sdm_maxent.report.figures.drawing import FigureFiles
-    from sdm_maxent.report.figures.maps import Atlas
 
 MOST_CELLS_IN_MEMORY = 2**22  # the maps of a larger result go to a temporary folder
 Pass = tuple[Layers, Sequence[Map | TimeMaps]]  # maps that are made from the same tiles

@@ -13,8 +13,8 @@ from small_rasters import write
 from sdm_maxent.layers.grid import Grid, reproject
 from sdm_maxent.report.figures import map_figure
 from sdm_maxent.report.figures import maps as legends
+from sdm_maxent.report.figures.atlas import Atlas
 from sdm_maxent.report.figures.geography import Geography
-from sdm_maxent.report.figures.maps import Atlas
 from sdm_maxent.report.pages.explorer import explorer
 
 

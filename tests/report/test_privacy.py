@@ -17,7 +17,7 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.layers.grid import Grid, reproject
 from sdm_maxent.records.fates import placed_at
 from sdm_maxent.report import figures
-from sdm_maxent.report.figures.maps import Atlas
+from sdm_maxent.report.figures.atlas import Atlas
 from sdm_maxent.report.pages.explorer import HIDDEN, explorer
 from sdm_maxent.report.pages.fit import MOST_ROWS, record_table
 

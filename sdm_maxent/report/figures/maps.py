@@ -4,18 +4,16 @@ Within a legend no two colours are equally light, so that grey print keeps them 
 """
 
 import json
-from collections.abc import Collection, Mapping, Sequence
-from copy import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from os import PathLike
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.path
 import numpy as np
 import pyogrio
-import rasterio
 from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -27,142 +25,19 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, PathPatch
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
-from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.layers.grid import Grid, nearest_turn
+from sdm_maxent.layers.grid import Grid
 from sdm_maxent.maps.derived import NOTABLE, THIN, UNSAMPLED
-from sdm_maxent.maps.geotiff import exists, memory_folder, remove, tags_of
+from sdm_maxent.maps.geotiff import memory_folder, remove, tags_of
 from sdm_maxent.records.fates import Fate
-from sdm_maxent.report import privacy
 from sdm_maxent.report.figures import drawing
+from sdm_maxent.report.figures.atlas import SQUARE, Atlas, Sheet
 from sdm_maxent.report.figures.drawing import BLUE, COLUMN, PAGE, PALE, RED, WIDE_COLUMN
-from sdm_maxent.report.figures.geography import Geography
-from sdm_maxent.report.text.odmap import Footprint
 from sdm_maxent.vectors import gdal_path
 
 if TYPE_CHECKING:
     import xarray
-
-LONGEST_SIDE = 900  # cells
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """One raster's bands, NaN where it has no data or may not be shown."""
-
-    bands: np.ndarray
-    tags: dict[str, str]
-    hidden: np.ndarray | None = None  # the cells that may not be shown, with or without data
-
-
-class Atlas:
-    """The rasters that share a folder and a grid with `first`. Any size of them costs the same.
-
-    `records` are (x, y) in their CRS. Of the `settings`, `exact_records` and `buffer` count.
-    `within_buffer` names the rasters that keep to the buffer, if not all do.
-    """
-
-    def __init__(
-        self,
-        first: PurePath,
-        records: Any,
-        settings: Mapping[str, Any],
-        size: int = LONGEST_SIDE,
-        within_buffer: Collection[str] = (),
-    ) -> None:
-        with rasterio.open(first) as raster:
-            whole = Grid(raster.crs, raster.transform, raster.width, raster.height)
-        self.folder, self.is_exact = first.parent, bool(settings.get("exact_records"))
-        self._sheets: dict[str, Sheet] = {}
-        self._places = np.asarray(records, float).reshape(2, -1)
-        if not self.is_exact:
-            is_on_earth = Geography(whole).is_on_earth
-            self._places = privacy.squares(self._places, whole) if is_on_earth else np.empty((2, 0))
-        self.buffer_km = None if self.is_exact else settings.get("buffer")
-        self._core = privacy.BufferCore(self._places, self.buffer_km or 0, whole)
-        everything = Window(0, 0, whole.width, whole.height)
-        self.within_buffer = within_buffer
-        self._window = self._core.window if self.buffer_km and not within_buffer else everything
-        self.cells = whole.crop(self._window or everything)
-        self.grid = _at_most(self.cells, size)
-        self._opening: dict[str, str] = {}
-
-    def every(self, step: int) -> Self:
-        """With the very value of the middle cell of each block of `step` cells a side."""
-        assert self._window
-        if step == 1 and self.grid == self.cells:
-            return self
-        height, width = (max(1, cells // step) for cells in self.cells.shape)
-        part = copy(self)
-        part.cells = self.cells.crop(Window(0, 0, step * width, step * height))
-        part._window = Window(self._window.col_off, self._window.row_off, *part.cells.shape[::-1])
-        part.grid = _resized(part.cells, height, width)
-        part._sheets, part._opening = {}, {"OVERVIEW_LEVEL": "NONE"}
-        vars(part).pop("_hidden", None)
-        return part
-
-    @property
-    def is_withheld(self) -> bool:
-        """Whether any map would give the records away."""
-        return self._window is None
-
-    @cached_property
-    def geography(self) -> Geography:
-        return Geography(self.grid)
-
-    @property
-    def footprint(self) -> Footprint:
-        is_told = self.geography.is_on_earth and not self.is_withheld
-        return Footprint(self.cells, self.geography.lonlat_bounds if is_told else None)
-
-    @cached_property
-    def places(self) -> np.ndarray:
-        """Where to mark records, as (x, y)."""
-        x, y = self._places
-        if self.grid.is_geographic:
-            x = nearest_turn(x, (self.grid.bounds.left + self.grid.bounds.right) / 2)
-        shown = self.grid.cells_at(x, y) >= 0
-        if shown.any() and not self.is_exact:
-            west, south, east, north = self.geography.lonlat_bounds
-            shown &= min(east - west, north - south) >= privacy.FEWEST_SQUARES * privacy.SQUARE
-        return np.array([x[shown], y[shown]])
-
-    @property
-    def squares(self) -> np.ndarray:
-        """The squares that hold records, as (square, corner, x or y). Exact records have none."""
-        return privacy.corners(self.places[:, :0] if self.is_exact else self.places, self.grid)
-
-    def __contains__(self, stem: str) -> bool:
-        return not self.is_withheld and exists(self.folder / f"{stem}.tif")
-
-    def __getitem__(self, stem: str) -> Sheet:
-        if stem not in self._sheets:
-            with rasterio.open(self.folder / f"{stem}.tif", **self._opening) as raster:
-                shape = (raster.count, *self.grid.shape)
-                bands = raster.read(
-                    window=self._window, out_shape=shape, masked=True, out_dtype="float32"
-                ).filled(np.nan)
-                is_cut = self.buffer_km and (not self.within_buffer or stem in self.within_buffer)
-                if is_cut:
-                    bands[:, self._hidden] = np.nan
-                self._sheets[stem] = Sheet(bands, raster.tags(), self._hidden if is_cut else None)
-        return self._sheets[stem]
-
-    @cached_property
-    def _hidden(self) -> np.ndarray:
-        return self._core.beyond(self.grid, self.cells.width / self.grid.width)
-
-
-def _at_most(grid: Grid, size: int) -> Grid:
-    step = max(1, max(grid.shape) / size)
-    return _resized(grid, *(max(1, round(cells / step)) for cells in grid.shape))
-
-
-def _resized(grid: Grid, height: int, width: int) -> Grid:
-    scale = rasterio.Affine.scale(grid.width / width, grid.height / height)
-    return Grid(grid.crs, grid.transform * scale, width, height)
-
 
 CLASS_COLOURS = {"binary": (PALE, BLUE), "change": (PALE, RED, "#08306b", drawing.SKY)}
 GAPS = {
@@ -520,7 +395,7 @@ def _draw_records(axes: Axes, atlas: Atlas, colouring: Colouring, inches: float)
     if atlas.is_exact:
         size: dict[str, Any] = {"s": 3} if inches < 2.5 else {}
         return drawing.map_points(axes, *atlas.places, label="record", **size)
-    label, squares = f"{privacy.SQUARE}° square with records", atlas.squares
+    label, squares = f"{SQUARE}° square with records", atlas.squares
     left, _, right, _ = atlas.grid.bounds
     points = np.nanmedian(np.ptp(squares[..., 0], axis=1)) / (right - left) * inches * 72
     if points < SMALLEST_SQUARE:

@@ -10,8 +10,8 @@ from PIL import Image
 from sdm_maxent.layers.grid import Grid
 from sdm_maxent.report.figures import drawing
 from sdm_maxent.report.figures import maps as legends
+from sdm_maxent.report.figures.atlas import Atlas, Sheet
 from sdm_maxent.report.figures.drawing import data_url
-from sdm_maxent.report.figures.maps import Atlas, Sheet
 from sdm_maxent.threads import in_order
 
 MOST_VALUES = 8_000_000  # in all views together, which keeps a page under 5 MB

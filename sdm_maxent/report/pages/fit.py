@@ -12,11 +12,11 @@ from sdm_maxent.evaluation.validation import FEWEST_FOR_BOYCE
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.records.fates import XY, Fate, Suspect
-from sdm_maxent.report import privacy
 from sdm_maxent.report.figures import layers as layer_figures
 from sdm_maxent.report.figures import scores
+from sdm_maxent.report.figures.atlas import Atlas, suitability_bands, without_coordinates
 from sdm_maxent.report.figures.drawing import FigureFiles, publish
-from sdm_maxent.report.figures.maps import Atlas, single_map
+from sdm_maxent.report.figures.maps import single_map
 from sdm_maxent.report.pages.explorer import explorer
 from sdm_maxent.report.pages.rendering import page_title, render
 from sdm_maxent.report.pages.time import time_figures
@@ -52,12 +52,12 @@ def record_table(records: pd.DataFrame, is_exact: bool) -> RecordTable:
     table = pd.DataFrame(
         {
             "row": shown["row"],
-            "id": (names if is_exact else privacy.without_coordinates(names).where(look, "")).str[
+            "id": (names if is_exact else without_coordinates(names).where(look, "")).str[
                 :LONGEST_TEXT
             ],
             "fate": shown["fate"],
             "suspect": suspect.iloc[chosen].map(_in_words),
-            "suitability": privacy.suitability_bands(shown["suitability"]),
+            "suitability": suitability_bands(shown["suitability"]),
             "needs_a_look": look,
         }
     )

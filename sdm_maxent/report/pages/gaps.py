@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 from sdm_maxent.maps.derived import NOTABLE
 from sdm_maxent.models.gaps import DEFAULT, METHODS, gap_method
 from sdm_maxent.records.fates import Fate
+from sdm_maxent.report.figures.atlas import Atlas
 from sdm_maxent.report.figures.drawing import FigureFiles, publish
-from sdm_maxent.report.figures.maps import Atlas, panel, side_by_side, single_map
+from sdm_maxent.report.figures.maps import panel, side_by_side, single_map
 from sdm_maxent.report.figures.scores import standings_figure
 from sdm_maxent.report.pages.rendering import render
 from sdm_maxent.report.text.gaps import AWARE_ROWS, findings, headline, worse_in

@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from sdm_maxent.layers.grid import LONLAT, reproject
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.notes import coded
+from sdm_maxent.report.figures.atlas import Atlas
 from sdm_maxent.report.figures.drawing import FigureFiles, publish
-from sdm_maxent.report.figures.maps import Atlas, side_by_side, single_map
+from sdm_maxent.report.figures.maps import side_by_side, single_map
 from sdm_maxent.report.pages.explorer import explorer
 from sdm_maxent.report.pages.rendering import page_title, render
 from sdm_maxent.report.pages.time import time_figures

@@ -11,8 +11,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sdm_maxent.report.figures import maps as legends
+from sdm_maxent.report.figures.atlas import Atlas
 from sdm_maxent.report.figures.drawing import COLUMN, FigureFiles, publish
-from sdm_maxent.report.figures.maps import Atlas, Panel, draw_maps
+from sdm_maxent.report.figures.maps import Panel, draw_maps
 from sdm_maxent.report.figures.scores import trend_figure
 from sdm_maxent.report.pages.rendering import render
 from sdm_maxent.summaries import Summary

@@ -9,8 +9,9 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatte
 from matplotlib.figure import Figure
 
 from sdm_maxent.maps.series import TIMES
+from sdm_maxent.report.figures.atlas import Atlas
 from sdm_maxent.report.figures.drawing import BLUE, PAGE, PALE, SKY, add_legend, new_figure
-from sdm_maxent.report.figures.maps import Atlas, side_by_side, single_map
+from sdm_maxent.report.figures.maps import side_by_side, single_map
 from sdm_maxent.summaries import Summary
 
 MOST_PANELS = 12
