@@ -18,10 +18,11 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.scores import threshold
 from sdm_maxent.layers.grid import LONLAT, reproject
 from sdm_maxent.layers.stack import Layers
+from sdm_maxent.maps.derived import as_mapped
 from sdm_maxent.maps.series import write_all
 from sdm_maxent.maps.writing import SuitabilityMap
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.models.protocols import training_sample
+from sdm_maxent.models.protocols import Scorer, training_sample
 from sdm_maxent.notes import option
 from sdm_maxent.records.fates import Fate, placed_at, with_points
 from sdm_maxent.results import inspection
@@ -204,8 +205,8 @@ def predict_map(
 
     chosen = Settings().updated(settings, "sdm.predict_map")
     with using_threads(chosen.threads):
-        model, aligned = _ready(model, layers, chosen)
-        return map_array(aligned, SuitabilityMap(PurePath(), model, output))
+        scorer, aligned = _ready(model, layers, chosen)
+        return map_array(aligned, SuitabilityMap(PurePath(), scorer, output))
 
 
 @_with_settings
@@ -237,8 +238,8 @@ def write_map(
     if path.exists() and not chosen.overwrite:
         raise InputError(f"{path} exists. Pass overwrite=True to replace it.")
     with using_threads(chosen.threads):
-        model, aligned = _ready(model, layers, chosen)
-        write_all(aligned, [SuitabilityMap(path, model, output)])
+        scorer, aligned = _ready(model, layers, chosen)
+        write_all(aligned, [SuitabilityMap(path, scorer, output)])
     return path
 
 
@@ -338,14 +339,14 @@ def _folder(out: File | None, settings: Settings) -> Path | None:
     return None if out is None else Path(out).expanduser()
 
 
-def _ready(model: Maxent, sources: Any, settings: Settings) -> tuple[Maxent, Layers]:
+def _ready(model: Maxent, sources: Any, settings: Settings) -> tuple[Scorer, Layers]:
     if settings.present is not None and not settings.unchanged:
         raise InputError(
             f"For one map, {option('present')} only supplies the layers that are "
             f"{option('unchanged')}. For range change, use sdm.project."
         )
     model = model.without(*settings.without)
-    return model, layers_for(model, sources, settings)
+    return as_mapped(model, settings.extrapolation), layers_for(model, sources, settings)
 
 
 def _records_of(model: Maxent, layers: Layers) -> pd.DataFrame:

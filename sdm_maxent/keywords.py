@@ -17,6 +17,7 @@ class Assess(TypedDict, total=False):
     null_models: int
     survey: Any
     map_only: bool
+    extrapolation: bool
     zones: Any
     zone_column: str | None
     exact_records: bool
@@ -44,6 +45,7 @@ class PredictMap(TypedDict, total=False):
     unchanged: str | Iterable[str]
     trust_layer: str | Iterable[str]
     trust_units: bool
+    extrapolation: bool
     threads: int | None
 
 

@@ -268,6 +268,9 @@ class Settings:
     map_only: bool = _output(
         False, "", "skip evaluation, figures and report", commands=(*FIT, *PREDICT)
     )
+    extrapolation: bool = _mapping(
+        True, "", "map novel conditions too; off, they are left out of maps and areas", extra=False
+    )
     zones: Any = _mapping(None, "FILE", "polygons, such as reserves, to give the habitat of each")
     zone_column: str | None = _mapping(None, "NAME", "the column of the zones' names")
     exact_records: bool = _mapping(
@@ -408,7 +411,8 @@ def _of_the_assessment(setting: Field[Any]) -> bool:
 
 
 def _of_one_map(setting: Field[Any]) -> bool:
-    return _of_the_model(setting) and setting.name not in ("threshold", "dispersal", "survey")
+    is_of_the_map = _of_the_model(setting) or setting.name == "extrapolation"
+    return is_of_the_map and setting.name not in ("threshold", "dispersal")
 
 
 # A Python function takes those of a command's settings that have a say in what it returns.

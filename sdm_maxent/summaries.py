@@ -1,14 +1,6 @@
 """What each command's summary.json holds. Workflows write it; reports and messages read it.
 
-suitability.tif  the other time; in a set of members, their mean
-binary.tif, coverage.tif
-novelty.tif      MESS and the limiting layer, nodata where unknown; in a set, the least MESS
-present.tif      with `change`: the present's suitability, by the same model
-change.tif       with `change`. Band 1: 0 unsuitable in both, 1 lost, 2 kept, 3 gained, 255 no data.
-                 Band 2: 0 no caveat, 1 lost or gained in novel conditions, 2 gained but out of
-                 reach, 3 unknown (band 1 has no data there), 255 outside both times
-agreement.tif    with `members`: the share, from 0 to 1, of those with a value that call it suitable
-spread.tif       with `members`: their standard deviation
+docs/results.md describes the rasters that these figures are counted from.
 """
 
 import json
@@ -58,9 +50,16 @@ class MapFacts(TypedDict, total=False):
     """What comes of mapping. A model of SWD tables has none of it."""
 
     cells: dict[str, int]
+    study_area_km2: float  # mapped and unmapped; with `change`, all that either time has
     mapped_km2: float
+    unmapped_km2: float  # for want of a layer, or left out as novel
     suitable_km2: float | None
-    novel_km2: float
+    suitable_by_evidence_km2: dict[str, float]  # measured, estimated and missing add up to it
+    suitable_familiar_km2: float  # and so do these three
+    suitable_novel_km2: float
+    suitable_novelty_unknown_km2: float
+    novel_km2: float  # of the study area, suitable or not
+    novelty_unknown_km2: float  # likewise: it lacks a layer that may be novel
     novel_km2_by_layer: dict[str, float]
     area_unit: str  # "km2"; or "cells", which every *_km2 then counts, if the grid has no unit
     thin_evidence_km2: float  # suitable, but without the layers that carry most of the model
@@ -135,17 +134,25 @@ class ComparisonSummary(Provenance):
 
 
 class Change(TypedDict):
-    """Areas over the cells that could be compared. Lost and kept make up the present's range."""
+    """The present's range is lost, kept or not compared; the other is kept, gained or so."""
 
+    present_km2: float
     lost_km2: float
     kept_km2: float  # which is the whole range of the other time if there is no dispersal
     gained_km2: float  # with unlimited dispersal
     compared_km2: float  # with the cells that are unsuitable in both
     not_compared_km2: float  # unknown: only one time has the cell, or the changing layers lack it
     not_compared_suitable_km2: float  # the part of that which is suitable at present
+    not_compared_projected_km2: float  # and the part that is suitable in the other time
     lost_novel_km2: NotRequired[float]  # the part of lost_km2 in novel conditions, if MESS is known
-    gained_novel_km2: NotRequired[float]  # likewise
+    kept_novel_km2: NotRequired[float]  # likewise
+    gained_novel_km2: NotRequired[float]
     gained_within_reach_km2: NotRequired[float]  # with --dispersal: the part of gained_km2
+    # With `members`: the classes of kept.tif, which add up to lost_km2 and kept_km2.
+    lost_by_all_km2: NotRequired[float]
+    kept_by_some_km2: NotRequired[float]
+    kept_where_mapped_km2: NotRequired[float]  # by every member with a value, but some have none
+    kept_by_all_km2: NotRequired[float]
 
 
 class DispersalOutcome(TypedDict):
@@ -188,7 +195,6 @@ class ProjectionSummary(MapFacts, InStudy, Provenance):
     layers: dict[str, LayerFacts]
     notes: list[str]
     buffer_km: NotRequired[float]  # if the map keeps to the fit's buffer around its records
-    novelty_unknown_km2: NotRequired[float]  # mapped, but without the layers that change
     change: NotRequired[Change]  # if there is a present to compare with
     outcomes: NotRequired[
         list[DispersalOutcome]
@@ -196,5 +202,5 @@ class ProjectionSummary(MapFacts, InStudy, Provenance):
     shift: NotRequired[Shift]  # with `change`, if both times have a range
     changing_layers: NotRequired[dict[str, float]]  # each one's share of the change, largest first
     members: NotRequired[list[Member]]  # if the layers were a file pattern
-    member_range: NotRequired[dict[str, list[float]]]  # the least and most of each km2 of `members`
+    member_range: NotRequired[dict[str, list[float]]]  # least and most, over the same cells
     unanimous_km2: NotRequired[float]  # suitable in every member that has a value there

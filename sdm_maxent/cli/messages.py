@@ -1,11 +1,12 @@
 """Closing summaries in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sdm_maxent.cli.terminal import paragraph, section_lines
 from sdm_maxent.records.fates import Fate, Suspect
-from sdm_maxent.report.text.findings import area, counted, share, shift_of
+from sdm_maxent.report.text import headlines
+from sdm_maxent.report.text.findings import area, counted, share
 from sdm_maxent.report.text.gaps import scoreboard
 from sdm_maxent.summaries import (
     ComparisonSummary,
@@ -23,6 +24,7 @@ def layer_lines(summary: Summary) -> list[str]:
         gaps = ""
         if cells := layer.get("missing_cells"):
             gaps = f"missing in {share(cells, summary['cells']['study_area'])} of cells"
+            gaps += " in an average step" * (name in summary.get("time", {}).get("series", ()))
             if reach := layer.get("reach_cells"):
                 gaps += f", estimated up to {counted(reach, 'cell')} into a gap"
         lines.append(f"  {name:{width}}  {layer['type']:11}  {gaps}".rstrip())
@@ -32,14 +34,7 @@ def layer_lines(summary: Summary) -> list[str]:
 def fit_lines(summary: FitSummary, out: Path) -> list[str]:
     records, cells = summary["records"], summary.get("cells")
     lines = [*fate_lines(records), f"The background is {summary['background']['description']}."]
-    lost = [(records["partial"], records["used"], "records")]
-    if cells:
-        lines.append(mapped_line(cells))
-        lost.append((cells["partial"], cells["mapped"], "cells"))
-    if any(part for part, *_ in lost):
-        parts = [f"{part:,} of these {what} ({share(part, whole)})" for part, whole, what in lost]
-        lines.append(f"A tool that needs complete data would have lost {' and '.join(parts)}.")
-    lines += [*summary["notes"], *([suitable_line(summary)] if cells else [])]
+    lines += [_kept_line(summary), *summary["notes"], *(_map_lines(summary) if cells else ())]
     if summary["model"]["tuning"]:
         model = summary["model"]
         lines.append(
@@ -50,7 +45,7 @@ def fit_lines(summary: FitSummary, out: Path) -> list[str]:
         lines.append(f"Verdict: {verdict['grade']}. {verdict['text']}")
     then = "; open report.html" * bool(verdict) if cells else "; for a map, run predict on rasters."
     lines.append(f"Results are in {out / summary['folder']}{then}")
-    return [summary["species"], *(f"  {line}" for line in lines)]
+    return [summary["species"], *(f"  {line}" for line in _for_a_console(lines))]
 
 
 def fate_lines(records: RecordCounts) -> list[str]:
@@ -67,87 +62,76 @@ def fate_lines(records: RecordCounts) -> list[str]:
     return [f"Used {records['used']:,} of {records['read']:,} records.", *lines]
 
 
-def suitable_line(summary: Summary) -> str:
-    size, whole = summary["suitable_km2"], summary["mapped_km2"]
-    return (
-        f"Suitable area: {area_text(size, summary)}, or {share(size, whole)} of the map, at a "
-        f"suitability of {summary['threshold']:.3g} or more."
-    )
-
-
-def area_text(size: float, summary: Summary) -> str:
-    return area(size, summary).replace("²", "2")  # which every console can show
-
-
-def mapped_line(cells: dict[str, int]) -> str:
-    holes = cells["study_area"] - cells["mapped"]
-    left = f", and left {holes:,} that lack a layer as holes" if holes else ""
-    return f"Mapped {cells['mapped']:,} cells{left}."
-
-
 def projection_lines(summary: ProjectionSummary, out: Path) -> list[str]:
-    cells = summary["cells"]
-    lines = [mapped_line(cells)]
-    if cells["partial"]:
-        lines.append(
-            f"{cells['partial']:,} of them ({share(cells['partial'], cells['mapped'])}) lack a "
-            "layer; a tool that needs complete data would have left holes there."
-        )
-    if summary["threshold"] is not None:
-        lines.append(suitable_line(summary))
-    if novel := summary.get("novel_km2"):
-        part, (layer, *_) = share(novel, summary["mapped_km2"]), summary["novel_km2_by_layer"]
-        lines.append(
-            f"Conditions are new to the model in {part} of the area, most often in {layer}; see "
-            "novelty.tif."
-        )
-    if unknown := summary.get("novelty_unknown_km2"):
-        lines.append(
-            f"Novelty is unknown in {area_text(unknown, summary)}, which lack the changing layers."
-        )
-    if "change" in summary:
-        lines += _change_lines(summary)
-    if "members" in summary:
-        lines += _member_lines(summary)
-    return [*lines, *summary["notes"], f"Results are in {out}"]
+    lines = [_kept_line(summary), *summary["notes"], *_map_lines(summary)]
+    lines += _change_lines(summary) if "change" in summary else ()
+    lines += _member_lines(summary) if "members" in summary else ()
+    return _for_a_console([*lines, f"Results are in {out}"])
 
 
-def _change_lines(summary: ProjectionSummary) -> Iterator[str]:
+def _for_a_console(lines: Iterable[str]) -> list[str]:
+    return [line.replace("km²", "km2") for line in lines if line]
+
+
+def _kept_line(summary: Summary) -> str:
+    """What was mapped, and what of it a tool that needs complete data would not have."""
+    records, cells, lost = summary.get("records"), summary.get("cells"), []
+    if records and (part := records["partial"]):
+        lost.append(f"{part:,} of these records ({share(part, records['used'])})")
+    if time := summary.get("time"):
+        if (gappy := 1 - time["measured_share"]) > 1e-6:
+            lost.append(f"{share(gappy, 1)} of the map in an average step")
+    elif cells and (part := cells["partial"]):
+        lost.append(f"{part:,} of these cells ({share(part, cells['mapped'])})")
+    steps = f" in {time['mapped']}" if time else ""
+    said = [f"Mapped {cells['mapped']:,} cells{steps}."] if cells else []
+    if lost:
+        said.append(f"A tool that needs complete data would have lost {' and '.join(lost)}.")
+    return " ".join(said)
+
+
+def _map_lines(summary: Summary) -> Iterator[str]:
+    yield from (headlines.unmapped(summary), headlines.suitable(summary))
+    yield headlines.evidence(summary)
+    weak = headlines.weak_habitat(summary)
+    yield from (words for words in weak if weak[words] >= headlines.WORTH_SAYING)
+    doubtful = summary.get("novel_km2", 0) + summary.get("novelty_unknown_km2", 0)
+    # A fit's background is a sample, so a few cells always lie beyond it.
+    if "records" not in summary or doubtful >= headlines.WORTH_SAYING * summary["study_area_km2"]:
+        yield from (headlines.novel_habitat(summary), headlines.novelty(summary))
+
+
+def _change_lines(summary: Summary) -> Iterator[str]:
     change = summary["change"]
-    areas = change["lost_km2"], change["kept_km2"], change["gained_km2"]
-    lost, kept, gained = (area_text(each, summary) for each in areas)
-    yield f"Range change: {lost} lost, {kept} kept, {gained} gained."
-    if (reached := change.get("gained_within_reach_km2")) is not None:
+    sizes = {name.removesuffix("_km2"): area(size, summary) for name, size in change.items()}
+    yield "Range change: {lost} lost, {kept} kept, {gained} gained.".format_map(sizes)
+    yield from (headlines.loss(summary), headlines.kept_by_all(summary), headlines.outcome(summary))
+    if reached := sizes.get("gained_within_reach"):
         km = summary["settings"]["dispersal"]
-        yield f"Of the gain, {area_text(reached, summary)} lie within {km:g} km of present habitat."
-    if change["gained_km2"]:
-        yield f"With no dispersal, only the {kept} that are kept remain."
+        yield f"Of the gain, {reached} lie within {km:g} km of present habitat."
     if change.get("lost_novel_km2") or change.get("gained_novel_km2"):
         yield (
-            f"{area_text(change['lost_novel_km2'], summary)} of the loss and "
-            f"{area_text(change['gained_novel_km2'], summary)} of the gain lie in novel conditions."
+            f"{sizes['lost_novel']} of the loss and {sizes['gained_novel']} of the gain lie in "
+            "novel conditions."
         )
-    if shift := shift_of(summary):
-        yield f"The centre of the range moves {shift}."
-    compared = area_text(change["compared_km2"], summary)
-    yield f"Change is measured in the {compared} that both times cover."
-    if unknown := change["not_compared_km2"]:
+    if change["not_compared_km2"]:
         yield (
-            f"Change is unknown in {area_text(unknown, summary)}, of which "
-            f"{area_text(change['not_compared_suitable_km2'], summary)} are suitable at present."
+            f"Change is unknown in {sizes['not_compared']}, of which "
+            f"{sizes['not_compared_suitable']} are suitable at present."
         )
 
 
-def _member_lines(summary: ProjectionSummary) -> Iterator[str]:
+def _member_lines(summary: Summary) -> Iterator[str]:
     names = [member["member"] for member in summary["members"]]
     yield f"The maps are the consensus of {len(names)}: {', '.join(names)}."
     spans = [
-        f"{area_text(span[0], summary)} to {area_text(span[1], summary)} {name}"
+        f"{area(span[0], summary)} to {area(span[1], summary)} {name}"
         for name in ("suitable", "lost", "gained")
         if (span := summary["member_range"].get(f"{name}_km2"))
     ]
     if spans:
         yield f"Singly they give {'; '.join(spans)}. See members.csv and agreement.tif."
+    yield headlines.partial_members(summary)
 
 
 def comparison_lines(summary: ComparisonSummary) -> list[str]:

@@ -14,13 +14,11 @@ from sdm_maxent.layers.distances import chord, positions
 from sdm_maxent.layers.grid import LONLAT, Grid, indices, tile
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile
-from sdm_maxent.maps.derived import NO_CLASS, MeasuredSuitability, NoveltyMap, area_of
+from sdm_maxent.maps.derived import NO_CLASS, MainMap, MeasuredSuitability, NoveltyMap, area_of
 from sdm_maxent.maps.geotiff import BLOCK, RasterFormat, read_map
 from sdm_maxent.maps.series import mean_suitability
 from sdm_maxent.maps.writing import Map, Totals, View, once
 from sdm_maxent.models.protocols import Scorer
-
-UNKNOWN = " unknown"  # among novelty's totals, whose other keys are the names of layers
 
 
 class Compared(NamedTuple):
@@ -28,7 +26,7 @@ class Compared(NamedTuple):
 
     pair: np.ndarray  # suitability now and then; NaN in both where change is unknown
     lacking: np.ndarray  # for each layer, whether the other time is without it
-    unknown: np.ndarray  # whether it is without too much to say how novel it is
+    unknown: np.ndarray  # whether it lacks a layer that may have changed, and so may be novel
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +54,9 @@ class PresentLayers:
                 both = now.suitability(model), then.suitability(model)
             pair[:, cells] = np.where(unknown | np.isnan(both).any(axis=0), np.nan, both)
         gaps, dropped = np.isnan(tile.values_for(model)), only_now[:, tile.positions]
-        return Compared(pair[:, tile.positions], gaps | dropped, _too_few(shares, gaps, dropped))
+        lacking = gaps | dropped
+        changing = lacking[shares > 0] if shares.any() else dropped
+        return Compared(pair[:, tile.positions], lacking, np.logical_or.reduce(changing))
 
     def _with_both_gaps(self, tile: Tile) -> tuple[Tile, Tile, np.ndarray, np.ndarray]:
         """The two times' tiles, and for each where it alone has a layer."""
@@ -153,11 +153,11 @@ class Outlook:
         if self.present and len(tile.positions):
             return self.present.compare(tile, self.model, self.shares)
         gaps = np.isnan(tile.values_for(self.model))
-        return Compared(np.full((2, gaps.shape[1]), np.nan), gaps, np.logical_and.reduce(gaps))
+        return Compared(np.full((2, gaps.shape[1]), np.nan), gaps, gaps.any(axis=0))
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProjectedSuitability(MeasuredSuitability):
+class ProjectedSuitability(MainMap):
     outlook: Outlook
 
     def values(self, tile: Tile) -> np.ndarray:
@@ -166,23 +166,15 @@ class ProjectedSuitability(MeasuredSuitability):
 
 @dataclass(frozen=True)
 class ProjectedNovelty(NoveltyMap):
-    """No data where the layers that change are absent, since the rest would look familiar."""
+    """A cell that lacks a layer may be known to be novel, but never to be familiar."""
 
     outlook: Outlook
 
     def values(self, tile: Tile) -> np.ndarray:
         mess = super().values(tile)
-        mess[:, self.outlook.compared(tile).unknown | self.outlook.abstains(tile)] = np.nan
+        unknown = self.outlook.compared(tile).unknown & (mess[0] >= 0)
+        mess[:, unknown | self.outlook.abstains(tile)] = np.nan
         return mess
-
-    def _mess(self, tile: Tile) -> np.ndarray:
-        model = self.outlook.model
-        rows = dict(zip(model.layers_, tile.values_for(model), strict=True))
-        return self.reference.mess([rows[name] for name in self.reference.names])
-
-    def totals(self, tile: Tile, values: np.ndarray) -> Totals:
-        mapped = ~np.isnan(tile.suitability(self.outlook.model)) & ~self.outlook.abstains(tile)
-        return super().totals(tile, values) | {UNKNOWN: area_of(tile, mapped & np.isnan(values[0]))}
 
 
 @dataclass(frozen=True)
@@ -236,13 +228,23 @@ class ChangeMap(Map):
         tags = {"threshold": str(self.threshold), "caveats": json.dumps(CAVEATS)}
         return RasterFormat("change", ("range change", "caveat"), "uint8", NO_CLASS, CLASSES, tags)
 
+    def codes(self, tile: Tile) -> np.ndarray:
+        return once(tile, (self, "codes"), self._codes)
+
+    def _codes(self, tile: Tile) -> np.ndarray:
+        """Unknown also where the other time's gaps would move a cell across the threshold.
+
+        So the classes agree with present.tif and suitability.tif, and add up to their areas.
+        """
+        pair, (own, _) = self._read(PAIR, tile), once(tile, self, self._maps_and_novel)
+        now, then = suitable = pair >= self.threshold
+        unknown = np.isnan(pair + own) | (suitable != (own >= self.threshold))
+        return np.where(unknown.any(axis=0), np.uint8(NO_CLASS), CODES[now + 2 * then])
+
     def values(self, tile: Tile) -> np.ndarray:
-        now, then = self._read(PAIR, tile)
-        codes = CODES[(now >= self.threshold) + 2 * (then >= self.threshold)]
-        codes[np.isnan(now)] = NO_CLASS
-        present, novel = once(tile, self, self._present_and_novel)
+        codes, (own, novel) = self.codes(tile), once(tile, self, self._maps_and_novel)
         caveats = np.where(codes == NO_CLASS, np.uint8(NOT_COMPARED), np.uint8(0))
-        caveats[np.isnan(present) & np.isnan(self._read("suitability.tif", tile)[0])] = NO_CLASS
+        caveats[np.isnan(own).all(axis=0)] = NO_CLASS
         caveats[novel & ((codes == LOST) | (codes == GAINED))] = NOVEL
         if self.within_reach and len(gained := np.flatnonzero(codes == GAINED)):
             cells = cells_in(tile.layers.grid, tile.window)[gained]
@@ -251,26 +253,30 @@ class ChangeMap(Map):
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
         codes, caveats = values
-        present, novel = once(tile, self, self._present_and_novel)
+        (present, projected), novel = once(tile, self, self._maps_and_novel)
+        unknown = caveats == NOT_COMPARED
         lost, kept, gained = (codes == code for code in (LOST, KEPT, GAINED))
         cells = {
             "lost_km2": lost,
             "kept_km2": kept,
             "gained_km2": gained,
             "compared_km2": codes != NO_CLASS,
-            "not_compared_km2": caveats == NOT_COMPARED,
-            "not_compared_suitable_km2": (caveats == NOT_COMPARED) & (present >= self.threshold),
+            "not_compared_km2": unknown,
+            "not_compared_suitable_km2": unknown & (present >= self.threshold),
+            "not_compared_projected_km2": unknown & (projected >= self.threshold),
+            "present_km2": present >= self.threshold,
         }
         if self.has_novelty:
-            cells |= {"lost_novel_km2": lost & novel, "gained_novel_km2": gained & novel}
+            parts = {"lost": lost, "kept": kept, "gained": gained}
+            cells |= {f"{name}_novel_km2": part & novel for name, part in parts.items()}
         if self.within_reach:
             cells["gained_within_reach_km2"] = gained & (caveats != OUT_OF_REACH)
         return {name: area_of(tile, mask) for name, mask in cells.items()} | _centres(tile, codes)
 
-    def _present_and_novel(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
-        (present,) = self._read("present.tif", tile)
-        mess = self._read("novelty.tif", tile)[0] if self.has_novelty else np.zeros_like(present)
-        return present, mess < 0
+    def _maps_and_novel(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+        own = np.vstack([self._read(name, tile) for name in ("present.tif", "suitability.tif")])
+        mess = self._read("novelty.tif", tile)[0] if self.has_novelty else np.zeros_like(own[0])
+        return own, mess < 0
 
     def _read(self, name: str, tile: Tile) -> np.ndarray:
         return read_map(self.path.with_name(name), tile.window)

@@ -1,17 +1,25 @@
-"""The maps that follow from suitability: suitable area, where to distrust it, and differences."""
+"""The maps that follow from suitability: suitable area, what it rests on, and differences."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from sdm_maxent.evaluation.novelty import Reference, any_unvisited
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile
-from sdm_maxent.maps.geotiff import RasterFormat
-from sdm_maxent.maps.writing import Map, SuitabilityMap, Totals, in_some_steps, mean_of_some_steps
+from sdm_maxent.maps.geotiff import RasterFormat, read_map
+from sdm_maxent.maps.writing import (
+    Map,
+    SuitabilityMap,
+    Totals,
+    in_some_steps,
+    mean_of_some_steps,
+    once,
+)
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.summaries import MapFacts
 
@@ -19,6 +27,37 @@ if TYPE_CHECKING:
     from sdm_maxent.evaluation.method_comparison import ShiftedFill
 
 NO_CLASS = 255
+EVIDENCE = "measured", "estimated", "missing"
+SHARES_OF_STEPS = "measured.tif"
+# Among novelty's totals, whose other keys are the names of layers.
+UNKNOWN, SUITABLE_NOVEL, SUITABLE_UNKNOWN = " unknown", " suitable", " suitable unknown"
+
+
+@dataclass(frozen=True, eq=False)
+class WithoutExtrapolation:
+    """A model that gives novel cells no value, so that every map and area leaves them out."""
+
+    model: Scorer
+    reference: Reference
+
+    def predict_values(self, values: np.ndarray, output: str = "cloglog") -> np.ndarray:
+        is_novel = mess_of(self.model, self.reference, values)[0] < 0
+        return np.where(is_novel, np.nan, self.model.predict_values(values, output))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # pickle asks before there is a model
+            raise AttributeError(name)
+        return getattr(self.model, name)
+
+
+def as_mapped(model: Scorer, extrapolation: bool) -> Scorer:
+    return (
+        model if extrapolation else cast(Scorer, WithoutExtrapolation(model, Reference.of(model)))
+    )
+
+
+def mess_of(model: Scorer, reference: Reference, values: np.ndarray) -> np.ndarray:
+    return reference.mess([values[model.layers_.index(name)] for name in reference.names])
 
 
 @dataclass(frozen=True)
@@ -41,6 +80,35 @@ class MeasuredSuitability(SuitabilityMap):
         if self.threshold is not None:
             areas["suitable_km2"] = area_of(tile, values >= self.threshold)
         return super().totals(tile, values) | areas
+
+
+@dataclass(frozen=True)
+class MainMap(MeasuredSuitability):
+    """A result's suitability.tif. Its totals split the suitable area by its evidence."""
+
+    def totals(self, tile: Tile, values: np.ndarray) -> Totals:
+        totals = super().totals(tile, values) | {"study_area_km2": float(tile.areas.sum())}
+        if self.threshold is None:
+            return totals
+        if tile.layers.series:
+            shares = read_map(self.path.with_name(SHARES_OF_STEPS), tile.window)
+            measured, known = np.nan_to_num(shares[:, tile.positions])
+        else:
+            measured = known = tile.coverage == len(tile.layers.names)
+            if tile.has_gaps:
+                known = ~np.isnan(tile.values_for(self.model).sum(axis=0))
+        return totals | evidence_areas(tile, values >= self.threshold, measured, known)
+
+
+def evidence_areas(
+    tile: Tile, suitable: np.ndarray, measured: np.ndarray, known: np.ndarray
+) -> Totals:
+    """From whether each cell has every layer measured, and whether measured or estimated.
+
+    Of series these are shares of the steps, so a cell counts in part under each heading.
+    """
+    sums = [area_of(tile, suitable * each) for each in (measured, known, True)]
+    return dict(zip(EVIDENCE, np.diff(sums, prepend=0).clip(0).tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -69,6 +137,7 @@ class BinaryMap(Map):
 class UncertaintyMap(Map):
     models: Sequence[Scorer]  # two or more
     across: str
+    main: Scorer  # where its map has a hole, so has this one
 
     @property
     def format(self) -> RasterFormat:
@@ -76,7 +145,8 @@ class UncertaintyMap(Map):
         return RasterFormat("uncertainty", ("standard deviation of suitability",), tags=tags)
 
     def values(self, tile: Tile) -> np.ndarray:
-        return mean_of_some_steps(tile, self._spread)
+        holes = np.isnan(tile.suitability(self.main))
+        return np.where(holes, np.nan, mean_of_some_steps(tile, self._spread))
 
     def _spread(self, tile: Tile) -> np.ndarray:
         values = tile.values_for(self.models[0])
@@ -90,9 +160,11 @@ class UncertaintyMap(Map):
 
 @dataclass(frozen=True)
 class NoveltyMap(Map):
-    """Its totals are the km2 that are novel, by the code of the limiting layer."""
+    """Of the values that the model is given, estimates among them. Its totals are km2."""
 
+    model: Scorer
     reference: Reference
+    threshold: float | None
 
     @property
     def format(self) -> RasterFormat:
@@ -100,15 +172,23 @@ class NoveltyMap(Map):
         return RasterFormat("novelty", ("MESS", "limiting layer"), classes=classes)
 
     def values(self, tile: Tile) -> np.ndarray:
-        return most_novel(in_some_steps(tile, self._mess))
+        return most_novel(each.copy() for each in once(tile, id(self), self._in_steps))
 
-    def _mess(self, tile: Tile) -> np.ndarray:
-        return self.reference.mess(
-            [tile.values[tile.layers.names.index(n)] for n in self.reference.names]
-        )
+    def _in_steps(self, tile: Tile) -> list[np.ndarray]:
+        def mess(step: Tile) -> np.ndarray:
+            return mess_of(self.model, self.reference, step.values_for(self.model))
+
+        return [*in_some_steps(tile, mess)]
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
-        return novel_areas(tile, values, self.format.classes)
+        """Of series, a suitable cell is novel for the share of the steps in which it is."""
+        suitable = tile.suitability(self.model) >= (self.threshold or np.inf)
+        totals = novel_areas(tile, values, self.format.classes, True, suitable)
+        if tile.layers.series:
+            often = np.mean([each[0] < 0 for each in once(tile, id(self), self._in_steps)], axis=0)
+            are_scored = not isinstance(self.model, WithoutExtrapolation)
+            totals[SUITABLE_NOVEL] = area_of(tile, suitable * often) * are_scored
+        return totals
 
 
 def most_novel(maps: Iterable[np.ndarray]) -> np.ndarray:
@@ -119,15 +199,21 @@ def most_novel(maps: Iterable[np.ndarray]) -> np.ndarray:
     return least
 
 
-def novel_areas(tile: Tile, mess: np.ndarray, names: dict[int, str]) -> Totals:
-    """The km2 that each layer makes novel, from a novelty map's bands and its classes."""
-    novel = np.flatnonzero(mess[0] < 0)
+def novel_areas(
+    tile: Tile, mess: np.ndarray, names: dict[int, str], inside: Any, suitable: np.ndarray
+) -> Totals:
+    """From a novelty map's bands and its classes, for the cells `inside` the study area."""
+    novel, unknown = mess[0] < 0, np.isnan(mess[0]) & inside
     areas = np.bincount(mess[1, novel].astype(int), tile.areas[novel])
-    return {names[code]: float(areas[code]) for code in areas.nonzero()[0].tolist()}
+    return {names[code]: float(areas[code]) for code in areas.nonzero()[0].tolist()} | {
+        UNKNOWN: area_of(tile, unknown),
+        SUITABLE_NOVEL: area_of(tile, suitable & novel),
+        SUITABLE_UNKNOWN: area_of(tile, suitable & unknown),
+    }
 
 
 def area_of(tile: Tile, cells: np.ndarray) -> float:
-    """The km2 of the tile's cells in a mask."""
+    """The km2 of the tile's cells in a mask, or of a share of each."""
     return float(np.einsum("i,i", tile.areas, cells))
 
 
@@ -141,17 +227,32 @@ def map_facts(totals: dict[str, Totals], layers: Layers | None) -> MapFacts:
         "cells": cells
         | {"study_area": int(coverage["cells"]), "estimated": int(coverage["estimated"])},
         "area_unit": "km2" if layers.grid.has_unit else "cells",
+        "study_area_km2": own["study_area_km2"],
         "mapped_km2": own["mapped_km2"],
-        "suitable_km2": own.get("suitable_km2"),
+        "unmapped_km2": rest_of(own["study_area_km2"], own["mapped_km2"]),
+        "suitable_km2": (suitable := own.get("suitable_km2")),
     }
+    if suitable is not None:
+        facts["suitable_by_evidence_km2"] = {kind: own[kind] for kind in EVIDENCE}
     if across := int(coverage.get("across the coast", 0)):
         facts["coast"] = {"side": layers.side, "cells_left_out": across}
     for name, area in totals.get("caution", {}).items():
         facts[name] = area  # type: ignore[literal-required]
-    if (novel := totals.get("novelty")) is not None:
-        facts["novel_km2"] = sum(novel.values())
-        facts["novel_km2_by_layer"] = dict(sorted(novel.items(), key=lambda entry: -entry[1]))
+    if "novelty" in totals:
+        by_layer = dict(totals["novelty"])
+        facts["novelty_unknown_km2"] = by_layer.pop(UNKNOWN)
+        novel, unknown = by_layer.pop(SUITABLE_NOVEL), by_layer.pop(SUITABLE_UNKNOWN)
+        facts["novel_km2"] = sum(by_layer.values())
+        facts["novel_km2_by_layer"] = dict(sorted(by_layer.items(), key=lambda entry: -entry[1]))
+        if suitable is not None:
+            facts["suitable_familiar_km2"] = rest_of(suitable, novel + unknown)
+            facts["suitable_novel_km2"], facts["suitable_novelty_unknown_km2"] = novel, unknown
     return facts
+
+
+def rest_of(whole: float, part: float) -> float:
+    """Exactly 0 where the two differ only by rounding."""
+    return whole - part if whole - part > 1e-9 * whole else 0.0
 
 
 THIN, UNSAMPLED = 1, 2
@@ -165,6 +266,12 @@ class CautionMap(Map):
     model: Scorer
     threshold: float
     importance: dict[str, float]
+
+    @classmethod
+    def of(cls, folder: PurePath, model: Scorer, threshold: float, importance: Any) -> Self:
+        """From the table of permutation importance, if the model can give one."""
+        shares = {} if importance is None else dict(importance[["layer", "importance"]].to_numpy())
+        return cls(folder / "caution.tif", model, threshold, shares)
 
     @property
     def format(self) -> RasterFormat:

@@ -34,6 +34,7 @@ Kind = Literal[
     "novelty",
     "caution",
     "agreement",
+    "kept",
     "difference",
     "richness",
     "share",

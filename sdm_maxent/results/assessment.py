@@ -7,12 +7,12 @@ import pandas as pd
 
 from sdm_maxent.evaluation import importance, validation
 from sdm_maxent.evaluation.folds import folds_for
-from sdm_maxent.evaluation.novelty import Reference
 from sdm_maxent.evaluation.scores import fit_statistics, thresholds
 from sdm_maxent.layers.stack import Layers
-from sdm_maxent.maps.derived import BinaryMap, NoveltyMap, UncertaintyMap
+from sdm_maxent.maps.derived import BinaryMap, UncertaintyMap
 from sdm_maxent.maps.writing import Map
 from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.results.result import MapTotals
 from sdm_maxent.sampling.survey import Survey
 from sdm_maxent.settings import Settings
@@ -85,8 +85,8 @@ class Assessment:
                 "absences of this species on the map, and scoring it takes both."
             )
 
-    def maps(self, folder: PurePath, threshold: float) -> list[Map]:
-        model, table = self.model, self.tables["thresholds"]
+    def maps(self, folder: PurePath, model: Scorer, threshold: float) -> list[Map]:
+        table = self.tables["thresholds"]
         rules = dict(zip(table["rule"], table["threshold"], strict=True))
         spreads = {
             "uncertainty": (self.fold_models, "folds"),
@@ -94,9 +94,8 @@ class Assessment:
         }
         return [
             BinaryMap(folder / "binary.tif", model, threshold, rules),
-            NoveltyMap(folder / "novelty.tif", Reference.of(model)),
             *(
-                UncertaintyMap(folder / f"{name}.tif", models, across)
+                UncertaintyMap(folder / f"{name}.tif", models, across, model)
                 for name, (models, across) in spreads.items()
                 if len(models) > 1
             ),

@@ -11,19 +11,16 @@ import numpy as np
 import pandas as pd
 
 from sdm_maxent import evaluation
+from sdm_maxent.evaluation.novelty import Reference
 from sdm_maxent.evaluation.scores import threshold
 from sdm_maxent.layers.stack import Layers
-from sdm_maxent.maps.derived import (
-    MeasuredSuitability,
-    map_facts,
-)
+from sdm_maxent.maps.derived import CautionMap, MainMap, NoveltyMap, as_mapped, map_facts
 from sdm_maxent.maps.series import TimeMaps
 from sdm_maxent.maps.writing import CoverageMap, Map
 from sdm_maxent.models.lambdas import write_lambdas
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.protocols import training_sample
 from sdm_maxent.records.fates import Fate, coordinates_of, with_points, write_records
-from sdm_maxent.report.text.findings import map_notes
 from sdm_maxent.results.manifest import LayerFiles, Manifest, input_files, provenance
 from sdm_maxent.results.result import MapTotals, Pass, Result, map_property
 from sdm_maxent.results.times import time_facts
@@ -69,6 +66,7 @@ class FitResult(Result):
         super().__init__(layers, settings, files)
         self.model, self._records, self._facts = model, records, model.about_.facts or {}
         self.threshold = model.about_.threshold or threshold(model)
+        self._mapped = as_mapped(model, settings.extrapolation)
         self._habitat, self._assessment = None, None
         if layers and not settings.map_only:
             from sdm_maxent.results.habitat import Habitat  # with scipy
@@ -111,14 +109,16 @@ class FitResult(Result):
     def rounds(self, folder: PurePath) -> Iterator[list[Pass]]:
         if not self.layers:
             return
-        model, cut = self.model, self.threshold
+        model, cut = self._mapped, self.threshold
         maps: list[Map] = [
-            MeasuredSuitability(folder / "suitability.tif", model, threshold=cut),
+            MainMap(folder / "suitability.tif", model, threshold=cut),
             CoverageMap.of(folder / "coverage.tif", model),
         ]
-        if self._assessment and self._habitat:
-            maps += self._assessment.maps(folder, cut)
-            maps.append(self._habitat.caution(folder, model, cut, self.importance))
+        if self._assessment or not self.settings.extrapolation:
+            maps.append(NoveltyMap(folder / "novelty.tif", model, Reference.of(model), cut))
+        if self._assessment:
+            maps += self._assessment.maps(folder, model, cut)
+            maps.append(CautionMap.of(folder, model, cut, self.importance))
         yield [(self.layers, [*maps, TimeMaps(folder, model, cut, self.settings.every)])]
 
     def summarise(self, folder: PurePath, totals: MapTotals) -> FitSummary:
@@ -160,7 +160,6 @@ class FitResult(Result):
             self._tables |= tables
         if "zones" in summary:
             self._tables["zones"] = pd.DataFrame(summary["zones"])
-        summary["notes"] += map_notes(summary)
         if self._assessment:
             self._assessment.add_to(summary, totals)
         return summary

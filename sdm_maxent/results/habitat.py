@@ -11,13 +11,9 @@ import shapely
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.evaluation.importance import permutation_importance
 from sdm_maxent.layers.area import StudyArea, read_regions
 from sdm_maxent.layers.grid import Grid
-from sdm_maxent.maps.derived import CautionMap
 from sdm_maxent.maps.patches import find_patches, zone_areas
-from sdm_maxent.maps.writing import Map
-from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.settings import Settings
 from sdm_maxent.summaries import MapFacts
 from sdm_maxent.vectors import write_geopackage
@@ -31,18 +27,6 @@ class Habitat:
         if settings.zones is not None:
             self.zones = read_regions(settings.zones, settings.zone_column or "name")
         self.masks = {name: _on_grid(shapes, grid) for name, shapes in self.zones.items()}
-
-    def caution(
-        self,
-        folder: PurePath,
-        model: Maxent,
-        threshold: float,
-        importance: pd.DataFrame | None = None,
-    ) -> Map:
-        if importance is None and model.sample_ is not None:
-            importance = permutation_importance(model)
-        shares = {} if importance is None else dict(importance[["layer", "importance"]].to_numpy())
-        return CautionMap(folder / "caution.tif", model, threshold, shares)
 
     def patches(
         self, folder: PurePath, threshold: float, records: np.ndarray | None

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from sdm_maxent.errors import InputError
+from sdm_maxent.evaluation.importance import permutation_importance
 from sdm_maxent.evaluation.novelty import Reference
 from sdm_maxent.evaluation.scores import threshold
 from sdm_maxent.files import web_file
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.maps.change import (
     PAIR,
-    UNKNOWN,
     ChangeMap,
     DispersalLimit,
     Outlook,
@@ -25,8 +25,15 @@ from sdm_maxent.maps.change import (
     ProjectedNovelty,
     ProjectedSuitability,
 )
-from sdm_maxent.maps.consensus import Consensus
-from sdm_maxent.maps.derived import BinaryMap, map_facts
+from sdm_maxent.maps.consensus import KEPT_BY, Consensus, KeptMap
+from sdm_maxent.maps.derived import (
+    SHARES_OF_STEPS,
+    BinaryMap,
+    CautionMap,
+    as_mapped,
+    map_facts,
+    rest_of,
+)
 from sdm_maxent.maps.geotiff import remove, tags_of
 from sdm_maxent.maps.series import TimeMaps
 from sdm_maxent.maps.writing import Canvas, CoverageMap, Map, Totals
@@ -35,7 +42,6 @@ from sdm_maxent.notes import coded, option
 from sdm_maxent.records.fates import coordinates_of
 from sdm_maxent.records.swd import SwdTable
 from sdm_maxent.report.qgis.projects import write_styles
-from sdm_maxent.report.text.findings import map_notes
 from sdm_maxent.results.folders import safe_names
 from sdm_maxent.results.manifest import LayerFiles, Manifest, input_files, provenance
 from sdm_maxent.results.result import MapTotals, Pass, Result, map_property
@@ -80,6 +86,7 @@ class Projection(Result):
     change = map_property("change", "0 unsuitable in both times, 1 lost, 2 kept and 3 gained.")
     frequency = map_property("frequency", "Of series: the share of the steps that are suitable.")
     agreement = map_property("agreement", "The share of the members that call a cell suitable.")
+    kept = map_property("kept", "Present habitat: 1 lost in every member, up to 4, kept by all.")
     spread = map_property("spread", "The standard deviation of the members' suitability.")
 
     def __init__(self, model: Maxent, scenario: Scenario, settings: Settings) -> None:
@@ -87,7 +94,14 @@ class Projection(Result):
         first, _ = next(iter(opened.members.values()))
         super().__init__(first, settings, input_files(None, opened.files, settings))
         self.model, self._first, self._opening_notes = model, first, opened.notes
-        self._members, self._is_set = opened.members, LONE not in opened.members
+        self._mapped, self._is_set = (
+            as_mapped(model, settings.extrapolation),
+            LONE not in opened.members,
+        )
+        self._members = {
+            name: (layers, replace(outlook, model=self._mapped))
+            for name, (layers, outlook) in opened.members.items()
+        }
         self._folders = {name: f"members/{own}" for name, own in safe_names(self._members).items()}
         # The layers that a fit's manifest led to lie in folders that the user did not type.
         self._found = scenario.present.sources if scenario.present and scenario.present.map else ()
@@ -96,13 +110,14 @@ class Projection(Result):
         has_one = settings.threshold is not None or model.thresholds_
         self.threshold = threshold(model, settings.threshold) if has_one else None
         self._check_change(scenario.compares is True)
-        self._habitat, self._caution = None, None
-        self._reference = Reference.of(model) if model.seen_ and not settings.map_only else None
+        self._habitat = None
+        shows_novelty = model.seen_ and not (settings.map_only and settings.extrapolation)
+        self._reference = Reference.of(model) if shows_novelty else None
         if self.threshold is not None and not settings.map_only:
             from sdm_maxent.results.habitat import Habitat  # with scipy
 
             self._habitat = Habitat(first.grid, settings)
-            self._caution = self._habitat.caution(PurePath(), model, self.threshold)
+            self._importance = None if model.sample_ is None else permutation_importance(model)
 
     @property
     def members(self) -> pd.DataFrame | None:
@@ -137,53 +152,59 @@ class Projection(Result):
 
     def rounds(self, folder: PurePath) -> Iterator[list[Pass]]:
         """The present and each member; a set's consensus of those; and the change."""
-        cut, canvas, passes = (
-            self.threshold,
-            Canvas.over(self._first),
-            list[tuple[Layers, list[Map]]](),
-        )
+        model, cut, canvas = self._mapped, self.threshold, Canvas.over(self._first)
+        passes: list[Pass] = []
         if self._present and cut is not None:
-            own = self._present.own_map(folder / "present.tif", self.model, cut)
+            own = self._present.own_map(folder / "present.tif", model, cut)
             passes.append((self._present.layers, [own]))
-        for name, (layers, outlook) in self._members.items():
-            maps = self._maps(folder / self._folders[name] if self._is_set else folder, outlook)
+        homes = [folder / own for own in self._folders.values()] if self._is_set else [folder]
+        every = "none" if self._is_set else self.settings.every
+        for home, (layers, outlook) in zip(homes, self._members.values(), strict=True):
+            maps = self._maps(home, outlook)
             wanted = [each for each in maps if not (self._is_set and isinstance(each, BinaryMap))]
-            passes.append((layers, wanted))
-        times = TimeMaps(folder, self.model, cut, self.settings.every)
-        yield [*passes] if self._is_set else [*passes[:-1], (layers, [*wanted, times])]
+            passes.append((layers, [*wanted, TimeMaps(home, model, cut, every)]))
+        yield passes
+        formats = {each.path.stem: each.format for each in maps}
+        consensus = Consensus(
+            tuple(homes), formats, cut, len(model.layers_), self.settings.extrapolation
+        )
         if self._is_set:
-            formats = {each.path.stem: each.format for each in maps}
-            homes = tuple(folder / own for own in self._folders.values())
-            yield [(canvas, Consensus(homes, formats, cut, len(self.model.layers_)).maps(folder))]
+            yield [(canvas, consensus.maps(folder))]
         if self._present and cut is not None:
             km, limit = self.settings.dispersal, None
             if km is not None:
                 limit = DispersalLimit(folder / "present.tif", canvas.grid, cut, km)
-            yield [(canvas, [ChangeMap(folder / "change.tif", cut, bool(self._reference), limit)])]
+            change = ChangeMap(folder / "change.tif", cut, bool(self._reference), limit)
+            kept = [KeptMap(folder / "kept.tif", consensus, change)] * self._is_set
+            yield [(canvas, [change, *kept])]
             self._present.layers.close()
-        steps = [each.path for _, own in passes[-len(self._members) :] for each in own]
-        remove(folder / PAIR, *(p for p in steps if self._is_set and p.stem != "suitability"))
+        steps = [SHARES_OF_STEPS, "frequency.tif", *(each.path.name for each in maps[1:])]
+        remove(folder / PAIR, *(home / name for home in homes for name in steps if self._is_set))
 
     def _maps(self, folder: PurePath, outlook: Outlook) -> list[Map]:
-        model, cut = self.model, self.threshold
+        model, cut = self._mapped, self.threshold
         maps: list[Map] = [
             ProjectedSuitability(folder / "suitability.tif", model, threshold=cut, outlook=outlook),
             CoverageMap.of(folder / "coverage.tif", model),
         ]
-        if self._reference:
-            maps.append(ProjectedNovelty(folder / "novelty.tif", self._reference, outlook))
-        if self._caution and cut is not None:
+        if reference := self._reference:
+            maps.append(ProjectedNovelty(folder / "novelty.tif", model, reference, cut, outlook))
+        if self._habitat and cut is not None:
             maps.append(BinaryMap(folder / "binary.tif", model, cut, {}))
-            maps.append(replace(self._caution, path=folder / "caution.tif"))
+            maps.append(CautionMap.of(folder, model, cut, self._importance))
             maps += [PairMap(folder / PAIR, outlook, cut)] if self._present else []
         return maps
 
     def summarise(self, folder: PurePath, totals: MapTotals) -> ProjectionSummary:
-        notes, facts = self._notes(totals), _facts(totals, self._first)
+        notes = self._notes(totals)
+        facts: dict[str, Any] = dict(map_facts(totals, self._first))
         if self._present:
-            facts |= _change_facts(totals["change"])
+            facts |= _change_facts(totals) | _with_the_presents_cells(facts, totals["change"])
             facts["changing_layers"] = self._changing_layers()
-            if not facts["change"]["compared_km2"] and self.settings.present is not None:
+            is_left_out = not self.settings.extrapolation and facts["novel_km2"]
+            if not (
+                facts["change"]["compared_km2"] or is_left_out or self.settings.present is None
+            ):
                 raise InputError(f"{option('present')} shares no cell with the layers that change.")
         if coded(notes, "buffer"):
             facts["buffer_km"] = self.model.about_.settings["buffer"]
@@ -195,7 +216,7 @@ class Projection(Result):
         facts, self._tables = facts | in_time, self._tables | tables
         self._tables |= {n: pd.DataFrame(facts[n]) for n in ("members", "zones") if n in facts}
         inputs = {self._as_typed(name): checksum for name, checksum in self.inputs.items()}
-        summary: ProjectionSummary = {
+        return {
             "species": self.model.about_.species,
             "threshold": self.threshold,
             **cast(Any, facts),
@@ -203,8 +224,6 @@ class Projection(Result):
             "notes": notes,
             **_provenance(self.model, self.settings, inputs),
         }
-        summary["notes"] = [*map_notes(summary), *notes]
-        return summary
 
     def write_files(self, folder: Path) -> None:
         for own in self._folders.values() if self._is_set else ():
@@ -239,12 +258,14 @@ class Projection(Result):
     def _member_facts(self, totals: MapTotals) -> dict[str, Any]:
         rows = []
         for name, (layers, _) in self._members.items():
-            facts = _facts(own := self._totals_of(name, totals), layers)
+            facts: Summary = map_facts(own := self._totals_of(name, totals), layers)
             areas = {key: facts[key] for key in _MEMBER_AREAS if key in facts}
             names = {"member": name, "folder": PurePath(self._folders[name]).name}
             rows.append(names | areas | own.get("pair", {}))
-        columns = pd.DataFrame(rows).filter(like="_km2").dropna(axis=1)
-        spans = {name: [column.min(), column.max()] for name, column in columns.items()}
+        alike, spans = totals["suitability"] | totals.get("kept", {}), {}
+        for name, column in pd.DataFrame(rows).filter(like="_km2").dropna(axis=1).items():
+            sizes = [alike.get(f"{at} {name}", own) for at, own in enumerate(column)]
+            spans[name] = [min(sizes), max(sizes)]
         return {"members": rows, "member_range": spans}
 
     def _notes(self, totals: MapTotals) -> list[str]:
@@ -339,15 +360,15 @@ def _layer_facts(layers: Layers, name: str) -> LayerFacts:
     return {"type": "categorical" if band.categorical else "continuous", "read_from": source}
 
 
-def _facts(totals: MapTotals, layers: Layers) -> dict[str, Any]:
-    if "novelty" not in totals:
-        return dict(map_facts(totals, layers))
-    novel = dict(totals["novelty"])
-    unknown = {"novelty_unknown_km2": novel.pop(UNKNOWN)}
-    return dict(map_facts(totals | {"novelty": novel}, layers)) | unknown
+def _with_the_presents_cells(facts: Summary, change: Totals) -> Totals:
+    """A cell that only the present has is a hole in the map, or worse data would look safer."""
+    blank = rest_of(change["compared_km2"] + change["not_compared_km2"], facts["study_area_km2"])
+    wholes = "study_area_km2", "unmapped_km2", "novelty_unknown_km2"
+    return {name: facts[name] + blank for name in wholes if name in facts}
 
 
-def _change_facts(totals: Totals) -> dict[str, Any]:
+def _change_facts(every: MapTotals) -> dict[str, Any]:
+    totals = every["change"] | {name: every["kept"][name] for name in KEPT_BY if "kept" in every}
     change = cast(Change, {name: km2 for name, km2 in totals.items() if name.endswith("_km2")})
     shift = _shift(totals)
     return {"change": change, "outcomes": _outcomes(change), **({"shift": shift} if shift else {})}

@@ -69,7 +69,9 @@ def test_a_set_is_the_mean_of_the_members_that_have_the_cell(consensus):
     assert list(table["member"]) == names
     np.testing.assert_allclose(table["suitable_km2"], areas, rtol=1e-4)
     span = summary(consensus)["member_range"]["suitable_km2"]
-    np.testing.assert_allclose(span, [areas.min(), areas.max()], rtol=1e-4)
+    alike = (np.where(np.isnan(members), expected["suitability"], members) >= cut).sum(axis=(1, 2))
+    np.testing.assert_allclose(span, [alike.min(), alike.max()], rtol=1e-4)
+    assert alike.min() > areas.min()  # the member with the hole is not the least for that
 
 
 def test_change_with_reach_novelty_and_the_centre(home, consensus):

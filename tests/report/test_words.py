@@ -10,9 +10,9 @@ from rasterio.transform import Affine
 from sdm_maxent.layers.grid import Grid
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.report.text.findings import shift_of
+from sdm_maxent.report.text.headlines import cautions
 from sdm_maxent.report.text.methods import cited_in, methods_paragraph, sentences
 from sdm_maxent.report.text.odmap import Footprint, fit_rows
-from sdm_maxent.report.text.transfer import cautions
 from sdm_maxent.settings import Settings
 
 
@@ -31,7 +31,9 @@ def summary_of(settings=(), **changes):
         "validation": {"method": "block", "description": "4 spatial blocks", "records_tested": 50},
         "threshold": 0.3,
         "threshold_rule": "max-sss",
+        "study_area_km2": 1000,
         "mapped_km2": 1000,
+        "unmapped_km2": 0,
         "suitable_km2": 400,
     } | changes
 
@@ -70,12 +72,11 @@ def test_dropped_layers_are_named():
     assert "remained of 3 once frost had been dropped" in said and "above 5" in said
 
 
-@pytest.mark.parametrize(
-    ("settings", "is_averaged"),
-    [({}, True), ({"averaging": False}, False), ({"missing": "aware-single"}, False)],
-)
-def test_averaging_is_told_only_of_an_average(settings, is_averaged):
-    assert ("averaged" in methods_paragraph(summary_of(settings), {})) == is_averaged
+@pytest.mark.parametrize("is_averaged", [True, False])
+def test_averaging_is_told_only_of_an_average(is_averaged):
+    summary = summary_of()
+    summary["model"]["averaged"] = is_averaged
+    assert ("averaging" in methods_paragraph(summary, {})) == is_averaged
 
 
 @pytest.mark.parametrize(
@@ -101,7 +102,7 @@ def test_cells_of_no_known_size_are_counted():
 def test_the_largest_caution_comes_first():
     novel = {"novel_km2": 50, "novel_km2_by_layer": {"heat": 50}}
     first, second = cautions(summary_of(thin_evidence_km2=200, **novel))
-    assert "(50%) lack the layers" in first and "5% of the map" in second
+    assert "(50%) lack the layers" in first and "5% of the study area" in second
     assert not cautions(summary_of(thin_evidence_km2=1))
 
 

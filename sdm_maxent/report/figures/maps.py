@@ -39,7 +39,11 @@ from sdm_maxent.vectors import gdal_path
 if TYPE_CHECKING:
     import xarray
 
-CLASS_COLOURS = {"binary": (PALE, BLUE), "change": (PALE, RED, "#08306b", drawing.SKY)}
+CLASS_COLOURS = {
+    "binary": (PALE, BLUE),
+    "change": (PALE, RED, "#08306b", drawing.SKY),
+    "kept": (PALE, RED, "#f5c04a", drawing.SKY, "#08306b"),
+}
 GAPS = {
     "every layer measured": PALE,
     "gaps estimated from nearby cells": "#8ec1e3",
@@ -120,7 +124,7 @@ def colouring(sheet: Sheet) -> Colouring:
             return ramp(values, "Difference in suitability", drawing.DIVERGING, -0.5, 0.5)
         case "richness":
             return richness(values, int(np.nanmax(values, initial=1)))
-        case "binary" | "change":
+        case "binary" | "change" | "kept":
             return _classes(
                 values, [*json.loads(sheet.tags["classes"]).values()], CLASS_COLOURS[kind]
             )

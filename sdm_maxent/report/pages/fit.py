@@ -21,9 +21,9 @@ from sdm_maxent.report.pages.explorer import explorer
 from sdm_maxent.report.pages.rendering import page_title, render
 from sdm_maxent.report.pages.time import time_figures
 from sdm_maxent.report.text import methods as methods_text
+from sdm_maxent.report.text.headlines import cautions
 from sdm_maxent.report.text.methods import cited_in
 from sdm_maxent.report.text.odmap import fit_rows
-from sdm_maxent.report.text.transfer import cautions
 from sdm_maxent.summaries import FitSummary
 
 MOST_ROWS = 500
@@ -114,7 +114,7 @@ def fit_page(
         if "suitability" in atlas:
             yield "map", single_map(atlas, "suitability", has_records=True)
         for stem, name in SMALL_MAPS.items():
-            if stem in atlas and (has_gaps or stem != "coverage"):
+            if stem in atlas and (stem != "coverage" or (has_gaps and not layers.series)):
                 yield name, single_map(atlas, stem)
         yield (
             "responses",

@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from sdm_maxent.layers.grid import LONLAT, reproject
+from sdm_maxent.maps.consensus import KEPT_BY
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.notes import coded
 from sdm_maxent.report.figures.atlas import Atlas
@@ -19,9 +20,9 @@ from sdm_maxent.report.pages.explorer import explorer
 from sdm_maxent.report.pages.rendering import page_title, render
 from sdm_maxent.report.pages.time import time_figures
 from sdm_maxent.report.text import transfer as transfer_text
+from sdm_maxent.report.text.headlines import cautions
 from sdm_maxent.report.text.methods import cited_in
 from sdm_maxent.report.text.odmap import transfer_rows
-from sdm_maxent.report.text.transfer import cautions
 from sdm_maxent.summaries import ProjectionSummary
 
 PREVIEW = 700  # cells; this page has more maps than a fit's, and must stay as small
@@ -30,6 +31,7 @@ VIEWS = {
     "suitability": "Suitability",
     "present": "Present",
     "change": "Change",
+    "kept": "Kept",
     "binary": "Habitat",
     "agreement": "Agreement (%)",
     "coverage": "Gaps",
@@ -56,6 +58,7 @@ def projection_page(
         ),
         explorer=explorer(atlas, VIEWS),
         cautions=[*doubts, *cautions(summary)],
+        kept_by=KEPT_BY,
         dispersal_name=transfer_text.dispersal_name,
         paragraph=paragraph,
         references=cited_in(paragraph),
@@ -80,7 +83,7 @@ def projection_atlas(
     if is_within:
         return Atlas(path, records, buffered, PREVIEW)
     if present_is_map:
-        return Atlas(path, records, buffered, PREVIEW, within_buffer=("present", "change"))
+        return Atlas(path, records, buffered, PREVIEW, within_buffer=("present", "change", "kept"))
     return whole
 
 
@@ -91,6 +94,6 @@ def _figures(atlas: Atlas, summary: ProjectionSummary) -> Iterator[tuple[str, Fi
         yield "map", side_by_side(atlas, titles)
     elif "suitability" in atlas:
         yield "map", single_map(atlas, "suitability")
-    for stem in ("change", "novelty", "agreement", "spread"):
+    for stem in ("change", "kept", "novelty", "agreement", "spread"):
         if stem in atlas:
             yield stem, single_map(atlas, stem)

@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 
 from sdm_maxent import __version__
+from sdm_maxent.report.text import headlines
 from sdm_maxent.report.text.findings import area, number, percent, shift_of, signed_percent
 from sdm_maxent.summaries import Summary
 
@@ -41,7 +42,7 @@ def _environment() -> jinja2.Environment:
         loader=jinja2.PackageLoader("sdm_maxent.report.pages"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
+        # Not trim_blocks, which would join the words on the two sides of a line's last tag.
         lstrip_blocks=True,
     )
     filters = (area, number, percent, shift_of, signed_percent, file_name, without_folders)
@@ -50,4 +51,5 @@ def _environment() -> jinja2.Environment:
     # The page's policy lets this one script run, and no other.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.globals |= {"version": __version__, "script": script, "script_digest": digest}
+    environment.globals["headlines"] = headlines
     return environment

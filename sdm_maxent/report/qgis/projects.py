@@ -22,6 +22,7 @@ MAPS = (
     "richness",
     "binary",
     "change",
+    "kept",
     "agreement",
     "share",
     "difference",

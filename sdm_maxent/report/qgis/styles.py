@@ -34,6 +34,13 @@ CHANGE: list[Entry] = [
     (2, "#08306b", "kept"),
     (3, "#56b4e9", "gained"),
 ]
+KEPT: list[Entry] = [
+    (0, GREY, "not present habitat"),
+    (1, "#d55e00", "lost in every member"),
+    (2, "#f5c04a", "kept by some members"),
+    (3, "#56b4e9", "kept by all that map it"),
+    (4, "#08306b", "kept by every member"),
+]
 CAUTION: list[Entry] = [(1, "#e69f00", "thin evidence"), (2, "#521a00", "unsampled conditions")]
 SHOWING_THROUGH = 0.7  # the opacity of what lies over a map
 
@@ -71,6 +78,8 @@ def raster_style(tags: Mapping[str, str]) -> Element:
             return _palette(BINARY)
         case "change":
             return _palette(CHANGE)
+        case "kept":
+            return _palette(KEPT)
         case "caution":
             return _palette(CAUTION, opacity=SHOWING_THROUGH)
     raise ValueError(f"No style for a raster of kind {tags['kind']!r}")

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from sdm_maxent.summaries import Summary
 
 UNKNOWN = "n/a"
-NOTICEABLE_AREA = 0.005  # share of the suitable area
 LEAST_SHIFT_KM = 0.05
 
 
@@ -74,19 +73,3 @@ def listed(names: Sequence[str], most: int = 4) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-def map_notes(summary: Summary) -> list[str]:
-    """How much of the suitable area rests on little."""
-    notes, suitable = [], summary.get("suitable_km2") or 0
-    if (thin := summary.get("thin_evidence_km2", 0)) > NOTICEABLE_AREA * suitable:
-        notes.append(
-            f"{share(thin, suitable).capitalize()} of the suitable area lacks the layers that "
-            "carry most of the model; caution.tif marks it."
-        )
-    if unsampled := summary.get("unsampled_km2"):
-        notes.append(
-            f"{share(unsampled, suitable).capitalize()} of the suitable area lies in conditions "
-            "that were never searched; caution.tif marks them."
-        )
-    return notes

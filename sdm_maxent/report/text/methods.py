@@ -4,8 +4,9 @@ import pandas as pd
 
 from sdm_maxent.evaluation.scores import RULES
 from sdm_maxent.models.gaps import gap_method
-from sdm_maxent.records.fates import Fate, Step, Suspect
+from sdm_maxent.records.fates import Fate, Step
 from sdm_maxent.report.text.findings import area, counted, listed, number, share
+from sdm_maxent.report.text.headlines import EVIDENCE, NOVELTY, suspects_in_words
 from sdm_maxent.summaries import Summary
 
 REFERENCES = {
@@ -104,7 +105,7 @@ def sentences(summary: Summary, tables: Tables) -> dict[str, str]:
         "threshold": f"Cells with a suitability of at least {summary['threshold']:.3g} "
         f"({_threshold_rule(summary)}) were classed as suitable, which gave "
         f"{area(summary['suitable_km2'], summary)}.",
-        "caution": thin_and_unsampled(summary),
+        "caution": rests_on(summary),
         "uncertainty": _uncertainty(summary, tables),
     }
 
@@ -118,23 +119,35 @@ def corrects_bias(summary: Summary) -> bool:
     return any(summary["settings"][way] is not None for way in ways)
 
 
-def suspects_in_words(counts: dict[str, int]) -> str:
-    return "; ".join(f"{n:,} {Suspect(reason).explanation}" for reason, n in counts.items())
-
-
-def thin_and_unsampled(summary: Summary) -> str:
+def rests_on(summary: Summary) -> str:
+    """The evidence for the suitable area, and what was left off the map."""
+    said, evidence = [], summary.get("suitable_by_evidence_km2", {})
+    if not summary["settings"]["extrapolation"]:
+        said.append("Cells with novel conditions were left out of every map and area.")
+    if unmapped := summary["unmapped_km2"]:
+        said.append(
+            f"In all, {share(unmapped, summary['study_area_km2'])} of the study area was unmapped."
+        )
+    if evidence.get("estimated") or evidence.get("missing"):
+        found = [
+            f"{area(evidence[k], summary)} with {words}"
+            for k, words in EVIDENCE.items()
+            if evidence[k]
+        ]
+        steps = ", each cell by its share of the steps" * ("time" in summary)
+        said.append(f"The suitable area was made up of {listed(found)}{steps}.")
     parts = {
+        **{key: f"lay in {words}" for key, words in [*NOVELTY.items()][1:]},
         "thin_evidence_km2": "lacked the layers that carry most of the model",
         "unsampled_km2": "lay in conditions that the background never reached",
     }
     found = [
         f"{area(summary[key], summary)} {what}" for key, what in parts.items() if summary.get(key)
     ]
-    said = [f"Of the suitable area, {listed(found)}."] if found else []
     if unsampled := summary.get("unsampled_mapped_km2"):
         part = share(unsampled, summary["mapped_km2"])
-        said.insert(0, f"The background never reached the conditions of {part} of the map.")
-    return " ".join(said)
+        said.append(f"The background never reached the conditions of {part} of the map.")
+    return " ".join(said + [f"Of the suitable area, {listed(found)}."] * bool(found))
 
 
 def limited_to(summary: Summary, buffer_km: float | None) -> str:

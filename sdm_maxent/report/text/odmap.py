@@ -99,7 +99,10 @@ def transfer_rows(summary: Summary, said: Mapping[str, str], footprint: Footprin
                 **_known({"Post-processing": said["change"]}),
                 "Scenario uncertainty": said["members"]
                 or "Not assessed: there was one set of layers",
-                "Novel environments": said["novelty"] and "Hatched on the maps, and not masked",
+                "Novel environments": said["novelty"]
+                and (
+                    "Hatched, and not masked" if summary["settings"]["extrapolation"] else "Masked"
+                ),
             },
         }
     )

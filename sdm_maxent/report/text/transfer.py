@@ -1,7 +1,8 @@
-"""A projection's paragraph for a paper, and what a reader of any map should beware of."""
+"""A projection's paragraph for a paper."""
 
+from sdm_maxent.report.text import headlines
 from sdm_maxent.report.text.findings import area, listed, share, shift_of
-from sdm_maxent.report.text.methods import EVERY, limited_to, suspects_in_words, thin_and_unsampled
+from sdm_maxent.report.text.methods import EVERY, limited_to, rests_on
 from sdm_maxent.summaries import Summary
 
 
@@ -19,7 +20,7 @@ def sentences(summary: Summary) -> dict[str, str]:
         "clamping": f"Values beyond the training range {held}.",
         "members": _members(summary),
         "threshold": _threshold(summary),
-        "caution": thin_and_unsampled(summary),
+        "caution": rests_on(summary),
         "change": _change(summary),
         "novelty": _novelty(summary),
     }
@@ -57,7 +58,10 @@ def _members(summary: Summary) -> str:
     )
     if ends := summary["member_range"].get("suitable_km2"):
         least, most = (area(end, summary) for end in ends)
-        said += f" Their own suitable areas ran from {least} to {most}."
+        said += f" Over the same cells, their own suitable areas ran from {least} to {most}."
+    if "change" in summary and (losses := headlines.loss_range(summary)):
+        kept = area(summary["change"]["kept_by_all_km2"], summary)
+        said += f" Singly they lost {losses} of the present's range, and all kept {kept} of it."
     return said
 
 
@@ -86,10 +90,12 @@ def _change(summary: Summary) -> str:
     if shift := shift_of(summary):
         said += f" The range's centre moved {shift}."
     if unknown := change["not_compared_km2"]:
-        said += f" Change was left unknown in {area(unknown, summary)} for want of layers"
+        why = headlines.why_not_compared(summary)
+        said += f" Change was left unknown in {area(unknown, summary)} for {why}"
         if suitable := change["not_compared_suitable_km2"]:
-            whole = suitable + change["lost_km2"] + change["kept_km2"]
-            said += f", which includes {share(suitable, whole)} of the present's range"
+            said += (
+                f", which includes {share(suitable, change['present_km2'])} of the present's range"
+            )
         said += "."
     return said
 
@@ -99,76 +105,13 @@ def _novelty(summary: Summary) -> str:
         return ""
     said = (
         "By multivariate environmental similarity (Elith et al. 2010), "
-        f"{share(summary['novel_km2'], summary['mapped_km2'])} of the mapped area had novel "
-        f"conditions{' in at least one member' * (len(summary.get('members', ())) > 1)}"
+        f"{share(summary['novel_km2'], summary['study_area_km2'])} of the study area had novel "
+        f"conditions{headlines.where_novel(summary)}"
     )
     change = summary.get("change", {})
     if summary["novel_km2"] and "lost_novel_km2" in change:
         lost, gained = (area(change[f"{way}_novel_km2"], summary) for way in ("lost", "gained"))
         said += f", including {lost} of the loss and {gained} of the gain"
+    if unknown := summary["novelty_unknown_km2"]:
+        said += f"; {share(unknown, summary['study_area_km2'])} lacked the layers to tell"
     return f"{said}."
-
-
-WORTH_SAYING = 0.01  # the share of the area or the records that is touched
-
-Shares = dict[str, float]  # of each caution
-
-
-def cautions(summary: Summary) -> list[str]:
-    """Of a fit or a projection. The one that touches the largest share comes first."""
-    found = _of_the_map(summary) | _of_the_change(summary) | _of_records(summary)
-    ordered = sorted(found, key=lambda words: -found[words])
-    return [words for words in ordered if found[words] >= WORTH_SAYING]
-
-
-def _of_the_map(summary: Summary) -> Shares:
-    found, mapped, suitable = {}, summary["mapped_km2"], summary["suitable_km2"]
-    if novel := summary.get("novel_km2"):
-        words = (
-            f"The model never saw the conditions of {share(novel, mapped)} of the map, most often "
-            f"in {next(iter(summary['novel_km2_by_layer']))}."
-        )
-        found[words] = novel / mapped
-    if thin := summary.get("thin_evidence_km2"):
-        words = (
-            f"{area(thin, summary)} of the suitable area ({share(thin, suitable)}) lack the layers "
-            "that carry most of the model."
-        )
-        found[words] = thin / suitable
-    if unsampled := summary.get("unsampled_mapped_km2"):
-        words = (
-            f"The background never reached the conditions of {share(unsampled, mapped)} of the "
-            f"map, so it is a guess there. That includes {area(summary['unsampled_km2'], summary)} "
-            "of the suitable area."
-        )
-        found[words] = unsampled / mapped
-    if "unanimous_km2" in summary and suitable:
-        disputed = suitable - summary["unanimous_km2"]
-        words = f"The members disagree on {share(disputed, suitable)} of the suitable area."
-        found[words] = disputed / suitable
-    return found
-
-
-def _of_the_change(summary: Summary) -> Shares:
-    found, change = {}, summary.get("change", {})
-    if novel := change.get("lost_novel_km2", 0) + change.get("gained_novel_km2", 0):
-        moved = change["lost_km2"] + change["gained_km2"]
-        words = f"Of the area lost or gained, {share(novel, moved)} lies in novel conditions."
-        found[words] = novel / moved
-    if unknown := change.get("not_compared_suitable_km2"):
-        words = (
-            f"Nothing is known of change in {area(unknown, summary)} of the present's range, for "
-            "want of layers there."
-        )
-        found[words] = unknown / (unknown + change["lost_km2"] + change["kept_km2"])
-    return found
-
-
-def _of_records(summary: Summary) -> Shares:
-    records = summary.get("records", {})
-    if not (suspects := records.get("suspects")):
-        return {}
-    words = (
-        f"Some records look suspect: {suspects_in_words(suspects)}. The table of records has them."
-    )
-    return {words: max(sum(suspects.values()) / records["read"], WORTH_SAYING)}
