@@ -1,4 +1,4 @@
-"""The tutorial's commands and the evaluation page's example, run as they are written."""
+"""The manual's commands, its Python examples and the notebook, run as they are written."""
 
 import json
 import re
@@ -6,6 +6,8 @@ import shlex
 import shutil
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pandas as pd
 import pytest
 
@@ -57,8 +59,47 @@ def test_the_tutorial_leads_to_a_consensus_map(project_folder, cli):
     assert jobs["lost_km2"].max() == pytest.approx(change["lost_km2"])  # of the same future
 
 
+def run_examples(page):
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL):
+        exec(code, names)
+    return names
+
+
+def test_the_tutorial_on_time_follows_the_warbler_through_the_year(project_folder, cli):
+    follow("time.md", cli)
+    areas = pd.read_csv("tutorial/seasons/Hill_warbler/times.csv", index_col="time")["suitable_km2"]
+    assert areas[7] > 3 * areas[1]  # the lowlands are cool enough only in the southern winter
+    winter = pd.read_csv("tutorial/winter/times.csv", index_col="time")["suitable_km2"]
+    assert winter.to_dict() == pytest.approx(areas[[6, 7, 8]].to_dict())
+
+    names = run_examples("time.md")
+    assert names["maps"].sizes["time"] == 12
+    assert (
+        names["filled"]["temperature"].count() > names["layers"].to_xarray()["temperature"].count()
+    )
+
+
+def test_the_page_on_python_runs(project_folder, keywords):
+    names = run_examples("python.md")
+    assert Path("frog/report.html").exists() and names["solution"].converged
+
+
+def test_the_notebook_draws_a_range_change_and_writes_no_file(project_folder):
+    notebook = nbformat.read(DOCS.parent / "examples/range_change.ipynb", 4)
+    Path("examples").mkdir()
+    before = set(Path().rglob("*"))
+
+    def pictures():
+        outputs = (each for cell in notebook.cells for each in cell.get("outputs", ()))
+        return sum("image/png" in each.get("data", {}) for each in outputs)
+
+    stored = pictures()
+    nbclient.execute(notebook, cwd="examples")
+    assert pictures() == stored == 3
+    assert set(Path().rglob("*")) == before
+
+
 def test_the_python_example_draws_its_figures(project_folder):
-    text = (DOCS / "evaluation.md").read_text(encoding="utf-8")
-    (code,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    exec(code, {})
+    run_examples("evaluation.md")
     assert {path.name for path in Path().glob("*.pdf")} == {"importance.pdf", "responses.pdf"}
