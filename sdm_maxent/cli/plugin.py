@@ -19,6 +19,7 @@ PLUGIN = "sdm_maxent_qgis"
 COMMANDS = ("inspect", "fit", "predict", "compare", "run")
 # The others are under "Advanced parameters".
 COMMON = {"species", "categorical", "area", "missing", "without", "map_only", "overwrite"}
+UNSET = "automatic"
 # The files that are not records.
 FILE_KINDS = {
     **dict.fromkeys(("grid", "bias", "present"), "raster"),
@@ -117,13 +118,16 @@ def _parameter(setting: Field[Any]) -> dict[str, Any]:
     elif about["metavar"] in ("METRES", "KM", "CELLS"):
         label += f" ({about['metavar'].lower()})"
     limits = {"minValue": about.get("least", about.get("above")), "maxValue": about.get("most")}
+    default, choices = setting.default, list(about.get("choices", ()))
+    if choices and default is None:  # a list in QGIS always has one entry chosen
+        default, choices = UNSET, [UNSET, *choices]
     return {
         "name": setting.name,
         "option": flag(setting.name),
         "label": label,
         "kind": kind,
-        "default": None if kind == "names" else setting.default,
-        "choices": list(about.get("choices", ())),
+        "default": None if kind == "names" else default,
+        "choices": choices,
         "limits": {name: limit for name, limit in limits.items() if limit is not None},
         "table": "zones" if setting.name == "zone_column" else "occurrences",  # of a column
         "is_common": setting.name in COMMON,

@@ -38,6 +38,7 @@ from sdm_maxent.layers.arrays import netcdf_bands
 from sdm_maxent.layers.bands import Band, numbered
 from sdm_maxent.layers.grid import usable_crs
 from sdm_maxent.layers.tags import (
+    band_periods,
     declared_gaps,
     file_class_names,
     is_sidecar,
@@ -319,7 +320,7 @@ def _bands(
     class_names = file_class_names(path, dataset)
     indexes = [index for index in dataset.indexes if index != alpha]
     names = numbered(path.stem, [dataset.descriptions[index - 1] for index in indexes])
-    file_tags = dataset.tags()
+    file_tags, periods = dataset.tags(), band_periods(dataset)
     is_result = file_tags.get("kind") in RESULT_KINDS and all(dataset.descriptions)
     bands = []
     for name, index in zip(names, indexes, strict=True):
@@ -347,6 +348,8 @@ def _bands(
                 palette=_palette(dataset, index) if has_palette else {},
                 file=path if files else None,
                 number=index,
+                variable=path.stem if periods else "",
+                period=periods[i] if periods else None,
                 description=dataset.descriptions[i] or "",
                 unit=(dataset.units[i] or tags[0].get("units", "")).strip(),
                 is_result=is_result,

@@ -1,4 +1,4 @@
-"""What a raster's metadata says of its numbers: gaps, valid ranges and the names of classes."""
+"""What a raster's metadata says of its numbers: gaps, valid ranges, dates and class names."""
 
 import re
 from collections.abc import Mapping
@@ -13,10 +13,25 @@ from rasterio.io import DatasetReader, MemoryFile
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.names import words
+from sdm_maxent.layers.periods import Period, axis_periods
 
 # GDAL's codes for the columns of an attribute table.
 _STRING_TYPE, _NAME_USAGE, _VALUE_USAGE = "2", "2", "5"
 _NUMBER = r"-?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?"  # Fortran writes 1.d+20
+
+
+def band_periods(dataset: DatasetReader) -> list[Period] | None:
+    """Of a netCDF variable that GDAL or QGIS has converted, whose time axis is left in tags."""
+    tags = dataset.tags()
+    for name in re.findall(r"[^{,}]+", tags.get("NETCDF_DIM_EXTRA", "")):
+        stamps = [float(dataset.tags(i).get(f"NETCDF_DIM_{name}", "nan")) for i in dataset.indexes]
+        if len(set(stamps)) == dataset.count > 1:
+            import xarray
+
+            own = (key for key in tags if key.startswith(f"{name}#"))
+            about = {key.partition("#")[2]: tags[key] for key in own}
+            return axis_periods(xarray.DataArray(stamps, name=name, attrs=about), xarray.Dataset())
+    return None
 
 
 def declared_gaps(*tag_sets: Mapping[str, Any]) -> tuple[float, ...]:

@@ -5,7 +5,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
-import rasterio
+import rasterio.shutil
 import xarray as xr
 from cubes import MONTHS, SHAPE, cube, field, numbered, write_steps
 from rasterio.windows import Window
@@ -75,6 +75,16 @@ def test_a_netcdf_file_a_year(tmp_path):
         part.to_netcdf(tmp_path / f"sst.{year}.nc")
     layers = sdm.open_layers(tmp_path)
     assert len(layers.names) == 1 and numbers(layers, *layers.names) == [*range(24)]
+
+
+@pytest.mark.parametrize("driver", ["VRT", "GTiff"])  # as the plugin hands it over, and exported
+def test_a_netcdf_variable_keeps_its_dates_through_gdal(tmp_path, driver):
+    numbered(MONTHS).to_netcdf(tmp_path / "ocean.nc")
+    path = tmp_path / f"step.{driver[-4:].lower()}"
+    rasterio.shutil.copy(f'NETCDF:"{tmp_path / "ocean.nc"}":step', path, driver=driver)
+    layers = sdm.open_layers(path)
+    assert labels(layers) == [*MONTHS.strftime("%Y-%m")]
+    assert numbers(layers) == [*range(12)]
 
 
 def test_a_depth_axis_is_no_time():

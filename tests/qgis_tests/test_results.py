@@ -74,7 +74,8 @@ def test_every_raster_opens_styled(qgis, results):
         )
         assert renderer in ("singlebandpseudocolor", "paletted"), path
         if path.stem != "caution":  # which is clear where there is none
-            assert low and high and low != high and empty is None, path
+            least, most = some_cells(path)[1]
+            assert low and high and (low != high) == (least != most) and empty is None, path
     assert kinds >= set(get_args(Kind))
 
 

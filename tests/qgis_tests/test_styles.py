@@ -17,7 +17,7 @@ from rasterio.crs import CRS
 from rasterio.windows import Window
 
 from sdm_maxent.layers.grid import Grid
-from sdm_maxent.maps.geotiff import CogWriter, RasterFormat
+from sdm_maxent.maps.geotiff import RasterFormat, writer_for
 from sdm_maxent.records.fates import Fate, placed_at, write_records
 from sdm_maxent.report.figures import CLASS_COLOURS, drawing
 from sdm_maxent.report.qgis.projects import MAX_PROJECT_LAYERS, add_qgis_files, write_project
@@ -33,7 +33,7 @@ def write_row(path, form, *bands, crs="EPSG:32629"):
     """A raster of one row, with cell i centred on (i + 0.5, 9.5)."""
     path.parent.mkdir(parents=True, exist_ok=True)
     crs = crs and CRS.from_user_input(crs)
-    writer = CogWriter(path, Grid(crs, Affine(1, 0, 0, 0, -1, 10), len(bands[0]), 1), form)
+    writer = writer_for(path, Grid(crs, Affine(1, 0, 0, 0, -1, 10), len(bands[0]), 1), form)
     writer.write(Window(0, 0, len(bands[0]), 1), np.array(bands, form.dtype)[:, None])
     writer.finish(1)
 

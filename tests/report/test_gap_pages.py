@@ -26,4 +26,4 @@ def test_the_page_fits_and_its_links_lead_to_files(tmp_path, cli, visit, command
     page = visit(tmp_path / "out/report.html")
     assert_fits(page)
     assert set(map(Path, linked_files(page))) == set((tmp_path / "out/figures").iterdir())
-    assert "rounded to 0.1°" in page.inner_text("main")
+    assert "square of 0.1°" in page.inner_text("main")

@@ -74,11 +74,12 @@ def _view(sheet: Sheet, name: str) -> Choice:
     if sheet.hidden is not None:
         codes, classes = codes + sheet.hidden.view(np.uint8), classes | {"hidden": HIDDEN}
     image = Image.fromarray(codes)
-    image.putpalette(np.vstack([colouring.palette, HIDDEN]).tobytes(), "RGBA")
+    # With fewer than 256 colours, Pillow would pack several cells into a byte.
+    image.putpalette(np.resize([*colouring.palette, HIDDEN], (256, 4)).tobytes(), "RGBA")
     ramp = zip(colouring.colours, colouring.labels, strict=True) if colouring.limits else ()
     return Choice(
         name,
-        data_url(image, "png", bits=8, compress_level=4),
+        data_url(image, "png", compress_level=4),
         [*colouring.labels, "not mapped", "hidden"],
         {to_hex(colour / 255): label for colour, label in ramp},
         {label: to_hex(colour / 255) for label, colour in classes.items()},
