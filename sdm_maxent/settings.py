@@ -16,7 +16,7 @@ from sdm_maxent.files import web_file
 from sdm_maxent.models.gaps import DEFAULT, METHODS
 from sdm_maxent.notes import option
 
-FOLD_METHODS = ("auto", "block", "checkerboard", "random", "leave-one-out")
+FOLD_METHODS = ("auto", "block", "checkerboard", "time", "random", "leave-one-out")
 THRESHOLD_RULES = (
     *("max-sss", "equal-ss", "min-presence", "10-percentile"),
     *("cumulative-1", "cumulative-5", "cumulative-10", "balance", "entropy"),

@@ -23,7 +23,7 @@ def cube(values, times=None, name="heat"):
 
 def seasons(times=MONTHS):
     """Warm in July, and with a pattern that moves."""
-    angles = (pd.DatetimeIndex(times).dayofyear - 196) / 365 * 2 * np.pi
+    angles = (pd.DatetimeIndex(times).day_of_year - 196) / 365 * 2 * np.pi
     return cube([15 + 4 * np.cos(a) + 3 * field(1) + np.sin(a) * field(2) for a in angles], times)
 
 

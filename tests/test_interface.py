@@ -52,8 +52,10 @@ def test_mypy_catches_a_misspelt_name_or_keyword(tmp_path):
         "sdm.fit('records.csv', 'layers', speceis='frog')",
         "sdm.predict_map(model, 'layers', dispersal=10)",
         "sdm.assess(model, 'layers').suitabilty",
+        "from sdm_maxent import evaluation; evaluation.cross_validate(model).head",
+        "evaluation.cross_validat",
     ]
     (script := tmp_path / "script.py").write_text("\n".join(lines))
     command = sys.executable, "-m", "mypy", "--follow-imports=silent", script
     said = subprocess.run(command, capture_output=True, text=True, cwd=ROOT).stdout
-    assert [n for n in range(1, 8) if f"script.py:{n}: error" in said] == [4, 5, 6, 7], said
+    assert [n for n in range(1, 10) if f"script.py:{n}: error" in said] == [4, 5, 6, 7, 9], said

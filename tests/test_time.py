@@ -1,6 +1,7 @@
 """Fits and projections on layers that change in time, against known truth."""
 
 import json
+from dataclasses import replace
 
 import geopandas as gpd
 import numpy as np
@@ -21,8 +22,10 @@ from cubes import (
     seasons,
     write_steps,
 )
+from sklearn.metrics import roc_auc_score
 
 import sdm_maxent as sdm
+from sdm_maxent.evaluation import cross_validate, make_folds
 from sdm_maxent.layers.stack import Layers
 
 SUMMER = [3, 3, 5, 10, 40, 90, 120, 90, 30, 10, 3, 3]
@@ -125,6 +128,43 @@ def test_a_target_group_keeps_its_own_dates(records):
     assert weights / weights.sum() == pytest.approx(held / held.sum())
 
 
+def test_a_survey_keeps_its_own_dates(model):
+    """The same cells are visited in January and in July, and hold the species where it suits."""
+    sites = records_on(xr.ones_like(seasons()[[0, 6]]), 300, seed=5)
+    at = {"x": "longitude", "y": "latitude", "time": "date"}
+    at = {axis: xr.DataArray(sites[name].to_numpy()) for axis, name in at.items()}
+    at["time"] = at["time"].astype("M8[ns]")
+    sites["Swift"] = (liking(seasons()).sel(at, method="nearest") > 0.5).values.astype(int)
+    sites = sites.drop(columns="species")
+    maps = sdm.predict_map(model, seasons())
+
+    def scores(survey):
+        return sdm.assess(model, seasons(), survey=survey).tables["survey"].iloc[0]
+
+    def auc_on(image):
+        found = image.sel({axis: at[axis] for axis in image.dims}, method="nearest").values
+        return roc_auc_score(sites["Swift"], found)
+
+    later = sites[:7].assign(date="2031-01-10")
+    dated = scores(pd.concat([sites, later]))
+    assert dated["unmapped_sites"] == 7 and dated["auc"] > 0.95
+    assert dated["auc"] == pytest.approx(auc_on(maps), abs=1e-3)
+    undated = scores(sites.drop(columns="date"))
+    assert undated["auc"] == pytest.approx(auc_on(maps.mean("time")), abs=1e-3)
+
+
+def test_folds_in_time_hold_out_whole_years_or_runs_of_steps(model, records):
+    sample = model.sample_
+    for years, runs in ((sample.years, 4), (sample.years + (sample.steps % 3 == 0), 2)):
+        folds = make_folds(replace(sample, years=years), "time")
+        times = sample.steps if runs == 4 else years
+        assert len(folds) == runs and (np.diff(folds.fold[times.argsort()]) >= 0).all()
+        assert (pd.Series(folds.fold).groupby(times).nunique() == 1).all()
+    assert cross_validate(model, "time")["auc"][0] > 0.6
+    with pytest.raises(sdm.InputError, match="need layers that change in time"):
+        cross_validate(sdm.fit(records, seasons()[0]), "time")
+
+
 def test_a_layer_that_only_changes_in_time_is_pointed_out(records):
     notes = sdm.assess(
         sdm.fit(records, layers := [seasons(), numbered(MONTHS)]), layers, map_only=True
@@ -153,7 +193,7 @@ def test_the_maps_of_a_fit(records, cli, tmp_path, monkeypatch):
     )
     frequency = (steps >= threshold).mean("time").where(steps[0].notnull())
     np.testing.assert_allclose(band(folder / "frequency.tif"), frequency, atol=1e-6)
-    measured = series[12:].notnull().mean("time").where(steps[0].notnull())
+    measured = series[12:].notnull().mean("time").where(steps[0].notnull().values)
     np.testing.assert_allclose(band(folder / "measured.tif"), measured, atol=1e-6)
 
     table, fates = pd.read_csv(folder / "times.csv"), gpd.read_file(folder / "records.gpkg")

@@ -129,8 +129,23 @@ def solve(
 ) -> Solution:
     """Maximise the entropy of p, relative to q, with every masked feature mean within beta of m.
 
-    F and O have one row a background cell and one column a feature. F is ignored where O is 0.
-    A feature whose m is NaN or whose beta is infinite constrains nothing.
+    Parameters
+    ----------
+    F, O
+        The features, and 1 where each is known: one row a background cell, one column a feature.
+        F is ignored where O is 0.
+    m, beta
+        Each feature's mean over the presences, and how far from it the mean under p may be. A
+        feature whose m is NaN or whose beta is infinite constrains nothing.
+    q
+        Each cell's prior weight. By default they are equal.
+
+    Examples
+    --------
+    >>> # The third cell lacks the feature, so only the first two must meet its mean.
+    >>> found = sdm.solve(F=[[0], [1], [0]], O=[[1], [1], [0]], m=[0.75], beta=[0])
+    >>> round(float(found.p[1] / found.p[:2].sum()), 6)
+    0.75
     """
     values, known = np.asarray(F, float).T, np.asarray(O).T != 0
     if values.ndim != 2 or values.shape != known.shape or not values.shape[1]:

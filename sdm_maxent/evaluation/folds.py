@@ -9,8 +9,9 @@ import numpy as np
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.models.protocols import Refittable, training_sample
 from sdm_maxent.models.sample import Sample
+from sdm_maxent.notes import option
 
-METHODS = ("auto", "block", "checkerboard", "random", "leave-one-out")
+METHODS = ("auto", "block", "checkerboard", "time", "random", "leave-one-out")
 FEW_RECORDS = 20  # with fewer, "auto" leaves one out at a time
 MAX_FOLDS = 200
 FEWEST_BACKGROUND = 20  # points that a fold needs of its own to be scored against them
@@ -20,7 +21,7 @@ SHARED = -1
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """Every fold holds records. Spatial folds hold their part of the background too."""
+    """Every fold holds records. Those in space or time hold their part of the background too."""
 
     method: str
     fold: np.ndarray  # for each point of the sample, from 0; SHARED for background in no fold
@@ -66,6 +67,7 @@ class Folds:
         return {
             "block": f"{len(self)} spatial blocks",
             "checkerboard": f"{len(self)} folds laid out as a checkerboard",
+            "time": f"{len(self)} periods of time",
             "random": f"{len(self)} random folds",
             "leave-one-out": "one record left out at a time",
             "given": f"{len(self)} predefined folds",
@@ -97,6 +99,8 @@ def make_folds(
         fold[presence] = np.arange(records)
     elif method == "random":
         fold[presence] = np.random.default_rng(seed).permutation(records) % count
+    elif method == "time":
+        fold = _periods(sample, count)
     else:
         divide = _blocks if method == "block" else _checkerboard
         fold = divide(*_on_a_plane(sample), presence, count)
@@ -157,6 +161,20 @@ def _given(sample: Sample, labels: np.ndarray) -> Folds:
     fold = np.full(len(presence), SHARED)
     fold[labelled] = np.where(np.isin(labels, held), held.searchsorted(labels), SHARED)
     return Folds("given", fold, presence, tuple(map(str, held)), sample.coordinates)
+
+
+def _periods(sample: Sample, count: int) -> np.ndarray:
+    """Runs of whole years with about as many records each; or of steps, within a single year."""
+    for times in (sample.years, sample.steps) if sample.steps.size else ():
+        held, records = np.unique(times[sample.presence], return_counts=True)
+        if len(held) > 1:
+            middles = (records.cumsum() - records / 2) / records.sum()
+            runs = (middles * count).astype(int) if len(held) > count else np.arange(len(held))
+            return runs.take(held.searchsorted(times), mode="clip")
+    raise InputError(
+        "Folds in time need layers that change in time, and records in two or more of their steps. "
+        f"With static layers, hold out years by {option('fold_column')}."
+    )
 
 
 def _on_a_plane(sample: Sample) -> tuple[np.ndarray, np.ndarray]:

@@ -100,7 +100,22 @@ def _term(name: str, coefficient: float, zero: float, one: float) -> Term:
 
 
 def write_lambdas(model: Maxent, path: str | PathLike[str]) -> None:
-    """Write the model of complete cells. The format has no place for what is done in gaps."""
+    """Write the model of complete cells. The format has no place for what is done in gaps.
+
+    Parameters
+    ----------
+    model
+        A fitted model whose classes are numbers.
+    path
+        The .lambdas file to write, which Maxent and `load_model` can read.
+
+    Examples
+    --------
+    >>> model = sdm.fit("data/demo/records.csv", "data/demo/layers", species="Cloud frog")
+    >>> sdm.write_lambdas(model, "frog.lambdas")
+    >>> set(sdm.load_model("frog.lambdas").layers_) <= set(model.layers_)
+    True
+    """
     complete, scale = model.method_.complete.in_maxents_terms(), model.scale_
     features, low, high = complete.basis.features, complete.basis.low, complete.basis.high
     names = model.informed_layers_

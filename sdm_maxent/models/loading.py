@@ -9,7 +9,19 @@ from sdm_maxent.models.maxent import Maxent
 
 
 def load_model(path: str | PathLike[str]) -> Maxent:
-    """Read a model.sdm, or Maxent's .lambdas. Both are data: opening one cannot run code."""
+    """Read a model.sdm, or Maxent's .lambdas. Both are data: opening one cannot run code.
+
+    Parameters
+    ----------
+    path
+        The file. A training table beside a model.sdm is read too; evaluation and refits need it.
+
+    Examples
+    --------
+    >>> sdm.fit("data/demo/records.csv", "data/demo/layers", species="Cloud frog").save("frog.sdm")
+    >>> sdm.load_model("frog.sdm").about_.species
+    'Cloud frog'
+    """
     if Path(path).suffix.lower() == ".lambdas":
         return read_lambdas(path)
     return model_file.read(Path(path), Maxent)

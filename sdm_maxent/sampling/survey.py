@@ -16,6 +16,7 @@ from sdm_maxent.records.species import is_same_species
 from sdm_maxent.sampling.background import filled_values_at
 from sdm_maxent.sampling.placement import check_axes, locate
 from sdm_maxent.sampling.records import read_records
+from sdm_maxent.sampling.steps import code_of, dated, values_in_steps
 from sdm_maxent.settings import Settings
 
 
@@ -64,14 +65,28 @@ class Survey:
         """The model's scores at the sites that it maps, and how many others there were."""
         present = self.answers(model.about_.species or "")
         surveyed = ~np.isnan(present)
-        cells = self.sites["cell"].to_numpy()[surveyed]
-        with self.layers:
-            values = self.layers.values_at(cells)
+        cloglog = self._suitability(model, self.sites[surveyed])
+        found = survey_scores(cloglog, present[surveyed], threshold(model))
+        return found | {"unmapped_sites": len(cloglog) - found["presences"] - found["absences"]}
+
+    def _suitability(self, model: Maxent, sites: pd.DataFrame) -> np.ndarray:
+        """At each site on its own date, or NaN. A survey without dates meets the mean map."""
+        layers, cells, fill = self.layers, sites["cell"].to_numpy(), fill_of(model)
+        with layers:
+            values = layers.values_at(cells)
         inside = ~np.isnan(values).all(axis=0)
-        values = values[:, inside]
-        if fill := fill_of(model):
-            values = filled_values_at(self.layers, cells[inside], values, fill)
-        found = survey_scores(
-            model.predict_values(values), present[surveyed][inside], threshold(model)
-        )
-        return found | {"unmapped_sites": len(cells) - found["presences"] - found["absences"]}
+        if not layers.series:
+            steps, values = np.zeros((1, len(cells))), values[:, inside]
+            values = filled_values_at(layers, cells[inside], values, fill) if fill else values
+        else:
+            if sites["date"].notna().any():
+                steps = dated(sites, layers)["step"].to_numpy()[None]
+                inside &= steps[0] > 0
+            else:
+                steps = np.array([[code_of(step)] * len(cells) for step in layers.steps])
+            visits = np.tile(cells[inside], len(steps)), steps[:, inside].ravel()
+            values = values_in_steps(layers, *visits)
+            values = values_in_steps(layers, *visits, fill, values) if fill else values
+        cloglog = np.full(steps.shape, np.nan)
+        cloglog[:, inside] = model.predict_values(values).reshape(len(steps), -1)
+        return pd.DataFrame(cloglog).mean().to_numpy()
