@@ -79,7 +79,7 @@ def test_a_netcdf_file_a_year(tmp_path):
 
 @pytest.mark.parametrize("driver", ["VRT", "GTiff"])  # as the plugin hands it over, and exported
 def test_a_netcdf_variable_keeps_its_dates_through_gdal(tmp_path, driver):
-    numbered(MONTHS).to_netcdf(tmp_path / "ocean.nc")
+    numbered(MONTHS).rio.write_coordinate_system().to_netcdf(tmp_path / "ocean.nc")
     path = tmp_path / f"step.{driver[-4:].lower()}"
     rasterio.shutil.copy(f'NETCDF:"{tmp_path / "ocean.nc"}":step', path, driver=driver)
     layers = sdm.open_layers(path)
