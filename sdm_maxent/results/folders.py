@@ -187,7 +187,7 @@ class Destination:
         """
         folder, own = self.folder, self.manifest
         _check_writable(folder)
-        _sweep(folder.resolve())
+        sweep(folder)
         found, earlier = Manifest.read(folder), written_files(folder)
         is_own = found.study == own.study and (
             own.study or (own.fingerprint and found.fingerprint == own.fingerprint)
@@ -346,8 +346,9 @@ def _workspace(home: Path, target: Path) -> Iterator[Path]:
                 shutil.rmtree(workspace, ignore_errors=True)
 
 
-def _sweep(folder: Path) -> None:
+def sweep(folder: Path) -> None:
     """Undo and remove what killed runs left in and beside the folder."""
+    folder = folder.resolve()
     for workspace in [*folder.glob(UNFINISHED + "*"), *folder.parent.glob(UNFINISHED + "*")]:
         with suppress(OSError):  # gone already, or another user's
             if _recover(workspace, folder):

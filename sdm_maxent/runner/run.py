@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import closing, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,12 @@ import pandas as pd
 from sdm_maxent.errors import InputError
 from sdm_maxent.notes import OpenQuestions, concerning, option
 from sdm_maxent.progress import track
-from sdm_maxent.results.folders import exclusive
+from sdm_maxent.results.folders import exclusive, sweep
 from sdm_maxent.runner import overview
 from sdm_maxent.runner.batches import Outcome, Status
 from sdm_maxent.runner.plan import Plan, Planned, StudyPlan
 from sdm_maxent.runner.study import Study, load_study
-from sdm_maxent.runner.workers import Engine, InProcess, Local, work_through
+from sdm_maxent.runner.workers import Engine, InProcess, Local, helpers_for, work_through
 from sdm_maxent.threads import using_threads
 
 MAX_WORKERS = 1024
@@ -114,7 +114,7 @@ def run_study(
         outcomes = _so_far(plan)
         if dry_run:
             return StudyResults(study.out, overview.job_table(plan, outcomes), [*plan.notes])
-        with closing(_engine(study, plan, workers, scheduler)) as engine:
+        with _using(_engine(study, plan, workers, scheduler), plan) as engine:
             _work(plan, outcomes, engine)
             engine.rest()
             for section in track(plan.sections, "Counting species", len(plan.sections)):
@@ -126,11 +126,23 @@ def run_study(
 
 
 def run_command(plan: Plan) -> dict[Path, Outcome]:
-    """Do a single command's jobs in this process. It goes on where a stopped run left off."""
-    if all(each.is_done for each in plan.jobs):
+    """Do a single command's jobs. It goes on where a stopped run left off."""
+    if not (left := [each for each in plan.jobs if not each.is_done]):
         raise plan.jobs[0].job.destination.refusal()
-    _work(plan, outcomes := _so_far(plan), InProcess())
+    with _using(InProcess(helpers_for(left)), plan) as engine:
+        _work(plan, outcomes := _so_far(plan), engine)
     return outcomes
+
+
+@contextmanager
+def _using(engine: Engine, plan: Plan) -> Iterator[Engine]:
+    try:
+        with closing(engine):
+            yield engine
+    except BaseException:
+        for each in plan.jobs:  # a worker that was killed has left its drafts
+            sweep(each.job.folder)
+        raise
 
 
 def _so_far(plan: Plan) -> dict[Path, Outcome]:

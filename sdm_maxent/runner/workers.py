@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from itertools import groupby
+from math import prod
 from operator import itemgetter
 from typing import Any, Protocol
 
@@ -23,6 +24,7 @@ from sdm_maxent.threads import in_order, thread_count, using_threads
 # Enough species to make reading cheap, and few enough that a killed run loses little.
 MAPS_A_BATCH, FULL_RESULTS_A_BATCH = 16, 2
 MOST_WORKERS_UNASKED = 8  # each takes about half a gigabyte; further cores become threads
+FEW_CELLS = 2**20  # are mapped in less time than a report takes
 
 
 class Engine(Protocol):
@@ -39,25 +41,6 @@ class Engine(Protocol):
         """No more batches will come."""
 
     def close(self) -> None: ...
-
-
-class InProcess:
-    """For a single command, which starts no worker: its threads share the tiles."""
-
-    size = 1
-
-    def __init__(self) -> None:
-        self.spread: Spread = in_order
-
-    def submit(self, batch: Batch, jobs: int) -> Future[list[Outcome]]:
-        future: Future[list[Outcome]] = Future()
-        future.set_result(batch(tolerated=InputError))
-        return future
-
-    def close(self) -> None:
-        """It holds nothing."""
-
-    rest = close
 
 
 class Local:
@@ -89,6 +72,34 @@ class Local:
             self._latest.popitem()[0].shutdown(kill_workers=True)
 
     rest = close  # which frees the workers' memory
+
+
+class InProcess(Local):
+    """For a single command. This process takes each batch that finds its `helpers` busy."""
+
+    def __init__(self, helpers: int) -> None:
+        super().__init__(helpers + 1)
+
+    def submit(self, batch: Batch, jobs: int) -> Future[list[Outcome]]:
+        if sum(not each.done() for each in self._latest.values()) < self.size - 1:
+            return super().submit(batch, jobs)
+        future: Future[list[Outcome]] = Future()
+        future.set_result(batch(tolerated=InputError))
+        return future
+
+
+def helpers_for(jobs: list[Planned]) -> int:
+    """How many further processes would shorten a single command.
+
+    On large layers threads share the tiles of one pass. On small ones most of the time goes to
+    drawing figures, which threads cannot share.
+    """
+    site = jobs[0].source
+    if jobs[0].job.settings.map_only or not isinstance(site, Site):
+        return 0
+    if prod(site.layers.grid.shape) * max(1, len(site.layers.steps)) > FEW_CELLS:
+        return 0
+    return min(thread_count(), MOST_WORKERS_UNASKED, (len(jobs) + 1) // 2) - 1
 
 
 def _with_threads(batch: Batch, threads: int) -> list[Outcome]:
@@ -146,9 +157,8 @@ def _batches(jobs: list[Planned], inputs: Inputs, engine: Engine) -> Iterator[Ba
     def portions(own: list[Job]) -> Iterator[tuple[Job, ...]]:
         nonlocal left
         while own:
-            is_light = (
-                own[0].settings.map_only or own[0].model_file or isinstance(engine, InProcess)
-            )
+            is_alone = isinstance(engine, InProcess) and engine.size == 1
+            is_light = own[0].settings.map_only or own[0].model_file or is_alone
             most = MAPS_A_BATCH if is_light else FULL_RESULTS_A_BATCH
             most = 1 if own[0].command == "compare" else most  # it has maps enough of its own
             size = min(most, len(own), -(-left // (2 * engine.size - 1)))

@@ -66,6 +66,25 @@ def test_a_killed_run_leaves_no_worker_and_resumes(study, demo, tmp_path):
     assert_same_maps(out, run(path, tmp_path / "unbroken", workers=1).out)
 
 
+def test_a_fit_of_several_species_has_a_helper_that_leaves_no_trace(demo, tmp_path, cli):
+    layers = [demo / "layers" / f"{name}.tif" for name in ("rainfall", "slope")]
+    fit = ["fit", demo / "records.csv", *layers, "--background=300", "--fold-count=2", "--out"]
+    out = tmp_path / "out"
+    with psutil.Popen([sys.executable, "-m", "sdm_maxent", *fit, out, "--threads=2"]) as first:
+        try:
+            wait_until(lambda: list(out.rglob(".unfinished*/new/model.sdm")))
+            helpers = first.children()
+        finally:
+            first.terminate()
+    assert helpers
+    wait_until(lambda: all(map(is_gone, helpers)))
+    assert os.name == "nt" or not list(out.rglob(".unfinished*"))
+
+    cli(*fit, out, "--threads=2")
+    assert cli(*fit, tmp_path / "alone", "--threads=1").status == 0
+    assert_same_maps(out, tmp_path / "alone")
+
+
 def test_a_species_that_kills_its_worker_fails_alone(study, monkeypatch):
     submit = engines.Local.submit
 
