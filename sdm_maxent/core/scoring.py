@@ -1,10 +1,11 @@
 """Scoring cells under the coefficients of their gap patterns."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from sdm_maxent.compiled import kernel, unsigned
 from sdm_maxent.core.features import Features, Kind, product_range
 
 
@@ -36,101 +37,97 @@ def _renumber(code: np.ndarray, possible: int) -> tuple[np.ndarray, int]:
 
 def group_cells(pattern: np.ndarray, count: int) -> list[np.ndarray]:
     """The cells of each of `count` patterns."""
-    order = pattern.astype(np.min_scalar_type(count)).argsort(kind="stable")  # a radix sort
-    starts = pattern.searchsorted(np.arange(count, dtype=pattern.dtype), sorter=order)
-    return np.split(order, starts)[1:]
+    order, ends = _sorted_cells(pattern, count)
+    return np.split(order, ends)[:-1]
 
 
-# Every product is over exactly this many cells, so that a cell is rounded alike in any company.
-BLOCK = 256
-CHUNK = 31 * BLOCK  # small enough for the cache, and large enough that threads seldom queue
+def _sorted_cells(pattern: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    order, ends = np.empty(len(pattern), np.int64), np.zeros(count, np.int64)
+    _counting_sort(np.ascontiguousarray(pattern, np.int32), ends, order)
+    return order, ends
 
 
-class Collapsed:
-    """The sum of weights * `Features.unscaled`: a quadratic form, plus hinges and steps."""
-
-    def __init__(
-        self,
-        features: Features,
-        weights: np.ndarray,
-        low: np.ndarray,
-        high: np.ndarray,
-        clamp: bool,
-    ) -> None:
-        acting = np.flatnonzero(weights)
-        acting = acting[features.kind[acting].argsort(kind="stable")]
-        features, self.weights = features.take(acting), weights[acting]
-        self.layers = np.union1d(features.layer, features.other)
-        self.a, self.b = self.layers.searchsorted([features.layer, features.other])
-        self.zero, self.one, self.clamp = features.zero, features.one, clamp
-        self.range = low[self.layers, None], high[self.layers, None]
-        self.origin = features.origin[self.layers, None] if features.origin.size else None
-
-        kinds = [Kind.QUADRATIC, Kind.HINGE, Kind.THRESHOLD, Kind.CLASS]
-        pairs, hinges, thresholds, classes = features.kind.searchsorted(kinds)
-        self.slopes = np.bincount(self.a[:pairs], self.weights[:pairs], len(self.layers))
-        self.pairs = np.arange(pairs, hinges)
-        self.form = np.zeros((len(self.layers), len(self.layers)))
-        np.add.at(self.form, (self.a[self.pairs], self.b[self.pairs]), self.weights[self.pairs])
-
-        # Hinges, thresholds and classes each get a row of their own.
-        self.rowed, self.splits = slice(hinges, None), [thresholds - hinges, classes - hinges]
-        zero, one = self.zero[hinges:thresholds], self.one[hinges:thresholds]
-        end = one if clamp else np.copysign(np.inf, one - zero)
-        self.hinge_range = np.minimum(zero, end)[:, None], np.maximum(zero, end)[:, None]
-        self.step_at = np.split(self.zero[thresholds:, None], [classes - thresholds])
-        self.constant = (self.weights * self.zero)[thresholds:].sum()
-        if self.origin is not None:
-            self.constant += self.slopes @ self.origin[:, 0]
-
-    def sum(self, values: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        padded = np.append(cells, cells[-1:].repeat(-len(cells) % BLOCK))
-        totals = np.empty(len(padded))
-        for first in range(0, len(padded), CHUNK):
-            x = values.take(padded[first : first + CHUNK], axis=1, mode="clip")
-            x = x if len(x) == len(self.layers) else x[self.layers]
-            totals[first : first + CHUNK] = self._sum(x.astype(float, copy=False))
-        return totals[: len(cells)] + self.constant
-
-    def _sum(self, x: np.ndarray) -> np.ndarray:
-        if self.clamp:
-            x.clip(*self.range, out=x)
-        rows = x.take(self.a[self.rowed], axis=0, mode="clip")
-        if self.origin is not None:
-            x -= self.origin
-        slopes = np.empty_like(x)
-        np.matmul(self.form, _in_blocks(x), out=_in_blocks(slopes))
-        slopes += self.slopes[:, None]
-        total = np.einsum("lc,lc->c", slopes, x)
-        if self.clamp and self.origin is None:  # with an origin, no product can leave its range
-            self._clamp_pairs(x, total)
-
-        hinges, thresholds, classes = np.split(rows, self.splits)
-        hinges.clip(*self.hinge_range, out=hinges)
-        thresholds[:] = thresholds >= self.step_at[0]
-        classes[:] = classes == self.step_at[1]
-        return total + (self.weights[self.rowed] @ _in_blocks(rows)).ravel()
-
-    def _clamp_pairs(self, x: np.ndarray, total: np.ndarray) -> None:
-        """Take back what products add beyond their training range, which few ever leave."""
-        pairs, ends = self.pairs, np.array([x.min(axis=1), x.max(axis=1)])
-        corners = (ends[:, None, self.a[pairs]] * ends[:, self.b[pairs]]).reshape(4, -1)
-        pairs = pairs[self._leave_range(corners.T, pairs)]
-        products = x.take(self.a[pairs], axis=0, mode="clip")
-        products *= x.take(self.b[pairs], axis=0, mode="clip")
-        for row in np.flatnonzero(self._leave_range(products, pairs)):
-            j, product = pairs[row], products[row]
-            total += self.weights[j] * (product.clip(self.zero[j], self.one[j]) - product)
-
-    def _leave_range(self, products: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        return (products.min(axis=1) < self.zero[pairs]) | (products.max(axis=1) > self.one[pairs])
+CHUNK = 256  # cells, whose values stay in the processor's nearest cache
+_PAIR, _HINGE, _THRESHOLD, _CLASS = map(
+    int, (Kind.QUADRATIC, Kind.HINGE, Kind.THRESHOLD, Kind.CLASS)
+)
 
 
-def _in_blocks(rows: np.ndarray) -> np.ndarray:
-    return rows.reshape(len(rows), rows.shape[1] // BLOCK, BLOCK).transpose(1, 0, 2)
+@kernel
+def _counting_sort(pattern: np.ndarray, ends: np.ndarray, order: np.ndarray) -> None:
+    """`ends` comes as zeros, and leaves with the end of each pattern's cells."""
+    for own in pattern:
+        ends[unsigned(own)] += 1
+    start = 0
+    for row in range(len(ends)):
+        ends[row], start = start, start + ends[row]
+    for cell in range(len(pattern)):
+        own = unsigned(pattern[cell])
+        order[unsigned(ends[own])] = cell
+        ends[own] += 1
 
 
-RARE_AT_ONCE = 2**16
+def _clipped(value: float, low: float, high: float) -> float:
+    value = value if value > low else low
+    return value if value < high else high
+
+
+def _add_term(total: Any, count: int, weight: float, x: Any, y: Any, kind: int, own: Any) -> None:
+    """`own` is the feature's lowest and highest value, its `zero`, and the origins of x and y."""
+    low, high, zero, x_origin, y_origin = own[0], own[1], own[2], own[3], own[4]
+    if kind == _CLASS:
+        for at in range(count):
+            total[at] += weight if x[at] == zero else 0.0
+    elif kind == _THRESHOLD:
+        for at in range(count):
+            total[at] += weight if x[at] >= zero else 0.0
+    elif _PAIR <= kind < _HINGE:
+        for at in range(count):
+            total[at] += weight * _clipped((x[at] - x_origin) * (y[at] - y_origin), low, high)
+    else:
+        for at in range(count):
+            total[at] += weight * _clipped(x[at], low, high)
+
+
+@kernel
+def _add_terms(
+    values: np.ndarray,
+    order: np.ndarray,
+    ends: np.ndarray,
+    weights: np.ndarray,
+    intercepts: np.ndarray,
+    layers: np.ndarray,
+    ranges: np.ndarray,
+    terms: np.ndarray,
+    constants: np.ndarray,
+    room: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Each pattern's cells, a chunk at a time. Terms add up in one order, in any company."""
+    first, total = 0, room[len(layers)]
+    for row in range(len(ends)):
+        while first < ends[row]:
+            count = min(CHUNK, ends[row] - first)
+            cells = order[first : first + count]
+            is_run = cells[count - 1] - cells[0] == count - 1
+            for number in range(len(layers)):
+                x, source = room[number], values[layers[number]]
+                low, high = ranges[0, number], ranges[1, number]
+                if is_run:
+                    for at in range(count):
+                        x[at] = _clipped(source[unsigned(cells[0] + at)], low, high)
+                else:
+                    for at in range(count):
+                        x[at] = _clipped(source[unsigned(cells[at])], low, high)
+            for at in range(count):
+                total[at] = intercepts[row]
+            for j in range(len(terms)):
+                if weights[row, j] != 0:
+                    x, y = room[terms[j, 1]], room[terms[j, 2]]
+                    _add_term(total, count, weights[row, j], x, y, terms[j, 0], constants[j])
+            for at in range(count):
+                scores[unsigned(cells[at])] = total[at]
+            first += count
 
 
 @dataclass(frozen=True)
@@ -158,38 +155,40 @@ class Basis:
         pattern: np.ndarray,
         coefficients: np.ndarray,
         intercepts: np.ndarray,
-        common: np.ndarray,
         clamp: bool,
     ) -> np.ndarray:
         """intercepts[pattern] + coefficients[pattern] . F, for each cell.
 
-        A pattern's coefficients must be 0 for the features that it lacks. Each `common` pattern has
-        a fast pass of its own, and the rest share one. The two round differently, so `common` must
-        follow from the pattern and the model, never from how many cells have it here.
+        A pattern's coefficients must be 0 for the features that it lacks.
         """
-        values = np.ascontiguousarray(values)
-        weights = np.ascontiguousarray(coefficients / (self.features.one - self.features.zero))
-        intercepts = intercepts - (weights * self.features.zero).sum(axis=1)
-        passes = np.where(common, common.cumsum(), 0).astype(np.uint16)
-        rare, *groups = group_cells(passes.take(pattern, mode="clip"), common.sum() + 1)
-        scores = np.empty(values.shape[1])
-        for row, cells in zip(np.flatnonzero(common), groups, strict=True):
-            collapsed = Collapsed(self.features, weights[row], self.low, self.high, clamp)
-            scores[cells] = collapsed.sum(values, cells) + intercepts[row]
+        features, is_step = self.features, self.features.kind >= Kind.THRESHOLD
+        weights = coefficients / np.where(is_step, 1, features.one - features.zero)
+        levels = np.ascontiguousarray(weights * np.where(is_step, 0, features.zero))
+        acting = np.flatnonzero(weights.any(axis=0))
+        features = features.take(acting)
+        layers, rows = np.unique([features.layer, features.other], return_inverse=True)
+        layers = np.arange(len(values))[layers]  # a kernel checks no index
+        ranges = np.array([self.low, self.high], float).take(layers, axis=1)
+        ends = np.array([features.zero, features.one])
+        if not clamp:  # but a hinge still starts at its knot
+            ranges[0], ranges[1] = -np.inf, np.inf
+            ends[1] = np.copysign(np.inf, ends[1] - ends[0])
+            ends[0] = np.where(features.kind == Kind.HINGE, ends[0], -ends[1])
+        origin = features.origin if features.origin.size else np.zeros(len(values))
+        constants = *np.sort(ends, axis=0), features.zero, *origin[[features.layer, features.other]]
 
-        terms, by_term = np.flatnonzero(weights[~common].any(axis=0)), weights.T.copy()
-        for first in range(0, len(rare), RARE_AT_ONCE):
-            cells = rare[first : first + RARE_AT_ONCE]
-            x, rows = values.take(cells, axis=1).astype(float), pattern[cells].astype(np.intp)
-            if clamp:
-                x.clip(self.low[:, None], self.high[:, None], out=x)
-            x[np.isnan(x)] = 0
-            total = intercepts[rows]
-            for j in terms.tolist():
-                term = self.features.unscaled(j, x, clamp)
-                term *= by_term[j].take(rows, mode="clip")
-                total += term
-            scores[cells] = total
+        _add_terms(
+            np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else float),
+            *_sorted_cells(pattern, len(weights)),
+            np.ascontiguousarray(weights[:, acting]),
+            intercepts - levels.sum(axis=1),
+            layers,
+            ranges,
+            np.array([features.kind, *rows.reshape(2, -1)], np.int64).T.copy(),
+            np.array(constants, float).T.copy(),
+            np.empty((len(layers) + 1, CHUNK)),
+            scores := np.empty(len(pattern)),
+        )
         return scores
 
 
@@ -209,8 +208,7 @@ class LogLinear:
         patterns, pattern = find_patterns(self.basis.usable(values))
         known = np.ascontiguousarray(self.basis.features.known(patterns.T).T)
         intercepts = self.intercept + (known * self.offsets).sum(axis=1)
-        coefficients, common = known * self.coefficients, (~patterns).sum(axis=1) <= 1
-        return self.basis.score(values, pattern, coefficients, intercepts, common, clamp)
+        return self.basis.score(values, pattern, known * self.coefficients, intercepts, clamp)
 
     def in_maxents_terms(self) -> Self:
         """The same scores for complete cells, from squares and products of the raw values."""

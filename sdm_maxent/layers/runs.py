@@ -1,15 +1,22 @@
-"""The runs of steps that a series' gaps are estimated from, each step read once."""
+"""A series' other steps as guides to its gaps, held in runs so that each step is read once.
+
+A run has a row for each cell and a column for each of SPAN steps, so the processor takes a cell's
+steps in one go.
+"""
 
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from rasterio.windows import Window
 
-from sdm_maxent.layers.estimates import Steps
+from sdm_maxent.compiled import kernel, summing_kernel, unsigned
 from sdm_maxent.layers.grid import tile
 from sdm_maxent.layers.periods import Period
+from sdm_maxent.layers.rings import Blocks, Ring, distinct
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.limits import SPAN
 from sdm_maxent.models.metadata import FARTHEST
@@ -18,6 +25,210 @@ STEPS_AT_ONCE = 32  # that one thread takes. It also reads some on each side of 
 RUN_BYTES = 160 * 2**20  # for each thread
 _WINDOW_SHAPES = (512, 1024), (512, 512), (256, 512), (256, 256), (128, 128)
 _kept = threading.local()
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """A run of a series' steps, on the cells of a scene. The step itself is never looked at."""
+
+    values: np.ndarray  # float32 (cell, SPAN)
+    lags: np.ndarray  # from the step, in the usual time between two; infinite for itself and none
+
+    def nearness(self, power: float) -> np.ndarray:
+        return (np.isfinite(self.lags) * self.lags**-power).astype(np.float32)
+
+    def mean(self, cells: np.ndarray, power: float, within: float = np.inf) -> np.ndarray:
+        """Of each cell's own values, weighted by nearness in time; NaN if none is `within`."""
+        found, near = np.empty((2, len(cells)), np.float32)
+        _means(self.values, cells, self.nearness(power), found)
+        if within < np.inf:
+            _means(self.values, cells, (self.lags < within + 0.5).astype(np.float32), near)
+            found[np.isnan(near)] = np.nan
+        return found
+
+    def nearest(self, cells: np.ndarray, within: float = np.inf) -> np.ndarray:
+        """Each cell's value at the nearest step that has it."""
+        found = np.full(len(cells), np.nan, np.float32)
+        for step in np.argsort(self.lags, kind="stable")[::-1]:
+            if self.lags[step] < within + 0.5:
+                values = self.values[:, step].take(cells)
+                np.copyto(found, values, where=values == values)
+        return found
+
+
+FEW_PAIRS, FEW_CELLS = 5, 10
+APART = 2  # cells between the two ends of a difference
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+class Guidance:
+    """The other steps as guides. Each counts by how well it matches the step around a block."""
+
+    def __init__(
+        self, steps: Steps, image: np.ndarray, cells: np.ndarray, blocks: Blocks, power: float
+    ) -> None:
+        self.steps, self.nearness = steps, steps.nearness(power)
+        own, self.block = distinct(blocks.of(cells))
+        near, around_own = blocks.around(own)
+        far, around_near = blocks.around(near)
+        arrays = image.astype(np.float32, copy=False).ravel(), steps.values, blocks.width
+        sums = np.zeros((len(far), 3, SPAN), np.float32)
+        _misfits(*arrays, blocks.starts(far), blocks.side, sums)
+        count, misfit, squares = blocks.pooled(sums, around_near).swapaxes(0, 1)
+        # A step with few cells in common is taken to be unrelated, and so to misfit by 2.
+        share = count / (count + FEW_PAIRS)
+        misfit = share * np.minimum(misfit / (squares + 1e-30), 1e3) + (1 - share) * 2 + 0.02
+        likeness = (np.isfinite(steps.lags) / (misfit * misfit)).astype(np.float32)
+        self.likeness = likeness[around_own[4]]  # the middle one of the nine
+
+        # A step may show more or less of the pattern than the others. With few cells, as much.
+        moments, room = np.zeros((len(near), 4)), (np.empty(8, np.uint32), np.empty(8, np.float32))
+        _moments(*arrays, blocks.starts(near), blocks.side, likeness, *room, moments)
+        count, xx, xy, yy = blocks.pooled(moments, around_own).T
+        prior = FEW_CELLS * np.maximum(xx - 2 * xy + yy, 0) / np.maximum(count, 1) + 1e-30
+        self.slopes = ((xy + prior) / (xx + prior)).astype(np.float32)
+
+    def at(self, some: slice, ring: Ring, weights: np.ndarray) -> np.ndarray:
+        """For some of the cells: the correction of the plane, and the mean of their own steps."""
+        where = ring.cells, ring.places, weights, self.block[some]
+        found = np.empty((2, len(ring.cells)), np.float32)
+        _from_steps(self.steps.values, *where, self.likeness, self.nearness, found)
+        found[0] *= self.slopes.take(self.block[some])
+        return found
+
+
+@summing_kernel
+def _misfits(
+    image: np.ndarray,
+    steps: np.ndarray,
+    width: int,
+    starts: np.ndarray,
+    side: int,
+    sums: np.ndarray,
+) -> None:
+    """How unlike the image's each step's differences between cells are, in each block.
+
+    The rows are the number of differences, their squared misfit, and the image's own squares.
+    """
+    for block in range(len(starts)):
+        for row in range(starts[block], starts[block] + side * width, APART * width):
+            for cell in range(row, row + side, APART):
+                here = steps[unsigned(cell)]
+                for other in (cell + APART, cell + APART * width):
+                    own, there = (
+                        image[unsigned(other)] - image[unsigned(cell)],
+                        steps[unsigned(other)],
+                    )
+                    if own != own:
+                        continue
+                    for step in range(SPAN):
+                        misfit = there[step] - here[step] - own
+                        sums[block, 0, step] += _ONE if misfit == misfit else _ZERO
+                        sums[block, 1, step] += misfit * misfit if misfit == misfit else _ZERO
+                        sums[block, 2, step] += own * own if misfit == misfit else _ZERO
+
+
+def _if_known(value: Any, weight: Any) -> Any:
+    """Zeros in a gap. Sums of these need no branch, so they take all the steps at once."""
+    return (value, weight) if value == value else (_ZERO, _ZERO)
+
+
+def _above(steps: Any, cell: Any, step: int, places: Any, weights: Any) -> Any:
+    """How far a cell lies above its weighted neighbours in a step, and the weight known."""
+    above = share = _ZERO
+    for neighbour in range(8):
+        difference = steps[unsigned(cell), step] - steps[places[neighbour], step]
+        difference, part = _if_known(difference, weights[neighbour])
+        above += part * difference
+        share += part
+    return above, share
+
+
+@summing_kernel
+def _moments(
+    image: np.ndarray,
+    steps: np.ndarray,
+    width: int,
+    starts: np.ndarray,
+    side: int,
+    likeness: np.ndarray,
+    places: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """For each block, the count, xx, xy and yy of the image's detail (y) on the steps' (x)."""
+    around = 1, -1, width, -width, width + 1, width - 1, 1 - width, -1 - width
+    for block in range(len(starts)):
+        for row in range(starts[block], starts[block] + side * width, 2 * APART * width):
+            for cell in range(row, row + side, APART):
+                if np.isnan(image[unsigned(cell)]):
+                    continue
+                y = count = x = weight = _ZERO
+                for at in range(8):
+                    places[at] = cell + APART * around[at]
+                    difference, weights[at] = _if_known(
+                        image[unsigned(cell)] - image[places[at]], _ONE
+                    )
+                    y += difference
+                    count += weights[at]
+                for step in range(SPAN):
+                    above, share = _above(steps, cell, step, places, weights)
+                    x += likeness[block, step] * share * above
+                    weight += likeness[block, step] * share * share
+                x, y = x / weight, y / count
+                if x == x:
+                    sums[block, 0] += 1
+                    sums[block, 1] += x * x
+                    sums[block, 2] += x * y
+                    sums[block, 3] += y * y
+
+
+@summing_kernel
+def _from_steps(
+    steps: np.ndarray,
+    cells: np.ndarray,
+    places: np.ndarray,
+    weights: np.ndarray,
+    blocks: np.ndarray,
+    likeness: np.ndarray,
+    nearness: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """Two means over the steps: of each cell's height above its neighbours, and of its own value.
+
+    In the first, a step counts by its likeness, and by how many of the neighbours it has.
+    """
+    for at in range(len(cells)):
+        height = weight = own = own_weight = _ZERO
+        for step in range(SPAN):
+            above, share = _above(steps, cells[at], step, places[at], weights[at])
+            like = likeness[unsigned(blocks[at]), step] * max(share, _ZERO)
+            height += like * above
+            weight += like * share
+            value, near = _if_known(steps[unsigned(cells[at]), step], nearness[step])
+            own += near * value
+            own_weight += near
+        found[0, at], found[1, at] = height / weight if weight > 0 else _ZERO, own / own_weight
+
+
+@summing_kernel
+def _means(steps: np.ndarray, cells: np.ndarray, nearness: np.ndarray, found: np.ndarray) -> None:
+    """The second of those alone."""
+    for at in range(len(cells)):
+        own = weight = _ZERO
+        for step in range(SPAN):
+            value, near = _if_known(steps[unsigned(cells[at]), step], nearness[step])
+            own += near * value
+            weight += near
+        found[at] = own / weight
+
+
+@kernel
+def _interleave(steps: np.ndarray, images: np.ndarray, columns: np.ndarray) -> None:
+    """Put some flat images into these columns."""
+    for cell in range(len(steps)):
+        for at in range(len(images)):
+            steps[cell, unsigned(columns[at])] = images[at, cell]
 
 
 def run_around(index: int, count: int) -> range:
@@ -51,10 +262,8 @@ class Run:
         return [each for each in run_around(index, len(self.days)) if each not in self.held]
 
     def put(self, index: int, images: Sequence[np.ndarray]) -> None:
-        from sdm_maxent.layers.kernels import interleave
-
         columns = np.array(self.lacking(index)) % SPAN
-        interleave(self.values, np.array(images, np.float32).reshape(len(columns), -1), columns)
+        _interleave(self.values, np.array(images, np.float32).reshape(len(columns), -1), columns)
         self.held = run_around(index, len(self.days))
 
     def image(self, index: int) -> np.ndarray:

@@ -22,6 +22,7 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.limits import MAX_MODEL_BYTES, MAX_MODEL_TEXT_BYTES
 
 DOCUMENT = "model.json"
+RETIRED = {"common"}  # fields that older files have, and that nothing needs now
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
@@ -82,6 +83,7 @@ class Archive:
             return origin(self.build(arguments[0], each) for each in entry)
         if isinstance(kind, type) and is_dataclass(kind):
             hints = get_type_hints(kind)
+            entry = {name: each for name, each in entry.items() if name not in RETIRED}
             return kind(**{name: self.build(hints[name], each) for name, each in entry.items()})
         return self._array(entry) if kind is np.ndarray else kind(entry)
 

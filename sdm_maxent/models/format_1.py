@@ -65,7 +65,6 @@ def _aware(archive: Archive) -> Aware:
         sample.names,
         basis,
         old["m"],
-        old["common"],
         solutions,
         old["gap_layers"],
         old["gap_coefficients"],

@@ -55,7 +55,8 @@ class Neighbours:
     most_lacking: float = 0.3  # the weight of neighbours without a guide that puts it out of use
 
     def __post_init__(self) -> None:
-        if not (1 < self.radius < FARTHEST and self.block in range(2, FARTHEST // 2 + 1, 2)):
+        largest = FARTHEST // (4 if self.in_time else 2)  # steps are compared two blocks away
+        if not (1 < self.radius < FARTHEST and self.block in range(2, largest + 1, 2)):
             raise ValueError("its search for neighbours is out of bounds")
 
     def __hash__(self) -> int:

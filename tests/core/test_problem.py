@@ -91,9 +91,13 @@ def test_scoring_gives_the_papers_exponent(clamp):
     assert model.score(problem.background, clamp) == pytest.approx((problem.O * terms).sum(axis=1))
 
     beyond = np.nan_to_num(sample.values) * rng.uniform(0.3, 2, sample.values.shape)
-    one_pattern = beyond, np.zeros(len(y), int), lambdas[None], np.zeros(1)
-    fast, shared = (problem.basis.score(*one_pattern, np.array([c]), clamp) for c in (True, False))
-    assert fast == pytest.approx(shared)
+    basis, features = problem.basis, problem.features
+    found = basis.score(beyond, np.zeros(len(y), int), lambdas[None], np.zeros(1), clamp)
+    x = beyond.clip(basis.low[:, None], basis.high[:, None]) if clamp else beyond
+    unscaled = np.array([features.unscaled(j, x, clamp) for j in range(len(features))]).T
+    assert found == pytest.approx(
+        (unscaled - features.zero) / (features.one - features.zero) @ lambdas
+    )
 
 
 def test_a_lone_layer_gets_the_penalty_table_of_the_whole_run():

@@ -15,9 +15,10 @@ import sdm_maxent as sdm
 from sdm_maxent.layers import tiles
 from sdm_maxent.layers import tiles as margins
 from sdm_maxent.layers.bands import Band
-from sdm_maxent.layers.estimates import Ring, fill_image
+from sdm_maxent.layers.estimates import fill_image
 from sdm_maxent.layers.grid import tile
 from sdm_maxent.layers.reach import measure_reach
+from sdm_maxent.layers.rings import Ring
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile
 from sdm_maxent.maps.writing import CoverageMap, write_maps
@@ -104,9 +105,9 @@ def test_the_ring_is_the_nearest_cell_on_each_axis_and_in_each_quadrant(share_kn
         for row, sector in enumerate(sectors):
             within = np.abs(steps).max(axis=1) <= (63 if all(sector) else 62)
             distances = np.abs(steps[within & (np.sign(steps) == sector).all(axis=1)]).sum(axis=1)
-            found = abs(int(ring.down[row, at])) + abs(int(ring.across[row, at]))
+            found = np.abs(ring.steps[at, :, row].astype(int)).sum()
             assert found == min(distances, default=0)
-    assert known.ravel()[ring.places[:, ring.depth < 256]].all()
+    assert known.ravel()[ring.places[ring.depth < 256]].all()
 
 
 def test_a_layer_follows_its_guide_into_a_gap_and_noise_gets_no_reach(cloudy):

@@ -95,7 +95,6 @@ class StandIns:
 MAX_SOLUTIONS = 8  # for gap patterns
 # Shares of the background that lack a solution's layers, over which its weight rises from 0 to 1.
 SUPPORT = 0.005, 0.05
-COMMON = 0.004  # share of the background
 PATTERNS_AT_ONCE = 8192
 # A solution's weight falls by e when its log likelihood is this far from that of a cell's own.
 TOLERATED_LOSS = 24
@@ -185,7 +184,6 @@ class Aware:
     names: tuple[str, ...]
     basis: Basis
     m: np.ndarray
-    common: np.ndarray  # (pattern, layer): the gap patterns that are worth a faster way of scoring
     solutions: Solutions
     gap_layers: np.ndarray  # (gap term, layer): layers that are missing in just the same cells
     gap_coefficients: np.ndarray  # (solution, gap term)
@@ -208,7 +206,6 @@ class Aware:
             sample.names,
             Basis(features.take(kept), problem.basis.low[:layers], problem.basis.high[:layers]),
             problem.m[kept],
-            patterns[shares > COMMON],
             solutions.take(kept),
             gap_layers[used[is_gap_term]],
             solutions.coefficients[:, is_gap_term & used],
@@ -249,8 +246,8 @@ class Aware:
             )
         return scores
 
-    def _models(self, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For rows of lacking layers and gap flags: coefficients, intercept, and if common."""
+    def _models(self, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For rows of lacking layers and gap flags: coefficients and intercept."""
         lacks, in_gap = np.split(patterns, [self.solutions.lacking.shape[1]], axis=1)
         weights = self.solutions.weights(lacks)
         coefficients, intercepts = np.zeros((len(lacks), len(self.m))), np.zeros(len(lacks))
@@ -264,8 +261,7 @@ class Aware:
         if (lose := np.flatnonzero((~known & (coefficients != 0)).any(axis=1))).size:
             coefficients[lose], shift = self._stand_ins.replace(coefficients[lose], known[lose])
             intercepts[lose] += shift
-        known_well = (lacks[:, None] == self.common).all(axis=2).any(axis=1)
-        return coefficients, intercepts, known_well | (lacks.sum(axis=1) <= 1)
+        return coefficients, intercepts
 
     @cached_property
     def _stand_ins(self) -> StandIns:

@@ -8,8 +8,6 @@ from hypothesis import strategies as st
 from virtual import landscape
 
 import sdm_maxent as sdm
-from sdm_maxent.core import scoring
-from sdm_maxent.core import scoring as collapsed
 from sdm_maxent.core.problem import Problem
 from sdm_maxent.models.gaps import aware
 
@@ -54,8 +52,6 @@ def test_a_value_depends_on_its_cell_and_the_model_alone(seed):
     for rows in (rng.permutation(len(X))[:200], [7], np.flatnonzero(cells["heat"].isna())):
         assert (model.predict(cells.iloc[rows]) == together[rows]).all()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scoring, "RARE_AT_ONCE", 37)
-        patch.setattr(collapsed, "CHUNK", collapsed.BLOCK)
         patch.setattr(aware, "PATTERNS_AT_ONCE", 5)
         assert (model.predict(cells) == together).all()
 
