@@ -1,7 +1,6 @@
 """Maxent's output scales, and its rules for a threshold."""
 
-from dataclasses import dataclass, replace
-from decimal import ROUND_DOWN, Context
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -12,7 +11,6 @@ from sdm_maxent.errors import InputError, unknown_name
 
 OUTPUTS = ("cloglog", "logistic", "raw", "cumulative")
 NEAR_LOSS = 0.12  # a threshold counts e times less for each such share of further loss
-SHARED_STEPS = 200  # of cumulative output
 
 
 @dataclass(frozen=True)
@@ -32,16 +30,6 @@ class OutputScale:
         mass = np.exp(scores - top) * (area / area.mean())
         log_total, p = top + np.log(mass.sum()), mass / mass.sum()
         return cls(float(log_total), float(log_total - (p * scores).sum()), len(p), scores, p)
-
-    def shared(self) -> Self:
-        """With steps of about equal mass in place of the points, of which some are records."""
-        if not len(self.scores):
-            return self
-        ascending, sums = self._cumulative
-        firsts = sums.searchsorted(np.arange(SHARED_STEPS) * 100 / SHARED_STEPS, "right") - 1
-        steps = np.unique(np.floor(ascending[firsts] * 1000) / 1000)
-        below = np.append(sums[ascending.searchsorted(steps)], 100).round(1)
-        return replace(self, scores=steps, p=np.diff(below) / 100)
 
     @cached_property
     def _cumulative(self) -> tuple[np.ndarray, np.ndarray]:
@@ -120,11 +108,6 @@ def _lowest(loss: np.ndarray, share: np.ndarray, smoothed: bool) -> int:
     level = np.log(share + share[share > 0].min())
     weights = -np.gradient(level) * np.exp((1 - loss / loss.min()) / NEAR_LOSS)
     return int(np.abs(level - weights @ level / weights.sum()).argmin())
-
-
-def blurred(threshold: float) -> float:
-    """Down to three digits. Most rules give a record's own score, which would mark its cell."""
-    return float(Context(3, ROUND_DOWN).create_decimal(repr(threshold)))
 
 
 def _round_down(value: float) -> float:

@@ -1,7 +1,6 @@
 """Dataclasses of arrays, as a zip of one JSON document and the arrays that it names.
 
-Two things keep a value out of a file that is meant to be shared: a field with the metadata
-`{"private": True}` is left out, and a dataclass with a method `shared` is replaced by its result.
+A field with the metadata `{"private": True}` is left out of a file that is meant to be shared.
 """
 
 import io
@@ -33,8 +32,6 @@ def write_archive(path: Path, heading: dict[str, Any], state: dict[str, Any], sh
     arrays: dict[str, np.ndarray] = {}
 
     def flatten(value: Any, name: str) -> Any:
-        if shared and hasattr(value, "shared"):
-            value = value.shared()
         if is_dataclass(value):
             kept = [each for each in fields(value) if not (shared and each.metadata.get("private"))]
             return {f.name: flatten(getattr(value, f.name), f"{name}/{f.name}") for f in kept}

@@ -100,7 +100,9 @@ def _term(name: str, coefficient: float, zero: float, one: float) -> Term:
 
 
 def write_lambdas(model: Maxent, path: str | PathLike[str]) -> None:
-    """Write the model of complete cells. The format has no place for what is done in gaps.
+    """Write the model of complete cells, rounded for sharing as model.sdm is.
+
+    The format has no place for what is done in gaps.
 
     Parameters
     ----------
@@ -116,6 +118,7 @@ def write_lambdas(model: Maxent, path: str | PathLike[str]) -> None:
     >>> set(sdm.load_model("frog.lambdas").layers_) <= set(model.layers_)
     True
     """
+    model = for_sharing(model)
     complete, scale = model.method_.complete.in_maxents_terms(), model.scale_
     features, low, high = complete.basis.features, complete.basis.low, complete.basis.high
     names = model.informed_layers_

@@ -271,9 +271,9 @@ class Maxent:
         return getattr(self.method_, "gap_terms", {})
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model, which is safe to share, and its training table, which is not, beside it.
+        """Write the model, rounded for sharing, and beside it the exact one with its records.
 
-        The table's name is the model's with ".training" added. `sdm.load_model` reads both.
+        That file's name is the model's with ".training" added. `sdm.load_model` reads both.
         """
         self._require_fitted()
         with one_blas_thread():

@@ -134,9 +134,6 @@ class Landmarks:
     values: dict[str, list[float | None]]
     may_be_records: bool = False  # format 1 took them from any background, even a target group
 
-    def shared(self) -> "Landmarks | None":
-        return None if self.may_be_records else self
-
 
 @dataclass(frozen=True)
 class About:
@@ -151,10 +148,12 @@ class About:
     decisions: list[Decision] = field(default_factory=list)  # on its layers, for its projections
     landmarks: Landmarks | None = None
     folds: FoldPlan = field(default_factory=FoldPlan)
-    tuning: list[dict[str, Any]] | None = None  # a row for each candidate
+    # A row for each candidate.
+    tuning: list[dict[str, Any]] | None = field(default=None, metadata={"private": True})
     tuned_by: str = "auc"
     # What a summary says of the fit's data, and which points had a gap before any was estimated.
     facts: dict[str, Any] | None = field(default=None, metadata={"private": True})
     gappy: np.ndarray | None = field(default=None, metadata={"private": True})
     threshold_rule: str | float = "max-sss"
     threshold: float | None = field(default=None, metadata={"private": True})  # a record's score
+    is_rounded: bool = False  # whether it is as it was shared, and has no exact form

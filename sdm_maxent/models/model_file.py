@@ -1,4 +1,4 @@
-"""A model's two files: model.sdm, which is safe to share, and its training table beside it."""
+"""A model's two files: model.sdm, rounded for sharing, and the exact model with its table."""
 
 import hashlib
 from collections.abc import Callable
@@ -8,14 +8,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sdm_maxent.core.outputs import OutputScale, blurred
+from sdm_maxent.core.outputs import OutputScale
 from sdm_maxent.errors import InputError
 from sdm_maxent.files import replacing
 from sdm_maxent.models import format_1
 from sdm_maxent.models.archive import open_archive, write_archive
 from sdm_maxent.models.gaps import gap_method
+from sdm_maxent.models.gaps.aware import Aware
 from sdm_maxent.models.metadata import About
 from sdm_maxent.models.sample import TRAINING_SUFFIX, Sample
+from sdm_maxent.models.sharing import for_sharing
 from sdm_maxent.models.training_ranges import Seen
 
 FORMAT, VERSION = "sdm-maxent model", 3
@@ -30,23 +32,29 @@ def training_file(model_file: Path) -> Path:
 
 
 def write(model: Any, path: Path) -> None:
-    state = {name: getattr(model, f"{name}_") for name in _parts(model.missing)}
-    state["thresholds"] = {rule: blurred(value) for rule, value in model.thresholds_.items()}
+    shared = for_sharing(model)
     heading = {
         "format": FORMAT,
         "version": VERSION,
         "parameters": model.get_params(),
-        "check": _made_up_scores(model),
+        "check": _made_up_scores(shared),
     }
+    state = {name: getattr(shared, f"{name}_") for name in _parts(model.missing)}
     with replacing(path) as draft:
         write_archive(draft, heading, state, shared=True)
         if model.sample_ is None:
             training_file(path).unlink(missing_ok=True)  # that of the model which this one replaces
             return
         heading = {"format": TRAINING_FORMAT, "version": VERSION, "model": _digest(draft)}
+        method = model.method_
+        exact = {
+            "sample": model.sample_,
+            "about": model.about_,
+            "method": method.standalone() if isinstance(method, Aware) else method,
+            "scale": replace(model.scale_, scores=np.empty(0), p=np.empty(0)),
+        }
         with replacing(training_file(path)) as beside:
-            private = {"sample": model.sample_, "about": model.about_}
-            write_archive(beside, heading, private, shared=False)
+            write_archive(beside, heading, exact, shared=False)
 
 
 def read(path: Path, estimator: Callable[..., Model]) -> Model:
@@ -102,6 +110,9 @@ def _add_training(model: Any, path: Path) -> None:
     with open_archive(training_file(path), "a training table", remedy) as archive:
         if archive.document["model"] != _digest(path):
             raise InputError(f"{training_file(path)} belongs to another model. {remedy}")
+        if "method" in archive.document["state"]:  # in format 2, the shared file's was exact
+            model.method_ = archive.part("method", gap_method(model.missing))
+            model.scale_ = archive.part("scale", OutputScale)
         stored = model.scale_
         model.learned_from(archive.part("sample", Sample))
         if not np.isclose(model.scale_.log_total, stored.log_total, rtol=0, atol=1e-6):

@@ -8,7 +8,6 @@ import numpy as np
 from sdm_maxent.models.sample import Sample
 
 UNSAMPLED = 1e-6  # points with less than this share of the highest effort taught the model nothing
-QUANTILES, STEPS = 200, 1000  # what a shared model keeps, on even steps across the layer's range
 
 
 @dataclass(frozen=True)
@@ -32,15 +31,6 @@ class Seen:
     def quantiles(self, count: int) -> np.ndarray:
         """As many values, which stand for equal shares."""
         return self.distinct[self.below[1:].searchsorted((np.arange(count) + 0.5) / count)]
-
-    def shared(self) -> "Seen":
-        """Coarse enough to hold no point's value, but for the ends, which clamping needs too."""
-        if self.discrete:
-            return Seen(self.distinct, self.below.round(3), self.categorical)
-        low, high = self.distinct[[0, -1]]
-        steps = np.round((self.quantiles(QUANTILES) - low) / (high - low) * STEPS).astype(int)
-        values = np.linspace(low, high, STEPS + 1)[np.append(steps, [0, STEPS])]
-        return Seen.of(values, np.append(np.ones(QUANTILES), [0, 0]), False)
 
 
 def seen_in(sample: Sample, scored: np.ndarray) -> dict[str, Seen]:

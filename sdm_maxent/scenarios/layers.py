@@ -157,7 +157,8 @@ def _paired(
     if remade.recipes:
         layers = layers.select({*layers.names} & {*model.layers_} or layers.names)
     layers = in_time(model, layers, settings)
-    trained = model.about_.landmarks and model.about_.landmarks.crs
+    fitted = about.ground.cells or about.landmarks
+    trained = fitted.crs if fitted else None
     if layers.grid.crs is None and layers.grid.fits_degrees and (trained or "").startswith("GEOG"):
         layers = layers.with_crs(LONLAT)
         notes.append(f"The layers have no CRS. They fit degrees, as the model's did, so {LONLAT}.")

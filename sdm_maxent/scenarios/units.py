@@ -16,6 +16,7 @@ from sdm_maxent.scenarios.pairing import variable
 from sdm_maxent.settings import Settings
 
 ENOUGH = 5  # cells
+QUANTILES = 200
 LARGE_CELLS = 4_000_000
 
 _TENS = [10.0**power for power in (-4, -3, -2, -1, 1, 2, 3, 4)]
@@ -44,8 +45,9 @@ def is_trusted(name: str, settings: Settings) -> bool:
 
 def check_units(model: Maxent, layers: Layers, settings: Settings) -> list[Note]:
     """Ask about each layer that seems to be in other units. Lesser doubts come back as notes."""
-    names = [n for n in layers.names if n not in layers.categorical and not is_trusted(n, settings)]
-    if not names or not (trained := _trained(model)):
+    trained = _trained(model)
+    names = [n for n in layers.names if n in trained and n not in layers.categorical]
+    if not (names := [name for name in names if not is_trusted(name, settings)]):
         return []
     notes, same, sampled = [], at_same_places(model, layers), None
     for name in names:
@@ -103,7 +105,7 @@ def is_as_fitted(model: Maxent, layers: Layers) -> bool:
 def _trained(model: Maxent) -> dict[str, np.ndarray]:
     if marks := model.about_.landmarks:
         return {name: np.array(marks.values[name], float) for name in model.layers_}
-    return dict(zip(model.layers_, model.sample_.background, strict=True)) if model.sample_ else {}
+    return {name: seen.quantiles(QUANTILES) for name, seen in model.seen_.items()}
 
 
 def _is_temperature(name: str) -> bool:

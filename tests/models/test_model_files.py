@@ -10,6 +10,7 @@ from virtual import landscape
 
 import sdm_maxent as sdm
 from sdm_maxent.models import archive as archives
+from sdm_maxent.models.sharing import for_sharing
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -92,7 +93,9 @@ def test_a_lambdas_file_that_we_write_reproduces_our_complete_cells(tmp_path, mi
     cells = X.dropna()
     cells = pd.concat([cells, cells.assign(rain=cells["rain"] * 3, heat=cells["heat"] - 15)])
     loaded = sdm.load_model(tmp_path / "ours.lambdas")
-    assert loaded.predict(cells) == pytest.approx(model.predict(cells), abs=1e-9)
+    assert loaded.predict(cells) == pytest.approx(for_sharing(model).predict(cells), abs=1e-9)
+    # A cell at a threshold feature's step may change sides.
+    assert np.quantile(abs(loaded.predict(cells) - model.predict(cells)), 0.99) < 0.02
     loaded.save(tmp_path / "again.sdm")
     assert (sdm.load_model(tmp_path / "again.sdm").predict(cells) == loaded.predict(cells)).all()
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import zipfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,12 +10,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import rare_species as rare
+from scipy.spatial import KDTree
 from virtual import landscape
 
 import sdm_maxent as sdm
 from sdm_maxent import evaluation as ev
+from sdm_maxent.core.features import Kind
 from sdm_maxent.models.archive import open_archive, write_archive
 from sdm_maxent.models.metadata import About, FoldPlan, Landmarks
+from sdm_maxent.models.sharing import COARSE, Rounding
 
 METHODS = ["aware", "aware-single", "listwise", "mean", "em", "direct-ml"]
 RELEASED = Path(__file__).with_name("released")
@@ -33,13 +38,10 @@ def given_away(model, path):
     """The training points' places, measurements and scores that the file holds."""
     sample, (_, _, numbers) = model.sample_, contents(path)
     values = sample.values[~sample.categorical]
-    ends = np.nanmin(values, axis=1), np.nanmax(values, axis=1)
-    complete = values[:, ~np.isnan(sample.values).any(axis=0)]
-    in_lambdas = [*ends, complete.min(axis=1), complete.max(axis=1)]  # the ranges of clamping
     cloglog = model.predict_values(sample.values)
     secrets = [values, sample.coordinates, model.log_score(sample.values), model.scale_.p, cloglog]
     secrets = np.concatenate([each.ravel() for each in (*secrets, cloglog.astype("f4"))])
-    return np.setdiff1d(np.intersect1d(secrets, numbers), [0, 1, *np.ravel(in_lambdas)])
+    return np.setdiff1d(np.intersect1d(secrets, numbers), [0, 1])
 
 
 def alone(model, folder):
@@ -63,15 +65,130 @@ def test_the_shared_file_holds_no_point_and_still_maps(tmp_path, missing):
     assert "Hidden valley" not in text
     assert not {size for array in arrays for size in array.shape} & {700, 741}
 
+    for output, error in (("cloglog", 0.003), ("cumulative", 3)):
+        both = (each.predict(X.dropna(), output) for each in (shared, model))
+        np.testing.assert_allclose(*both, atol=error)
     X.loc[::3, ["soil", "height"]] = np.nan
     X.loc[::5, "rain"] *= 3
-    np.testing.assert_array_equal(shared.predict(X), model.predict(X))
-    np.testing.assert_allclose(*(m.predict(X, "cumulative") for m in (shared, model)), atol=1.5)
+    np.testing.assert_allclose(shared.predict(X), model.predict(X), atol=0.02)
     for rule in ("max-sss", "min-presence"):
-        assert 0 <= ev.threshold(model, rule) - ev.threshold(shared, rule) < 0.001
+        assert 0 <= ev.threshold(model, rule) - ev.threshold(shared, rule) < 0.005
     coarse, exact = ev.mess(shared, X), ev.mess(model, X)
-    np.testing.assert_allclose(coarse["mess"], exact["mess"], atol=2.5)
-    assert coarse["limiting_layer"].equals(exact["limiting_layer"])
+    inside = exact["mess"] >= 0
+    np.testing.assert_allclose(coarse["mess"][inside], exact["mess"][inside], atol=2.5)
+    assert ((coarse["mess"] >= 0) == inside).mean() > 0.98
+
+
+def test_a_shared_file_that_is_passed_on_is_not_rounded_again(tmp_path):
+    shared = alone(sdm.Maxent(averaging=False).fit(*landscape(cells=300)[:2]), tmp_path)
+    shared.save(tmp_path / "again.sdm")
+    assert (tmp_path / "again.sdm").read_bytes() == (tmp_path / "model.sdm").read_bytes()
+
+
+# What can be worked out from a rare species' file, the layers and the dots of its report.
+
+
+@pytest.fixture(params=["fitted today", "0.2.0 saved again", "0.2.0 saved again without its table"])
+def todays(request, tmp_path):
+    def file_of(case):
+        cells, settings = rare.CASES[case]
+        if request.param == "fitted today":
+            area = {} if "buffer" in settings else {"area": "all"}
+            model = sdm.fit(rare.records(cells), rare.LAYERS, background=2000, **area, **settings)
+        elif request.param.endswith("table"):
+            model = sdm.load_model(shutil.copy(RELEASED / f"rare/{case}.sdm", tmp_path))
+        else:
+            model = sdm.load_model(RELEASED / f"rare/{case}.sdm")
+        alone(model, tmp_path)
+        return tmp_path / "model.sdm"
+
+    return file_of
+
+
+def as_received(path, folder):
+    return sdm.load_model(shutil.copy(path, folder / "received.sdm"))
+
+
+def square_of(cell):
+    """The cells that a report's dot stands for."""
+    square = np.floor([rare.LON * 10, rare.LAT * 10])
+    return np.flatnonzero((square == square[:, [cell]]).all(axis=0))
+
+
+def cells_with_the_means(model, records):
+    """One cell from each record's square, such that their means are nearest to the model's."""
+    features = model.method_.basis.features
+    linear = features.kind == Kind.LINEAR
+    F = features.take(linear).evaluate(rare.VALUES)[0].T
+    squares = [square_of(cell) for cell in records]
+    first, second = (np.reshape(np.meshgrid(*two), (2, -1)).T for two in (squares[:2], squares[2:]))
+    rest = 4 * model.method_.m[linear] - F[second].sum(axis=1)
+    misfits, partners = KDTree(F[first].sum(axis=1)).query(rest, distance_upper_bound=0.003)
+    best = misfits.argmin()
+    return {*first[partners[best]], *second[best]} if misfits[best] < np.inf else set()
+
+
+def cells_with_the_threshold(model, records):
+    """The cells of the squares whose score would be stored as that of the lowest record."""
+    cells = np.concatenate([square_of(cell) for cell in records])
+    scores, stored = model.predict_values(rare.VALUES[:, cells]), model.thresholds_["min-presence"]
+    if not model.about_.is_rounded:
+        return cells[(scores >= stored) & (scores < stored + 0.001)]
+    rounding = Rounding(len(records), COARSE, None)
+    return cells[[rounding.threshold(score) == stored for score in scores]]
+
+
+def test_the_file_of_0_2_0_gave_the_cells_away(tmp_path):
+    few, summit, ringed = (cells for cells, _ in rare.CASES.values())
+    model = as_received(RELEASED / "rare/few.sdm", tmp_path)
+    assert cells_with_the_means(model, few) == {*few}
+    assert len(cells_with_the_threshold(model, few)) < 10
+
+    top = as_received(RELEASED / "rare/summit.sdm", tmp_path).method_.basis.high[0]
+    assert np.flatnonzero(np.isclose(rare.VALUES[0], top, rtol=1e-7)).tolist() == [summit[0]]
+
+    marks = as_received(RELEASED / "rare/buffer.sdm", tmp_path).about_.landmarks
+    places = np.column_stack([marks.x, marks.y])
+    for record in zip(rare.LON[ringed], rare.LAT[ringed], strict=True):
+        cluster = places[np.hypot(*(places - record).T) < 0.1]
+        assert np.hypot(*(cluster.mean(axis=0) - record)) < rare.CELL
+
+
+def test_means_and_thresholds_give_no_cell(todays):
+    model, records = sdm.load_model(todays("few")), rare.CASES["few"][0]
+    assert not cells_with_the_means(model, records) & {*records}
+    assert len(cells_with_the_threshold(model, records)) > 30
+
+
+def test_no_range_ends_on_a_records_value(todays, tmp_path):
+    path = todays("summit")
+    sdm.write_lambdas(sdm.load_model(path), tmp_path / "model.lambdas")
+    lambdas = pd.read_csv(tmp_path / "model.lambdas", header=None, index_col=0).to_numpy().ravel()
+    numbers = np.append(contents(path)[2], lambdas)
+    assert not np.isclose(numbers[:, None], rare.VALUES[:, rare.SUMMIT].ravel(), rtol=1e-6).any()
+
+
+def test_a_buffer_leaves_no_place_and_no_value_of_its_cells(todays):
+    path, records = todays("buffer"), rare.CASES["buffer"][0]
+    about, numbers = sdm.load_model(path).about_, contents(path)[2]
+    assert about.landmarks is about.ground.buffer is about.ground.area is None
+    assert (about.ground.cells.width, about.ground.cells.height) == (rare.SIDE, rare.SIDE)
+    apart = np.hypot(rare.LON - rare.LON[records, None], rare.LAT - rare.LAT[records, None])
+    values = rare.VALUES[:, apart.min(axis=0) < 0.02]
+    assert not np.isin(numbers, [values, values.astype("f4")]).any()
+
+
+def test_a_buffered_model_alone_still_notices_other_units(todays):
+    kelvin = rare.LAYERS.assign(heat=rare.LAYERS["heat"] + 273.15)
+    with pytest.raises(sdm.InputError, match="other units"):
+        sdm.predict_map(sdm.load_model(todays("buffer")), kelvin, area="all")
+
+
+def test_lambdas_are_no_more_exact_than_the_shared_file(tmp_path):
+    model = sdm.fit(rare.records(rare.CASES["few"][0]), rare.LAYERS, area="all")
+    sdm.write_lambdas(model, tmp_path / "owner.lambdas")
+    sdm.write_lambdas(alone(model, tmp_path), tmp_path / "other.lambdas")
+    assert (tmp_path / "owner.lambdas").read_text() == (tmp_path / "other.lambdas").read_text()
 
 
 def test_the_training_table_is_found_or_asked_for_by_name(tmp_path):
@@ -130,7 +247,10 @@ def test_a_format_1_file_saved_again_is_safe_and_maps_as_it_did(tmp_path, path):
     assert (found == found.round(1)).all()  # as these layers are, so that knots meet their values
     arrays = contents(tmp_path / "model.sdm")[1]
     assert not any(array.shape[-1] == len(old.sample_.presence) for array in arrays)
-    np.testing.assert_allclose(shared.predict(cells), cells[path.stem], atol=1e-8)
+    np.testing.assert_allclose(shared.predict(cells), cells[path.stem], atol=0.03)
+    old.save(tmp_path / "both.sdm")
+    whole = sdm.load_model(tmp_path / "both.sdm")
+    np.testing.assert_allclose(whole.predict(cells), cells[path.stem], atol=1e-8)
 
 
 def test_the_landmarks_of_a_format_1_target_group_are_not_shared(tmp_path):

@@ -58,6 +58,12 @@ class StandIns:
             hessian += weighted @ weighted.T
         rare = (features.kind == Kind.CLASS) & (m < SMALLEST_CLASS)
         index = np.flatnonzero(cls.may_use(features) & ~rare)
+        return cls.with_hessian(hessian, features, m, index, gain)
+
+    @classmethod
+    def with_hessian(
+        cls, hessian: np.ndarray, features: Features, m: np.ndarray, index: np.ndarray, gain: float
+    ) -> Self:
         # By layer: a ridge on each feature alone would flatten a square that is nearly linear.
         same_layer = features.layer[index, None] == features.layer[index]
         normal = hessian[np.ix_(index, index)] * (1 + RIDGE * same_layer) + FLOOR * np.eye(
@@ -137,6 +143,10 @@ class Solutions:
         parameters = weights @ [each.parameters for each in found]
         return replace(solutions, gain=float(gain), parameters=float(parameters)), p.mean(axis=0)
 
+    @property
+    def records(self) -> int:
+        return round(self.sharpness * TOLERATED_LOSS)
+
     def take(self, features: np.ndarray) -> Self:
         return replace(self, coefficients=self.coefficients[:, features])
 
@@ -213,8 +223,9 @@ class Aware:
             (problem.background[:layers], p),
         )
 
-    def shared(self) -> Self:
-        return replace(self, stand_ins=self._stand_ins)
+    def standalone(self) -> Self:
+        """With its stand-ins made, so that it needs the pool no more."""
+        return replace(self, stand_ins=self._stand_ins, pool=None)
 
     @cached_property
     def complete(self) -> LogLinear:
