@@ -15,6 +15,7 @@ from sdm_maxent.limits import MAX_LAYERS, MAX_MODEL_TEXT_BYTES
 from sdm_maxent.models.gaps.baselines import Listwise
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.metadata import About
+from sdm_maxent.models.sharing import for_sharing
 
 _CONSTANTS = ("linearPredictorNormalizer", "densityNormalizer", "numBackgroundPoints", "entropy")
 _NAME = r"[^*^=<'`,\n]+"  # Maxent tells the kinds of feature apart by these signs
@@ -57,7 +58,7 @@ def read_lambdas(path: str | PathLike[str]) -> Maxent:
     model.scale_ = OutputScale(offset + math.log(total), entropy, int(size), *np.empty((2, 0)))
     model.layers_, model.categorical_, model.sample_ = tuple(names), categorical, None
     model.informed_ = np.ones(len(names), bool)
-    model.labels_, model.columns_, model.about_ = {}, names, About(Path(path).stem)
+    model.labels_, model.columns_, model.about_ = {}, names, About(Path(path).stem, is_rounded=True)
     return model
 
 

@@ -145,9 +145,7 @@ class Rounding:
             m=m,
             solutions=solutions,
             gap_coefficients=_nearest(model.gap_coefficients, self.step),
-            stand_ins=StandIns.with_hessian(
-                root @ root.T, basis.features, m, stand_ins.index, gain
-            ),
+            stand_ins=StandIns.with_hessian(hessian, basis.features, m, stand_ins.index, gain),
             pool=None,
         )
 
@@ -213,7 +211,7 @@ class Rounding:
         """A few round quantiles, within the range that the model clamps to."""
         if seen.discrete:
             return Seen(seen.distinct, seen.below.round(3), seen.categorical)
-        ends = _coarse(seen.distinct).clip(least, most)
+        ends = _ends(seen.distinct, COARSE).clip(least, most)
         steps = _nearest(seen.quantiles(self.quantiles), np.ptp(ends) / (4 * self.quantiles))
         weights = np.append(np.ones(self.quantiles), [0, 0])
         return Seen.of(np.append(steps.clip(*ends), ends), weights, False)
@@ -224,11 +222,14 @@ def _about(about: About, seen: dict[str, Seen]) -> About:
     landmarks, neighbours, buffered = about.landmarks, about.neighbours, about.ground.buffered
     if landmarks and (buffered or landmarks.may_be_records):
         landmarks = None
+    if neighbours:
+        steps = COARSE if buffered else FINE
+        limits = {name: _ends(each, steps).tolist() for name, each in neighbours.limits.items()}
+        neighbours = replace(neighbours, limits=limits)
     if neighbours and buffered:
         digits = np.vectorize(lambda number: float(f"{number:.3g}"), otypes=[float])
         neighbours = replace(
             neighbours,
-            limits={name: _coarse(each).tolist() for name, each in neighbours.limits.items()},
             moments={name: digits(each).tolist() for name, each in neighbours.moments.items()},
             contrasts={name: digits(each).tolist() for name, each in neighbours.contrasts.items()},
         )
@@ -261,5 +262,5 @@ def _widened(low: Any, high: Any, steps: int) -> tuple[np.ndarray, np.ndarray]:
     return _to_steps(low, step, np.floor), _up(high, step)
 
 
-def _coarse(ascending: Any) -> np.ndarray:
-    return np.array(_widened(ascending[0], ascending[-1], COARSE))
+def _ends(ascending: Any, steps: int) -> np.ndarray:
+    return np.array(_widened(ascending[0], ascending[-1], steps))

@@ -49,7 +49,9 @@ def test_fit_and_predict_on_tables(cli, files, tmp_path):
         out = tmp_path / model.replace(".", "-")
         assert cli("predict", folder / model, background, "--out", out).status == 0
         np.testing.assert_allclose(
-            pd.read_csv(out / "predictions.csv")["cloglog"], mapped, atol=1e-9
+            pd.read_csv(out / "predictions.csv")["cloglog"],
+            mapped,
+            atol=1e-3 if "lambdas" in model else 1e-9,
         )
 
 
@@ -96,7 +98,7 @@ def test_a_written_lambdas_file_redraws_the_complete_cells(cli, demo, tmp_path):
     )
     complete = ~np.isnan(theirs)
     assert 0.4 < complete.sum() / (~np.isnan(ours)).sum() < 0.8
-    np.testing.assert_allclose(theirs[complete], ours[complete], atol=1e-6)
+    np.testing.assert_allclose(theirs[complete], ours[complete], atol=1e-3)  # it is rounded
 
 
 def test_tables_are_tuned_and_jackknifed_like_rasters(cli, files, tmp_path):

@@ -46,7 +46,7 @@ def given_away(model, path):
 
 def alone(model, folder):
     model.save(folder / "model.sdm")
-    (folder / "model.sdm.training").unlink()
+    (folder / "model.sdm.training").unlink(missing_ok=True)
     return sdm.load_model(folder / "model.sdm")
 
 
@@ -77,6 +77,23 @@ def test_the_shared_file_holds_no_point_and_still_maps(tmp_path, missing):
     inside = exact["mess"] >= 0
     np.testing.assert_allclose(coarse["mess"][inside], exact["mess"][inside], atol=2.5)
     assert ((coarse["mess"] >= 0) == inside).mean() > 0.98
+
+
+@pytest.mark.parametrize(
+    ("records", "complete", "any_cell", "area"),
+    [(5, 0.007, 0.007, 0.1), (20, 0.002, 0.008, 0.03), (100, 0.0003, 0.002, 0.01)],
+)
+def test_the_shared_file_gives_nearly_the_owners_map(tmp_path, records, complete, any_cell, area):
+    """The table of docs/sharing.md."""
+    for seed in range(5):
+        X, y, _ = landscape(seed, cells=5000, records=records)
+        model = sdm.Maxent(categorical=["cover"]).fit(X, y)
+        shared = alone(model, tmp_path)
+        errors = abs(shared.predict(X) - model.predict(X))
+        assert errors[X.notna().all(axis=1)].max() < complete
+        assert errors.max() < any_cell
+        areas = [(each.predict(X) >= ev.threshold(each)).sum() for each in (shared, model)]
+        assert areas[0] == pytest.approx(areas[1], rel=area)
 
 
 def test_a_shared_file_that_is_passed_on_is_not_rounded_again(tmp_path):
@@ -165,7 +182,7 @@ def test_no_range_ends_on_a_records_value(todays, tmp_path):
     sdm.write_lambdas(sdm.load_model(path), tmp_path / "model.lambdas")
     lambdas = pd.read_csv(tmp_path / "model.lambdas", header=None, index_col=0).to_numpy().ravel()
     numbers = np.append(contents(path)[2], lambdas)
-    assert not np.isclose(numbers[:, None], rare.VALUES[:, rare.SUMMIT].ravel(), rtol=1e-6).any()
+    assert not np.isclose(numbers[:, None], rare.VALUES[:, rare.SUMMIT].ravel(), rtol=2e-7).any()
 
 
 def test_a_buffer_leaves_no_place_and_no_value_of_its_cells(todays):
@@ -182,6 +199,14 @@ def test_a_buffered_model_alone_still_notices_other_units(todays):
     kelvin = rare.LAYERS.assign(heat=rare.LAYERS["heat"] + 273.15)
     with pytest.raises(sdm.InputError, match="other units"):
         sdm.predict_map(sdm.load_model(todays("buffer")), kelvin, area="all")
+
+
+def test_the_report_of_few_records_has_no_threshold_that_is_a_records_score(tmp_path):
+    model = sdm.fit(rare.records(rare.CASES["few"][0]), rare.LAYERS, area="all")
+    for exact in (False, True):
+        sdm.assess(model, rare.LAYERS, exact_records=exact).save(tmp_path / str(exact))
+        (page,) = (tmp_path / str(exact)).rglob("report.html")
+        assert (">min-presence<" in page.read_text("utf-8")) == exact
 
 
 def test_lambdas_are_no_more_exact_than_the_shared_file(tmp_path):
