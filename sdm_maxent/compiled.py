@@ -108,12 +108,13 @@ def _compile(loops: Any, kinds: Kinds, any_order: bool) -> Any:
     # NaN keeps its meaning either way.
     fastmath = {"reassoc", "contract", "nsz"} if any_order else False
     options: dict[str, Any] = {"error_model": "numpy", "fastmath": fastmath}
+    inlined: dict[str, Any] = options | {"forceinline": True, "no_cpython_wrapper": True}
 
     def jitted(function: Any) -> Any:
         named = {name: function.__globals__.get(name) for name in function.__code__.co_names}
         helpers = {name: jitted(f) for name, f in named.items() if isinstance(f, FunctionType)}
         copy = FunctionType(function.__code__, function.__globals__ | helpers)
-        return numba.njit(copy, **options | {"forceinline": True, "no_cpython_wrapper": True})
+        return numba.njit(copy, **inlined)
 
     # An array crosses as its address and its shape, and is put together again on the other side.
     types, names, arguments = [], [], []

@@ -1,6 +1,8 @@
 """Our own threads, and keeping BLAS from competing with them."""
 
+import ctypes
 import os
+import platform
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -55,6 +57,18 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def reuse_memory() -> None:
+    """For a process of our own.
+
+    glibc would keep each thread's freed tiles for that thread alone, which takes a third more
+    memory, and hand large arrays back to the system, which must then clear them for the next tile.
+    """
+    trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # from malloc.h
+    if platform.libc_ver()[0] == "glibc":
+        for setting in ((arena_max, 1), (mmap_threshold, 32 * 2**20), (trim_threshold, 2**27)):
+            ctypes.CDLL(None).mallopt(*setting)
 
 
 @cache

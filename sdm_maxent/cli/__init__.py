@@ -1,9 +1,7 @@
 """The command line: options in, messages out. Nothing else in the package prints."""
 
-import ctypes
 import gc
 import os
-import platform
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,10 +12,9 @@ from sdm_maxent.cli.options import parse
 from sdm_maxent.errors import InputError
 from sdm_maxent.notes import as_flags
 from sdm_maxent.summaries import to_json
-from sdm_maxent.threads import using_threads
+from sdm_maxent.threads import reuse_memory, using_threads
 
 _LIGHT_COMMANDS = {"init": "starter", "qgis-plugin": "plugin"}  # their modules load no NumPy
-M_ARENA_MAX = -8  # from malloc.h
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -49,9 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _suit_our_threads() -> None:
     # Set before NumPy loads: OpenBLAS would start a spinning thread on each core, all in our way.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # glibc would keep each thread's freed tiles for that thread alone: a third more memory.
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+    reuse_memory()
 
 
 def _load(name: str) -> ModuleType:

@@ -56,15 +56,25 @@ _PAIR, _HINGE, _THRESHOLD, _CLASS = map(
 @kernel
 def _counting_sort(pattern: np.ndarray, ends: np.ndarray, order: np.ndarray) -> None:
     """`ends` comes as zeros, and leaves with the end of each pattern's cells."""
-    for own in pattern:
-        ends[unsigned(own)] += 1
-    start = 0
-    for row in range(len(ends)):
-        ends[row], start = start, start + ends[row]
-    for cell in range(len(pattern)):
-        own = unsigned(pattern[cell])
-        order[unsigned(ends[own])] = cell
-        ends[own] += 1
+    for is_counted in (False, True):
+        start = 0
+        while start < len(pattern):  # gaps come in patches, so it goes by runs
+            own, stop = pattern[start], start + 1
+            while stop < len(pattern) and pattern[unsigned(stop)] == own:
+                stop += 1
+            for at in range(stop - start if is_counted else 0):
+                order[unsigned(ends[own] + at)] = start + at
+            ends[own] += stop - start
+            start = stop
+        first = 0
+        for row in range(0 if is_counted else len(ends)):
+            ends[row], first = first, first + ends[row]
+
+
+def _in_cache_lines(rows: int, length: int) -> np.ndarray:
+    """An empty array that starts where a line of the cache does, which halves the loads."""
+    room = np.empty(rows * length + 8)
+    return room[-room.ctypes.data % 64 // 8 :][: rows * length].reshape(rows, length)
 
 
 def _clipped(value: float, low: float, high: float) -> float:
@@ -186,7 +196,7 @@ class Basis:
             ranges,
             np.array([features.kind, *rows.reshape(2, -1)], np.int64).T.copy(),
             np.array(constants, float).T.copy(),
-            np.empty((len(layers) + 1, CHUNK)),
+            _in_cache_lines(len(layers) + 1, CHUNK + 8),
             scores := np.empty(len(pattern)),
         )
         return scores

@@ -172,7 +172,7 @@ class Scene:
         found = rows[0] + carry * (rows[0] - rows[1]) if carry else rows[0].copy()
         low, high = self.neighbours.limits[name]
         if (beyond := np.flatnonzero((found < low) | (found > high))).size:
-            around = self.images[name].take(ring.take(beyond).places.T)
+            around = self.images[name].take(ring.take(beyond).places)
             if self._follows_steps(name):
                 steps = self.steps[name]
                 others = steps.values[ring.cells[beyond]][:, np.isfinite(steps.lags)]
@@ -248,12 +248,12 @@ class Scene:
         plain, guided = np.empty((2, 1, len(ring.cells)), self.images[name].dtype)
         for some, part in ring.in_parts():
             unlike = np.full(part.places.shape, neighbours.least_contrast)
-            plain[0, some] = guided[0, some] = part.vote(self.images[name], unlike.copy())
+            plain[0, some] = guided[0, some] = part.vote(self.images[name])
             for guide in guides:
                 contrast = neighbours.contrasts[name][neighbours.guides[name].index(guide)]
                 image = self.images[guide]
-                step = np.abs(image.take(part.cells) - image.take(part.places.T)) * contrast
-                unlike += np.where(step == step, step, np.fmax.reduce(step, axis=0, initial=0)).T
+                step = np.abs(image.take(part.cells) - image.take(part.places)) * contrast
+                unlike += np.where(step == step, step, np.fmax.reduce(step, axis=0, initial=0))
             if guides:
                 guided[0, some] = part.vote(self.images[name], unlike)
         return Parts(plain, guided)

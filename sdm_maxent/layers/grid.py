@@ -280,13 +280,14 @@ def _transformer(source: str, target: str) -> Any:
 
 
 def blocks_under(
-    window: Window, shape: tuple[int, int], side: int
+    window: Window, shape: tuple[int, int], side: int | tuple[int, int]
 ) -> Iterator[tuple[Window, tuple[slice, ...], tuple[slice, ...]]]:
-    """Each square block of a grid that a window meets, and their shared cells in both."""
+    """Each block of a grid that a window meets, and their shared cells in both."""
     (top, bottom), (left, right) = window.toranges()
-    for row in range(max(top, 0) // side * side, min(bottom, shape[0]), side):
-        for col in range(max(left, 0) // side * side, min(right, shape[1]), side):
-            block = Window(col, row, min(side, shape[1] - col), min(side, shape[0] - row))
+    height, width = side if isinstance(side, tuple) else (side, side)
+    for row in range(max(top, 0) // height * height, min(bottom, shape[0]), height):
+        for col in range(max(left, 0) // width * width, min(right, shape[1]), width):
+            block = Window(col, row, min(width, shape[1] - col), min(height, shape[0] - row))
             moved = Window(left - col, top - row, window.width, window.height)
             if found := overlap(moved, block.height, block.width):
                 yield block, found[0].toslices(), found[1]

@@ -82,7 +82,10 @@ class Guidance:
         self.likeness = likeness[around_own[4]]  # the middle one of the nine
 
         # A step may show more or less of the pattern than the others. With few cells, as much.
-        moments, room = np.zeros((len(near), 4)), (np.empty(8, np.uint32), np.empty(8, np.float32))
+        moments, room = (
+            np.zeros((len(near), 4)),
+            (np.empty((8, 1), np.uint32), np.empty((8, 1), np.float32)),
+        )
         _moments(*arrays, blocks.starts(near), blocks.side, likeness, *room, moments)
         count, xx, xy, yy = blocks.pooled(moments, around_own).T
         prior = FEW_CELLS * np.maximum(xx - 2 * xy + yy, 0) / np.maximum(count, 1) + 1e-30
@@ -133,12 +136,12 @@ def _if_known(value: Any, weight: Any) -> Any:
     return (value, weight) if value == value else (_ZERO, _ZERO)
 
 
-def _above(steps: Any, cell: Any, step: int, places: Any, weights: Any) -> Any:
+def _above(steps: Any, cell: Any, step: int, places: Any, weights: Any, at: int) -> Any:
     """How far a cell lies above its weighted neighbours in a step, and the weight known."""
     above = share = _ZERO
     for neighbour in range(8):
-        difference = steps[unsigned(cell), step] - steps[places[neighbour], step]
-        difference, part = _if_known(difference, weights[neighbour])
+        difference = steps[unsigned(cell), step] - steps[places[neighbour, at], step]
+        difference, part = _if_known(difference, weights[neighbour, at])
         above += part * difference
         share += part
     return above, share
@@ -165,14 +168,14 @@ def _moments(
                     continue
                 y = count = x = weight = _ZERO
                 for at in range(8):
-                    places[at] = cell + APART * around[at]
-                    difference, weights[at] = _if_known(
-                        image[unsigned(cell)] - image[places[at]], _ONE
+                    places[at, 0] = cell + APART * around[at]
+                    difference, weights[at, 0] = _if_known(
+                        image[unsigned(cell)] - image[places[at, 0]], _ONE
                     )
                     y += difference
-                    count += weights[at]
+                    count += weights[at, 0]
                 for step in range(SPAN):
-                    above, share = _above(steps, cell, step, places, weights)
+                    above, share = _above(steps, cell, step, places, weights, 0)
                     x += likeness[block, step] * share * above
                     weight += likeness[block, step] * share * share
                 x, y = x / weight, y / count
@@ -201,7 +204,7 @@ def _from_steps(
     for at in range(len(cells)):
         height = weight = own = own_weight = _ZERO
         for step in range(SPAN):
-            above, share = _above(steps, cells[at], step, places[at], weights[at])
+            above, share = _above(steps, cells[at], step, places, weights, at)
             like = likeness[unsigned(blocks[at]), step] * max(share, _ZERO)
             height += like * above
             weight += like * share

@@ -17,6 +17,7 @@ from sdm_maxent.layers.alignment import Alignment
 from sdm_maxent.layers.area import StudyArea, read_area
 from sdm_maxent.layers.bands import Band
 from sdm_maxent.layers.decisions import decisions_on, without_questions
+from sdm_maxent.layers.decoded import GLANCE_BYTES, Decoded
 from sdm_maxent.layers.extent import (
     check_extents,
     check_room,
@@ -33,6 +34,7 @@ from sdm_maxent.layers.sources import in_name_order, source_bands
 from sdm_maxent.layers.timeline import Timeline, describe, label, overlaps, span
 from sdm_maxent.models.metadata import Outline
 from sdm_maxent.notes import Answer, Decision, option
+from sdm_maxent.threads import in_order
 
 if TYPE_CHECKING:
     import xarray
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
 TILE_SIDE = 512
 # The most values in a window, over all layers.
 _MAX_WINDOW_VALUES = 2**24
+_FEW_TILES = 8  # not worth starting threads for
 
 
 def window_shape(bands: Sequence[Band], width: int, cells: int) -> tuple[int, int]:
@@ -92,6 +95,7 @@ class Layers:
     period: Period | None = None  # of a series, the time to map, if not all
     time: Moment | None = None  # set by `at`
     _frame: Window | None = None  # of _cells: the grid, if it is not that of the study area
+    _decoded: Decoded | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -315,6 +319,11 @@ class Layers:
 
         return coast_of(self.grid)
 
+    def decoded_once(self) -> "Layers":
+        """For several passes. These layers, and all that are made of them, share what they read."""
+        is_large = self.grid.height * self.grid.width > TILE_SIDE**2
+        return replace(self, _decoded=Decoded(self.bands)) if is_large else self
+
     def keeping_to(self, side: str | None, confined: Sequence[str] = ()) -> "Layers":
         same = (side, tuple(confined)) == (self.side, self.confined)
         return self if same else replace(self, side=side, confined=tuple(confined))
@@ -332,11 +341,18 @@ class Layers:
         tiles = rows // height * self.grid.width + cols // width
         order = np.flatnonzero((rows >= 0) & (rows < self.grid.height))
         order = order[np.argsort(tiles[order])]
-        for group in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1):
-            if len(group):
-                row, col = rows[group], cols[group]
-                box = Window(col.min(), row.min(), np.ptp(col) + 1, np.ptp(row) + 1)
-                values[:, group] = self.read(box)[:, row - box.row_off, col - box.col_off]
+        groups = np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1) if len(order) else []
+
+        def read(group: np.ndarray) -> None:
+            row, col = rows[group], cols[group]
+            box = Window(col.min(), row.min(), np.ptp(col) + 1, np.ptp(row) + 1)
+            values[:, group] = self.read(box)[:, row - box.row_off, col - box.col_off]
+
+        if len(groups) <= _FEW_TILES:
+            list(map(read, groups))
+        else:
+            with rasterio.Env(GDAL_CACHEMAX=GLANCE_BYTES):
+                list(in_order(read, groups))
         return values
 
     def to_xarray(self, estimate: bool = False) -> "xarray.Dataset":
@@ -450,9 +466,27 @@ class Layers:
             for alignment, members in () if outside.all() else self._groups:
                 if wanted := [i for i in members if i in images]:
                     bands = [self.bands[i] for i in wanted]
-                    alignment.read(bands, window, [images[i] for i in wanted])
+                    self._read(alignment, bands, window, [images[i] for i in wanted])
         if outside.any():
             np.copyto(values, np.nan, where=outside)
+
+    def _read(
+        self, alignment: Alignment, bands: list[Band], window: Window, outs: list[np.ndarray]
+    ) -> None:
+        decoded, crop = self._decoded, self._crop
+        if self._frame or not (decoded and decoded.bands.issuperset(bands)):
+            return alignment.read(bands, window, outs)
+        own = Window(window.col_off - crop.col_off, window.row_off - crop.row_off, *outs[0].T.shape)
+        for block, part, place in blocks_under(own, self.grid.shape, self._block_shape):
+            block = shifted(block, crop)
+            where = shifted(Window.from_slices(*part), block)
+            decoded.read(alignment.read, bands, block, where, [out[place] for out in outs])
+
+    @cached_property
+    def _block_shape(self) -> tuple[int, int]:
+        """The same for any selection of the layers."""
+        bands = in_name_order(self._decoded.bands) if self._decoded else self.bands
+        return window_shape(bands, self.grid.width, TILE_SIDE**2)
 
     def _window_shape(self, cells: int) -> tuple[int, int]:
         return window_shape(self.bands, self.grid.width, cells)

@@ -12,6 +12,7 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
+from sdm_maxent.layers.decoded import GLANCE_BYTES, place_within
 from sdm_maxent.layers.estimates import Scene, fill_cells
 from sdm_maxent.layers.runs import other_steps
 from sdm_maxent.layers.stack import Layers
@@ -61,7 +62,7 @@ class Margins:
         self._in_use.update(rows)
         values = np.full((len(rows), padded.height, padded.width), np.nan, self.layers.dtype)
         for source in (window, *self._beside(window)):
-            there, here = _place(padded, source), _place(source, padded)
+            there, here = place_within(padded, source), place_within(source, padded)
             with self._reading[source]:
                 parts = {row: self._parts.get((source, window, row)) for row in rows}
                 whole = self._images_of(source, [r for r in rows if parts[r] is None], window)
@@ -97,7 +98,7 @@ class Margins:
             return
         with self._lock:
             for other in self._waiting.intersection(self._beside(source)):
-                there = _place(_padded(other), source)
+                there = place_within(_padded(other), source)
                 for row in rows:
                     if (source, other, row) not in self._parts:
                         self._parts[source, other, row] = part = images[row][there].copy()
@@ -115,12 +116,6 @@ class Margins:
 def _padded(window: Window) -> Window:
     left, top, width, height = map(int, window.flatten())
     return Window(left - FARTHEST, top - FARTHEST, width + 2 * FARTHEST, height + 2 * FARTHEST)
-
-
-def _place(window: Window, within: Window) -> tuple[slice, ...]:
-    """Where the cells that two windows share lie in the second."""
-    ranges = zip(window.toranges(), within.toranges(), strict=True)
-    return tuple(slice(max(a, low) - low, min(b, high) - low) for (a, b), (low, high) in ranges)
 
 
 @dataclass(frozen=True)
@@ -189,7 +184,6 @@ Result = TypeVar("Result")
 Spread = Callable[[Callable[[Window], Any], Iterable[Window]], Iterator[Any]]
 
 GDAL_CACHE_BYTES = 128 * 2**20  # its default, 5% of the machine's memory, fills with spent blocks
-GLANCE_BYTES = 32 * 2**20  # the same where blocks are seldom wanted twice
 BLOCK_SIDE = 512  # of most tiled files
 LANE_WIDTH = 4 * BLOCK_SIDE
 FILLS_KEPT = 3  # as many as `compare` has; species with areas of their own may bring hundreds

@@ -19,7 +19,7 @@ from sdm_maxent.runner.batches import Batch, Job, Outcome, Share, Status
 from sdm_maxent.runner.inputs import ROWS_A_SAMPLE, Inputs, Site
 from sdm_maxent.runner.plan import Planned, by_source
 from sdm_maxent.sampling.region import Region
-from sdm_maxent.threads import in_order, thread_count, using_threads
+from sdm_maxent.threads import in_order, reuse_memory, thread_count, using_threads
 
 # Enough species to make reading cheap, and few enough that a killed run loses little.
 MAPS_A_BATCH, FULL_RESULTS_A_BATCH = 16, 2
@@ -116,6 +116,7 @@ def _end_with(parent: int) -> None:
         psutil.Process(parent).wait()
         os._exit(1)
 
+    reuse_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the run stops its workers itself
     threading.Thread(target=watch, daemon=True).start()
 

@@ -10,9 +10,9 @@ import rasterio
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.area import buffer_area
+from sdm_maxent.layers.decoded import GLANCE_BYTES
 from sdm_maxent.layers.reach import measure_reach, measure_series
 from sdm_maxent.layers.stack import Layers
-from sdm_maxent.layers.tiles import GLANCE_BYTES
 from sdm_maxent.models.gaps import DEFAULT
 from sdm_maxent.models.metadata import Fill, Neighbours
 from sdm_maxent.notes import Answer, Decision, ask, option
@@ -69,6 +69,7 @@ class Region:
     @classmethod
     def sample(cls, records: pd.DataFrame, layers: Layers, settings: Settings) -> Self:
         """The side of the coast is guessed before the census, so that one pass usually does."""
+        layers = layers.decoded_once()
         some = located(records.iloc[:: 1 + len(records) // MOST_TESTED], layers, settings)
         cells = some["cell"].to_numpy()
         guess = None

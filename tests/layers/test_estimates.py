@@ -13,7 +13,6 @@ from scipy import ndimage
 
 import sdm_maxent as sdm
 from sdm_maxent.layers import tiles
-from sdm_maxent.layers import tiles as margins
 from sdm_maxent.layers.bands import Band
 from sdm_maxent.layers.estimates import fill_image
 from sdm_maxent.layers.grid import tile
@@ -97,7 +96,8 @@ def cloudy():
 def test_the_ring_is_the_nearest_cell_on_each_axis_and_in_each_quadrant(share_known):
     rng = np.random.default_rng(0)
     known = np.pad(rng.random((70, 80)) < share_known, 64)
-    cells = rng.choice(np.flatnonzero(~known & np.pad(np.ones((70, 80), bool), 64)), 60)
+    gaps = np.flatnonzero(~known & np.pad(np.ones((70, 80), bool), 64))
+    cells = np.append(rng.choice(gaps, 60), gaps[:170])  # apart, and side by side
     ring = Ring.around(cells, known, 63)
     sectors = [(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)]
     for at, cell in enumerate(cells):
@@ -105,9 +105,9 @@ def test_the_ring_is_the_nearest_cell_on_each_axis_and_in_each_quadrant(share_kn
         for row, sector in enumerate(sectors):
             within = np.abs(steps).max(axis=1) <= (63 if all(sector) else 62)
             distances = np.abs(steps[within & (np.sign(steps) == sector).all(axis=1)]).sum(axis=1)
-            found = np.abs(ring.steps[at, :, row].astype(int)).sum()
+            found = abs(int(ring.down[row, at])) + abs(int(ring.across[row, at]))
             assert found == min(distances, default=0)
-    assert known.ravel()[ring.places[ring.depth < 256]].all()
+    assert known.ravel()[ring.places[:, ring.depth < 256]].all()
 
 
 def test_a_layer_follows_its_guide_into_a_gap_and_noise_gets_no_reach(cloudy):
@@ -154,8 +154,8 @@ def test_no_bit_depends_on_windows_or_on_the_cells_asked_for(cloudy):
 def test_threads_that_share_margins_give_the_same_bits(cloudy, monkeypatch, kept_bytes, lane):
     _, layers, neighbours = cloudy
     whole = np.array([*estimates(layers, neighbours).values()]).reshape(4, -1)
-    monkeypatch.setattr(margins, "WINDOW_BYTES", kept_bytes)
-    monkeypatch.setattr(margins, "PART_BYTES", kept_bytes)
+    monkeypatch.setattr(tiles, "WINDOW_BYTES", kept_bytes)
+    monkeypatch.setattr(tiles, "PART_BYTES", kept_bytes)
     monkeypatch.setattr(tiles, "BLOCK_SIDE", 32)
     monkeypatch.setattr(tiles, "LANE_WIDTH", lane)
     cells = np.flatnonzero(ROWS + COLS >= 25)
@@ -245,7 +245,7 @@ def test_without_gaps_nothing_changes_and_no_margin_is_read(monkeypatch):
         return read(self, window)
 
     monkeypatch.setattr(Layers, "read", without_margin)
-    monkeypatch.delattr(margins.Margins, "around")
+    monkeypatch.delattr(tiles.Margins, "around")
     np.testing.assert_array_equal(*maps(records(data, world()["heat"]), data))
 
 
