@@ -36,7 +36,7 @@ from sdm_maxent.scenarios.dates import fitted_period, remembered
 from sdm_maxent.scenarios.layers import layers_for
 from sdm_maxent.scenarios.patterns import as_sources, find_scenarios
 from sdm_maxent.scenarios.scenario import Scenario
-from sdm_maxent.settings import Settings
+from sdm_maxent.settings import OF_ANY_SITES, Settings
 from sdm_maxent.threads import using_threads
 
 if TYPE_CHECKING:
@@ -136,6 +136,7 @@ def assess(model: Maxent, layers: Sources, **settings: Unpack[keywords.Assess]) 
         cut = threshold(model, chosen.threshold)
         model.about_ = replace(model.about_, threshold_rule=chosen.threshold, threshold=cut)
     named = {} if isinstance(layers, Layers) else {n: fitted[n] for n in ("rename", "layer_crs")}
+    chosen = replace(chosen, **{name: fitted.get(name) for name in OF_ANY_SITES})  # for a survey
     with using_threads(chosen.threads):
         aligned = layers_for(model, layers, Settings(**named, period=fitted_period(model)))
         return FitResult(model, _records_of(model, aligned), aligned, chosen, [about.species or ""])

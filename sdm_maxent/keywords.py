@@ -54,8 +54,13 @@ class WriteMap(PredictMap, total=False):
 
 
 class Project(PredictMap, total=False):
+    x_column: str | None
+    y_column: str | None
+    occurrence_crs: Any
+    date_order: str | None
     every: str | None
     threshold: Any
+    survey: Any
     dispersal: float | None
     map_only: bool
     zones: Any

@@ -56,6 +56,7 @@ def _setting(default: Any, metavar: str, help: str, **about: Any) -> Any:
 
 
 _records = partial(_setting, group="records", commands=WITH_RECORDS, stage=Stage.READING)
+_of_any_sites = partial(_records, commands=EVERY)  # in predict, those of a survey
 _placing = partial(_records, stage=Stage.SAMPLING)
 _layers = partial(_setting, group="layers and study area", commands=EVERY, stage=Stage.OPENING)
 _time = partial(_layers, group="layers that change in time")
@@ -86,18 +87,20 @@ class Settings:
         "the column of species names, to be used as typed; 'none' if all are one species, or "
         "'headers' if each species has a column",
     )
-    x_column: str | None = _records(None, "NAME", "the column of longitudes or eastings")
-    y_column: str | None = _records(None, "NAME", "the column of latitudes or northings")
+    x_column: str | None = _of_any_sites(None, "NAME", "the column of longitudes or eastings")
+    y_column: str | None = _of_any_sites(None, "NAME", "the column of latitudes or northings")
     presence_column: str | None = _records(
         None,
         "NAME",
         "the column that tells presences from absences (NAME=VALUE says which value is a "
         "presence), or 'none' if there is none",
     )
-    occurrence_crs: Any = _records(None, "CRS", "the CRS of records that carry none", tables=True)
+    occurrence_crs: Any = _of_any_sites(
+        None, "CRS", "the CRS of records that carry none", tables=True
+    )
     years: str | None = _records(None, "FROM-TO", "use only the records of these years")
     months: str | None = _records(None, "FROM-TO", "use only these months; 11-2 is November on")
-    date_order: str | None = _records(
+    date_order: str | None = _of_any_sites(
         None, "ORDER", "how dates such as 03/04/19 are written", choices=("dmy", "mdy", "ymd")
     )
     only: tuple[str, ...] = _records((), "COLUMN=VALUE", "use only the rows that have this value")
@@ -246,7 +249,11 @@ class Settings:
     bootstrap: int = _extra(0, "N", "refit on N resamples of the records", least=0, most=1000)
     null_models: int = _extra(0, "N", "test against N random-record models", least=0, most=10000)
     survey: Any = _extra(
-        None, "FILE", "independent presences and absences to score the map on", tables=False
+        None,
+        "FILE",
+        "independent presences, with or without absences, to score the map on",
+        commands=(*FIT, *PREDICT),
+        tables=False,
     )
 
     present: Any = _projection(
@@ -392,6 +399,7 @@ class Settings:
 
 
 FILES = Settings.named(metavar="FILE")
+OF_ANY_SITES = Settings.named(stage=Stage.READING, commands=EVERY)
 RECIPES = ("terrain", "shares", "distance_to", "attribute")  # the settings that make layers
 
 
@@ -412,7 +420,7 @@ def _of_the_assessment(setting: Field[Any]) -> bool:
 
 def _of_one_map(setting: Field[Any]) -> bool:
     is_of_the_map = _of_the_model(setting) or setting.name == "extrapolation"
-    return is_of_the_map and setting.name not in ("threshold", "dispersal")
+    return is_of_the_map and setting.name not in ("threshold", "dispersal", *OF_ANY_SITES)
 
 
 # A Python function takes those of a command's settings that have a say in what it returns.

@@ -24,6 +24,7 @@ class InStudy(TypedDict, total=False):
 
     region: str
     scenario: str
+    fit_page: str  # of a projection: the link from its folder to its model's report
     scenario_fields: Mapping[str, str]  # of a set, such as {"ssp": "ssp245"}
     study_page: str  # the link from its folder to the study's index
 
@@ -69,12 +70,21 @@ class MapFacts(TypedDict, total=False):
     patches: dict[str, float]  # `count` and `largest_km2`
     time: dict[str, Any]  # of series: what was mapped, and in `maps` the rows of times.csv
     zones: list[dict[str, Any]]  # the rows of zones.csv
+    protected_km2: float  # suitable, and in any zone; of series, in an average step
+    protected_share: float | None  # of all that is suitable
 
 
 def to_json(summary: Any) -> str:
     """Strict JSON, in which a score that could not be computed is null."""
     loose = json.dumps(summary, default=lambda value: value.tolist())
     return json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2) + "\n"
+
+
+def survey_scores(summary: Summary) -> dict[str, float]:
+    """The main ones, as they are named among other scores."""
+    survey = summary.get("survey", {})
+    names = "auc", "correlation", "tss", "omission", "boyce"
+    return {f"survey_{name}": survey[name] for name in names if name in survey}
 
 
 class ModelFacts(TypedDict):
@@ -102,6 +112,7 @@ class FitSummary(MapFacts, InStudy, Provenance):
     collinearity: dict[str, Any]
     verdict: NotRequired[dict[str, str]]  # these two come with the evaluation
     validation: NotRequired[dict[str, Any]]
+    survey: NotRequired[dict[str, float]]  # the row of survey.csv
 
 
 class InspectionSummary(Provenance):
@@ -114,6 +125,7 @@ class InspectionSummary(Provenance):
     contrasts: list[dict[str, Any]]
     collinear: list[dict[str, Any]]
     sketch: list[str]
+    time: NotRequired[dict[str, str]]  # of series, whose counts of cells are of an average step
     notes: list[str]
     advice: list[str]
 
@@ -194,6 +206,10 @@ class ProjectionSummary(MapFacts, InStudy, Provenance):
     threshold: float | None  # None only for a model that came without its training table
     layers: dict[str, LayerFacts]
     notes: list[str]
+    model_verdict: NotRequired[dict[str, str]]  # that of the fit
+    verdict: NotRequired[dict[str, str]]  # of the transfer; these come with a survey
+    scores: NotRequired[dict[str, float]]
+    survey: NotRequired[dict[str, float]]  # the row of survey.csv
     buffer_km: NotRequired[float]  # if the map keeps to the fit's buffer around its records
     change: NotRequired[Change]  # if there is a present to compare with
     outcomes: NotRequired[

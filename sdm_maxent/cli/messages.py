@@ -41,8 +41,7 @@ def fit_lines(summary: FitSummary, out: Path) -> list[str]:
             f"Tuning chose --features {model['features']} --regularization "
             f"{model['regularization']:g}."
         )
-    if verdict := summary.get("verdict"):
-        lines.append(f"Verdict: {verdict['grade']}. {verdict['text']}")
+    lines.append(_verdict_line("Verdict", verdict := summary.get("verdict")))
     then = "; open report.html" * bool(verdict) if cells else "; for a map, run predict on rasters."
     lines.append(f"Results are in {out / summary['folder']}{then}")
     return [summary["species"], *(f"  {line}" for line in _for_a_console(lines))]
@@ -66,7 +65,13 @@ def projection_lines(summary: ProjectionSummary, out: Path) -> list[str]:
     lines = [_kept_line(summary), *summary["notes"], *_map_lines(summary)]
     lines += _change_lines(summary) if "change" in summary else ()
     lines += _member_lines(summary) if "members" in summary else ()
+    lines.append(_verdict_line("The model's verdict", summary.get("model_verdict")))
+    lines.append(_verdict_line("Verdict on this map", summary.get("verdict")))
     return _for_a_console([*lines, f"Results are in {out}"])
+
+
+def _verdict_line(title: str, verdict: Summary | None) -> str:
+    return f"{title}: {verdict['grade']}. {verdict['text']}" if verdict else ""
 
 
 def _for_a_console(lines: Iterable[str]) -> list[str]:
@@ -92,7 +97,7 @@ def _kept_line(summary: Summary) -> str:
 
 def _map_lines(summary: Summary) -> Iterator[str]:
     yield from (headlines.unmapped(summary), headlines.suitable(summary))
-    yield headlines.evidence(summary)
+    yield from (headlines.evidence(summary), headlines.protected(summary))
     weak = headlines.weak_habitat(summary)
     yield from (words for words in weak if weak[words] >= headlines.WORTH_SAYING)
     doubtful = summary.get("novel_km2", 0) + summary.get("novelty_unknown_km2", 0)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 BOYCE_WINDOWS, BOYCE_WIDTH = 101, 0.1  # the width as a share of the predictions' range
+SEVERAL = 5  # presences
 
 
 def ranks(
@@ -73,13 +74,13 @@ def boyce_curve(
 
 
 def boyce_levels(presence: ArrayLike, background: ArrayLike) -> float:
-    """Over how many separate Boyce windows the presences are spread, as if evenly.
+    """How many separate Boyce windows hold several presences, or would if they were spread evenly.
 
     With a handful, as on a map of a few classes, the index only ranks the noise within each.
     """
     presence, both = np.asarray(presence, float), np.append(presence, background)
     counts, _ = np.histogram(presence, round(1 / BOYCE_WIDTH), (np.nanmin(both), np.nanmax(both)))
-    return float(counts.sum() ** 2 / (counts @ counts))
+    return float(max(counts.sum() ** 2 / (counts @ counts), (counts >= SEVERAL).sum()))
 
 
 def omission(presence: ArrayLike, threshold: float) -> float:

@@ -185,32 +185,62 @@ NODATA, NO_CHANGE_KNOWN = 2**16 - 1, -(2**15)
 
 @dataclass(frozen=True)
 class RichnessMap(Map):
-    """A species counts where its map reaches its threshold, and never in a hole of that map.
+    """Potential richness. A species counts where its map reaches its threshold, never in a hole.
 
-    So the second band counts the species that are mapped at all. Where none is, both are nodata.
+    So the second band counts the species that are mapped at all. Where none is, all are nodata.
     """
 
     species: tuple[tuple[Alignment, float], ...]  # each map, aligned to the grid, and its threshold
+    novelty: tuple[Alignment, ...]  # of a scenario: the species' MESS, for a third band
 
     @property
     def format(self) -> RasterFormat:
-        bands, tags = ("richness", "species mapped"), {"maximum": str(len(self.species))}
-        return RasterFormat("richness", bands, "uint16", NODATA, tags=tags)
+        bands = "potential richness", "species mapped", "species in novel conditions"
+        tags = {"maximum": str(len(self.species))}
+        return RasterFormat(
+            "richness", bands[: 2 + bool(self.novelty)], "uint16", NODATA, tags=tags
+        )
 
-    def values(self, tile: Tile) -> np.ndarray:
-        counts = np.zeros((2, *tile.shape), np.uint16)
+    def stacked(self, tile: Tile) -> np.ndarray:
+        """The sum of suitabilities, and then the bands."""
+        return once(tile, id(self), self._stack)
+
+    def _stack(self, tile: Tile) -> np.ndarray:
+        sums = np.zeros((1 + len(self.format.bands), *tile.shape), np.float32)
         for alignment, threshold in self.species:
             suitability = _read(alignment, tile)
-            counts[0] += suitability >= threshold
-            counts[1] += suitability == suitability
-        inside = counts.reshape(2, -1)[:, tile.positions]
-        inside[:, inside[1] == 0] = NODATA
-        return inside
+            sums[0] += np.fmax(suitability, 0)
+            sums[1] += suitability >= threshold
+            sums[2] += suitability == suitability
+        for alignment in self.novelty:
+            sums[3] += _read(alignment, tile) < 0
+        return sums.reshape(len(sums), -1)[:, tile.positions]
+
+    def values(self, tile: Tile) -> np.ndarray:
+        counts = self.stacked(tile)[1:]
+        return np.where(counts[1], counts, NODATA).astype(np.uint16)
 
     def totals(self, tile: Tile, values: np.ndarray) -> Totals:
         mapped = values[1] != NODATA
         partial = mapped & (values[1] < len(self.species))
-        return {"mapped": int(mapped.sum()), "partial": int(partial.sum())}
+        novel = {"novel": int((mapped & (values[2] > 0)).sum())} if self.novelty else {}
+        return {"mapped": int(mapped.sum()), "partial": int(partial.sum()), **novel}
+
+
+@dataclass(frozen=True)
+class SummedSuitability(Map):
+    """It needs no threshold, and so does not count each marginal species as a whole one."""
+
+    richness: RichnessMap
+
+    @property
+    def format(self) -> RasterFormat:
+        tags = self.richness.format.tags | {"summed": "suitability"}
+        return RasterFormat("richness", ("sum of suitabilities",), tags=tags)
+
+    def values(self, tile: Tile) -> np.ndarray:
+        total, _, mapped, *_ = self.richness.stacked(tile)
+        return np.where(mapped, total, np.float32(np.nan))
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,11 @@ def evidence_areas(
 
     Of series these are shares of the steps, so a cell counts in part under each heading.
     """
-    sums = [area_of(tile, suitable * each) for each in (measured, known, True)]
+    return by_evidence([area_of(tile, suitable * each) for each in (measured, known, True)])
+
+
+def by_evidence(sums: Sequence[float]) -> Totals:
+    """From an area that is measured, that is measured or estimated, and the whole."""
     return dict(zip(EVIDENCE, np.diff(sums, prepend=0).clip(0).tolist(), strict=True))
 
 

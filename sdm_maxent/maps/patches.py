@@ -4,7 +4,6 @@ GDAL's polygonizer takes a raster whole, and is slow for a patch with many holes
 gathered a strip at a time.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -18,9 +17,11 @@ from rasterio.transform import Affine
 from rasterio.windows import Window
 from scipy import ndimage, sparse
 
-from sdm_maxent.layers.area import StudyArea
-from sdm_maxent.layers.grid import Grid, apply, overlap, tile
-from sdm_maxent.maps.geotiff import BLOCK, exists
+from sdm_maxent.layers.area import under
+from sdm_maxent.layers.grid import Grid, apply, tile
+from sdm_maxent.maps.change import GAINED, KEPT, LOST
+from sdm_maxent.maps.derived import EVIDENCE, NO_CLASS, SHARES_OF_STEPS
+from sdm_maxent.maps.geotiff import BLOCK, exists, read_map, tags_of
 from sdm_maxent.progress import track
 from sdm_maxent.threads import in_order
 
@@ -167,36 +168,93 @@ def _in_strip(
     return labels, np.array([*sums, np.bincount(held, minlength=count + 1)[1:]])
 
 
-SIDE = 2048  # cells
-CHANGES = {"lost_km2": 1, "kept_km2": 2, "gained_km2": 3}
+SIDE = 1024  # cells
 
 
 def zone_areas(
-    folder: PurePath, grid: Grid, threshold: float, zone: StudyArea | None
-) -> dict[str, float]:
-    """The areas of the cells whose centres lie in a zone, which is None if it misses the grid."""
-    change = folder / "change.tif"
-    areas: Counter[str] = Counter()
+    folder: PurePath, grid: Grid, threshold: float, zones: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each zone's areas, in which a cell counts by its share. Zones are in columns and rows."""
+    names = [*_parts_of_cells(folder, Window(0, 0, 1, 1), threshold)]
+    tree, areas = shapely.STRtree(zones), np.zeros((len(zones), len(names)))
     for window in tile(*grid.shape, SIDE, SIDE):
-        if not (zone and zone.window):
-            break
-        left, top, width, height = zone.window.flatten()
-        shared = Window(left - window.col_off, top - window.row_off, width, height)
-        if not (found := overlap(shared, window.height, window.width)):
+        if not len(near := under(tree, window)):
             continue
-        left, top, width, height = found[0].flatten()
-        part = Window(window.col_off + left, window.row_off + top, width, height)
-        weights = grid.window_areas(part) * zone.inside(part)
-        suitability = _read(folder / "suitability.tif", part)
-        cells = {"mapped_km2": suitability == suitability, "suitable_km2": suitability >= threshold}
-        if exists(change):
-            codes = _read(change, part)
-            cells |= {name: codes == code for name, code in CHANGES.items()}
-        areas.update({name: weights[each].sum() for name, each in cells.items()})
-    names = ["mapped_km2", "suitable_km2", *(CHANGES if exists(change) else ())]
-    return {name: float(areas[name]) for name in names}
+        left, top, width, height = window.flatten()
+        parts = np.array([*_parts_of_cells(folder, window, threshold).values()], np.float32)
+        sizes = np.broadcast_to(grid.window_areas(window), (height, width))
+        pieces = shapely.intersection(
+            zones[near], shapely.box(left, top, left + width, top + height)
+        )
+        for zone, piece in zip(near, pieces, strict=True):
+            if piece.area:
+                (column, row), shares = cell_shares(piece)
+                own = Window(column - left, row - top, *shares.shape[::-1]).toslices()
+                cells = parts.reshape(-1, height, width)[:, *own]
+                areas[zone] += np.einsum("kij,ij", cells, shares * sizes[own])
+    return dict(zip(names, areas.T, strict=True))
 
 
-def _read(path: PurePath, window: Window) -> np.ndarray:
-    with rasterio.open(path) as raster:
-        return raster.read(1, window=window)
+def _parts_of_cells(folder: PurePath, window: Window, threshold: float) -> dict[str, np.ndarray]:
+    """How much of each cell counts in each area, as far as the folder's rasters tell."""
+
+    def read(name: str) -> np.ndarray:
+        return read_map(folder / name, window)
+
+    (suitability,) = read("suitability.tif")
+    suitable = suitability >= threshold
+    parts = {"mapped_km2": suitability == suitability, "suitable_km2": suitable}
+    if exists(folder / "frequency.tif"):
+        parts["suitable_in_average_step_km2"] = np.nan_to_num(read("frequency.tif")[0])
+    if exists(folder / SHARES_OF_STEPS):
+        measured, known = np.nan_to_num(read(SHARES_OF_STEPS))
+    else:
+        count = int(tags_of(folder / "coverage.tif")["layer_count"])
+        measured, known = np.float32(1) * (read("coverage.tif").cumsum(0, np.uint8) == count)
+    for kind, part in zip(EVIDENCE, (measured, known - measured, 1 - known), strict=True):
+        parts[f"suitable_{kind}_km2"] = suitable * part
+    if exists(folder / "novelty.tif"):
+        parts["suitable_novel_km2"] = suitable & (read("novelty.tif")[0] < 0)
+    if exists(folder / "change.tif"):
+        codes = read("change.tif")[0]
+        changes = {"lost_km2": LOST, "kept_km2": KEPT, "gained_km2": GAINED}
+        parts |= {name: codes == code for name, code in changes.items()}
+        was_suitable = read("present.tif")[0] >= threshold
+        parts["not_compared_suitable_km2"] = was_suitable & (codes == NO_CLASS)
+    return parts
+
+
+def cell_shares(shape: shapely.Geometry) -> tuple[list[int], np.ndarray]:
+    """The first column and row under polygons, and the exact share of each cell that they cover.
+
+    A piece of an edge adds its height to all that lies east of it, or takes it away again.
+    """
+    rings = shapely.get_rings(shapely.get_parts(shapely.normalize(shape)))
+    points, ring = shapely.get_coordinates(rings, return_index=True)
+    corner = np.floor(points.min(axis=0))
+    width, height = (np.ceil(points.max(axis=0)) - corner).astype(int)
+    is_edge = np.diff(ring) == 0
+    starts, ends = _cut_at_cells(points[:-1][is_edge] - corner, points[1:][is_edge] - corner)
+    (x, y), rise = (starts + ends).T / 2, (ends - starts)[:, 1]
+    column, row = x.astype(int).clip(max=width - 1), y.astype(int).clip(max=height - 1)
+    steps = np.zeros((height, width + 1))
+    np.add.at(steps, (row, column), rise * (column + 1 - x))
+    np.add.at(steps, (row, column + 1), rise * (x - column))
+    return corner.astype(int).tolist(), np.abs(steps.cumsum(axis=1)[:, :-1]).round(12)
+
+
+def _cut_at_cells(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Edges as pieces that each lie within one cell."""
+    every = np.arange(len(starts))
+    edges, fractions = [every, every], [np.zeros(len(every)), np.ones(len(every))]
+    for start, end in zip(starts.T, ends.T, strict=True):
+        first = np.floor(np.minimum(start, end)) + 1
+        crossings = (np.ceil(np.maximum(start, end)) - first).clip(0).astype(int)
+        edges.append(own := every.repeat(crossings))
+        lines = first[own] + np.arange(len(own)) - (crossings.cumsum() - crossings)[own]
+        fractions.append((lines - start[own]) / (end - start)[own])
+    edge, fraction = np.concatenate(edges), np.concatenate(fractions)
+    order = np.lexsort([fraction, edge])
+    points = (starts[edge] + fraction[:, None] * (ends - starts)[edge])[order]
+    is_piece = np.diff(edge[order]) == 0
+    return points[:-1][is_piece], points[1:][is_piece]

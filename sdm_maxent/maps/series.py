@@ -35,7 +35,10 @@ TIMES = "times"  # the folder of each group's map
 MEASURED = RasterFormat("share", ("every layer measured", "every layer measured or estimated"))
 # What is added up over the steps, for each cell.
 _SUM, _SCORED, _SUITABLE, _MEASURED, _KNOWN = range(5)
-_OF_A_STEP = "suitable_km2", "mapped_km2", "measured_km2", "known_km2"
+_OF_A_STEP = (
+    *("suitable_km2", "mapped_km2", "measured_km2", "known_km2"),
+    *("suitable_measured_km2", "suitable_known_km2"),
+)
 
 
 @dataclass(frozen=True)
@@ -128,9 +131,8 @@ def _add_up(
             np.add(own[_SUM], values, out=own[_SUM], where=True if scored.all() else scored)
             for kind, mask in enumerate((scored, suitable, measured, known), 1):
                 own[kind] += mask
-            area[number] = [
-                np.einsum("i,i", tile.areas, m) for m in (suitable, scored, measured, known)
-            ]
+            masks = suitable, scored, measured, known, suitable & measured, suitable & known
+            area[number] = [np.einsum("i,i", tile.areas, mask) for mask in masks]
 
     def image(values: np.ndarray) -> np.ndarray:
         if len(cells) < size:
@@ -207,7 +209,11 @@ def _write_steps(
                     form = RasterFormat(
                         "share", ("suitable",), tags={"threshold": str(times.threshold)}
                     )
-                    write(times.folder / "frequency.tif", form, window, _mean(own, _SUITABLE))
+                    write(
+                        path := times.folder / "frequency.tif", form, window, _mean(own, _SUITABLE)
+                    )
+                    ever = (own[_SUITABLE] > 0) * layers.grid.window_areas(window)
+                    totals[path]["ever_km2"] += float(ever.sum())
         compress([*writers.values()])
     return {path: dict(counts) for path, counts in totals.items()}
 

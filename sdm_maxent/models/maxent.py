@@ -151,9 +151,8 @@ class Maxent:
         """A new model with these settings, but for `changes`, fitted on another table."""
         model = type(self)(**self.get_params() | changes).fit_sample(sample)
         model.labels_ = self.labels_
-        model.about_ = replace(
-            self.about_, threshold=None, facts=None, gappy=None
-        )  # this fit's own
+        own: dict[str, Any] = dict.fromkeys(("threshold", "facts", "gappy", "verdict"))
+        model.about_ = replace(self.about_, **own)
         model.columns_ = [name for name in self.columns_ if name in sample.names]
         return model
 

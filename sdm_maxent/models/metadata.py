@@ -151,6 +151,7 @@ class About:
     # A row for each candidate.
     tuning: list[dict[str, Any]] | None = field(default=None, metadata={"private": True})
     tuned_by: str = "auc"
+    verdict: dict[str, str] | None = None  # of its assessment, for its projections to repeat
     # What a summary says of the fit's data, and which points had a gap before any was estimated.
     facts: dict[str, Any] | None = field(default=None, metadata={"private": True})
     gappy: np.ndarray | None = field(default=None, metadata={"private": True})

@@ -22,10 +22,10 @@ from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.protocols import training_sample
 from sdm_maxent.records.fates import Fate, coordinates_of, with_points, write_records
 from sdm_maxent.results.manifest import LayerFiles, Manifest, input_files, provenance
-from sdm_maxent.results.result import MapTotals, Pass, Result, map_property
+from sdm_maxent.results.result import MapTotals, Pass, Result, map_property, tables_in
 from sdm_maxent.results.times import time_facts
 from sdm_maxent.settings import Settings, Stage
-from sdm_maxent.summaries import FitSummary
+from sdm_maxent.summaries import FitSummary, survey_scores
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -39,7 +39,6 @@ class FitResult(Result):
 
     Attributes
     ----------
-    model : the fitted model
     threshold : the suitability from which a cell counts as suitable
     """
 
@@ -64,32 +63,46 @@ class FitResult(Result):
         """
         files = input_files(records.attrs.get("source"), layers.files if layers else (), settings)
         super().__init__(layers, settings, files)
-        self.model, self._records, self._facts = model, records, model.about_.facts or {}
+        self._model, self._records, self._facts = model, records, model.about_.facts or {}
         self.threshold = model.about_.threshold or threshold(model)
         self._mapped = as_mapped(model, settings.extrapolation)
-        self._habitat, self._assessment = None, None
+        self._habitat, self._assessment, self._survey = None, None, None
         if layers and not settings.map_only:
             from sdm_maxent.results.habitat import Habitat  # with scipy
 
             self._habitat = Habitat(layers.grid, settings)
         if not settings.map_only:
-            from sdm_maxent.results.assessment import Assessment
+            from sdm_maxent.results.assessment import Assessment, SurveyTest
 
-            self._assessment = Assessment(model, layers, settings, species)
+            if layers and settings.survey is not None:
+                self._survey = SurveyTest(self._mapped, layers, settings, species)
+            self._assessment = Assessment(model, settings)
             self._tables = self._assessment.tables
+            self._model = copy(model)
+            self._model.about_ = replace(model.about_, verdict=self._assessment.verdict)
+
+    @property
+    def model(self) -> Maxent:
+        """The fitted model, with the verdict that its projections repeat."""
+        return self._made and self._model if self._survey else self._model
 
     @property
     def scores(self) -> pd.Series:
         """Cross-validated scores, those on the training data, and any on a survey."""
+        return pd.Series(self.summary["scores"] if self._survey else self._scores, dtype=float)
+
+    @property
+    def _scores(self) -> dict[str, float]:
+        """Those that need no map."""
         own = self._assessment.scores if self._assessment else {}
-        return pd.Series(own | {"regularized_gain": self.model.gain_})
+        return own | {"regularized_gain": self._model.gain_}
 
     @property
     def importance(self) -> pd.DataFrame:
         """Each layer's permutation importance, the largest first."""
         if self._assessment:
             return self._assessment.tables["importance"]
-        return evaluation.permutation_importance(self.model)
+        return evaluation.permutation_importance(self._model)
 
     @cached_property
     def records(self) -> "gpd.GeoDataFrame":
@@ -102,9 +115,10 @@ class FitResult(Result):
         return self.tables.get("zones")
 
     def __repr__(self) -> str:
-        grade = f", {self._assessment.verdict['grade']}" if self._assessment else ""
+        verdict = self.model.about_.verdict
+        grade = f", {verdict['grade']}" if verdict else ""
         used = self._facts["records"]["used"]
-        return f"<FitResult of {self.model.about_.species}: {used:,} records{grade}>"
+        return f"<FitResult of {self._model.about_.species}: {used:,} records{grade}>"
 
     def rounds(self, folder: PurePath) -> Iterator[list[Pass]]:
         if not self.layers:
@@ -122,7 +136,7 @@ class FitResult(Result):
         yield [(self.layers, [*maps, TimeMaps(folder, model, cut, self.settings.every)])]
 
     def summarise(self, folder: PurePath, totals: MapTotals) -> FitSummary:
-        model, facts = self.model, self._facts
+        model, facts = self._model, self._facts
         later = Settings.named(stage=Stage.ASSESSING)
         own = {n: value for n, value in self.settings.described("fit").items() if n in later}
         summary: FitSummary = {
@@ -145,28 +159,31 @@ class FitResult(Result):
                 "parts": model.parts_,
                 "tuning": model.about_.tuning,
             },
-            "scores": self.scores.to_dict(),
+            "scores": self._scores,
             "notes": [*facts["notes"]],
             **provenance(facts["settings"] | own, model.seed, self.inputs),
         }
-        if self._habitat and self.layers:
-            cells = self.layers.grid.cells_at(*coordinates_of(self._records[self._is_point]))
-            summary.update(cast(Any, self._habitat.summarise(folder, self.threshold, cells)))
         if self.layers and self.layers.series:
             sample = training_sample(model)
             steps = sample.steps[sample.presence].tolist()
             in_time, tables = time_facts(self.layers, self.settings.every, totals, steps)
             summary.update(cast(Any, in_time))
             self._tables |= tables
-        if "zones" in summary:
-            self._tables["zones"] = pd.DataFrame(summary["zones"])
+        if self._habitat and self.layers:
+            cells = self.layers.grid.cells_at(*coordinates_of(self._records[self._is_point]))
+            self._habitat.add_to(summary, folder, cells)
         if self._assessment:
             self._assessment.add_to(summary, totals)
+        if self._survey:
+            self._survey.add_to(summary, folder, cells)
+            summary["scores"] |= survey_scores(summary)
+            model.about_ = replace(model.about_, verdict=summary["verdict"])
+        self._tables |= tables_in(summary)
         return summary
 
     def write_files(self, folder: Path) -> None:
         write_records(self._fates, folder / "records.gpkg")
-        model = copy(self.model)
+        model = copy(self._model)
         decisions = [  # a recipe names its file
             replace(
                 each, taken=each.taken and replace(each.taken, value=self.typed(each.taken.value))
@@ -185,7 +202,7 @@ class FitResult(Result):
             layers = LayerFiles.of(
                 folder, sources, self.layers, self.inputs, self._facts["settings"]
             )
-        return Manifest(self.model.about_.species, layers=layers)
+        return Manifest(self._model.about_.species, layers=layers)
 
     def atlas(self, folder: PurePath) -> "Atlas":
         from sdm_maxent.report.figures.atlas import Atlas
@@ -199,7 +216,7 @@ class FitResult(Result):
 
         assert self._assessment and self.layers
         parts = self._tables, self._assessment.held_out, self.layers, self._fates
-        return fit_page(atlas, files, summary, self.model, *parts)
+        return fit_page(atlas, files, summary, self._model, *parts)
 
     @property
     def _is_point(self) -> pd.Series:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sdm_maxent.evaluation.gap_statistics import correlations, gap_contrasts, little_test
+from sdm_maxent.layers.timeline import describe
 from sdm_maxent.maps.series import MeasuredMap
 from sdm_maxent.maps.writing import CoverageMap, Map
 from sdm_maxent.records.fates import Fate
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from sdm_maxent.report.figures.drawing import FigureFiles
 
 PATTERNS_LISTED = 8
-_OF_SERIES = "The counts of cells are those of an average step, estimated from a sample."
 _OWNER = "sdm-maxent inspect"  # so that it replaces no other command's result
 
 
@@ -116,11 +116,12 @@ def _inspect(region: Region, settings: Settings) -> tuple[InspectionSummary, np.
             *record_notes(region.records),
             *region.layers.notes,
             *coast_note(region.layers.side, census.across_the_coast),
-            *[_OF_SERIES] * bool(region.layers.series),
         ],
         "advice": [],
         **provenance(settings.described("inspect"), settings.seed, {}),
     }
+    if region.layers.series:
+        summary["time"] = {"mapped": describe(region.layers.steps)}
     with region.layers:
         problem = None if used.size else explain_no_records(region.records, region.layers)
     doubt = str(region.doubtful_gap() or "")

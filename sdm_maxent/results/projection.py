@@ -1,7 +1,7 @@
 """The result of a projection: a model on the layers of another place or time."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, cast
@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
+from sdm_maxent import evaluation
 from sdm_maxent.errors import InputError
-from sdm_maxent.evaluation.importance import permutation_importance
 from sdm_maxent.evaluation.novelty import Reference
 from sdm_maxent.evaluation.scores import threshold
 from sdm_maxent.files import web_file
@@ -44,7 +44,7 @@ from sdm_maxent.records.swd import SwdTable
 from sdm_maxent.report.qgis.projects import write_styles
 from sdm_maxent.results.folders import safe_names
 from sdm_maxent.results.manifest import LayerFiles, Manifest, input_files, provenance
-from sdm_maxent.results.result import MapTotals, Pass, Result, map_property
+from sdm_maxent.results.result import MapTotals, Pass, Result, map_property, tables_in
 from sdm_maxent.results.times import time_facts
 from sdm_maxent.sampling.land_sea import coast_note
 from sdm_maxent.sampling.swd import require_table_settings
@@ -59,6 +59,7 @@ from sdm_maxent.summaries import (
     Provenance,
     Shift,
     Summary,
+    survey_scores,
 )
 
 if TYPE_CHECKING:
@@ -89,7 +90,9 @@ class Projection(Result):
     kept = map_property("kept", "Present habitat: 1 lost in every member, up to 4, kept by all.")
     spread = map_property("spread", "The standard deviation of the members' suitability.")
 
-    def __init__(self, model: Maxent, scenario: Scenario, settings: Settings) -> None:
+    def __init__(
+        self, model: Maxent, scenario: Scenario, settings: Settings, species: Sequence[str] = ()
+    ) -> None:
         opened = scenario.open(model, settings)
         first, _ = next(iter(opened.members.values()))
         super().__init__(first, settings, input_files(None, opened.files, settings))
@@ -110,14 +113,20 @@ class Projection(Result):
         has_one = settings.threshold is not None or model.thresholds_
         self.threshold = threshold(model, settings.threshold) if has_one else None
         self._check_change(scenario.compares is True)
-        self._habitat = None
+        self._habitat, self._survey = None, None
+        if settings.survey is not None:
+            from sdm_maxent.results.assessment import SurveyTest
+
+            self._survey = SurveyTest(self._mapped, first, settings, [*species])
         shows_novelty = model.seen_ and not (settings.map_only and settings.extrapolation)
         self._reference = Reference.of(model) if shows_novelty else None
         if self.threshold is not None and not settings.map_only:
             from sdm_maxent.results.habitat import Habitat  # with scipy
 
             self._habitat = Habitat(first.grid, settings)
-            self._importance = None if model.sample_ is None else permutation_importance(model)
+            self._importance = (
+                None if model.sample_ is None else evaluation.permutation_importance(model)
+            )
 
     @property
     def members(self) -> pd.DataFrame | None:
@@ -128,6 +137,11 @@ class Projection(Result):
     def zones(self) -> pd.DataFrame | None:
         """The habitat and its change in each of the `zones`, if there are any."""
         return self.tables.get("zones")
+
+    @property
+    def scores(self) -> pd.Series | None:
+        """The map's scores on the `survey`, if there is one."""
+        return pd.Series(self.summary["survey"], dtype=float) if self._survey else None
 
     def __repr__(self) -> str:
         species = self.model.about_.species
@@ -210,20 +224,25 @@ class Projection(Result):
             facts["buffer_km"] = self.model.about_.settings["buffer"]
         if self._is_set:
             facts |= self._member_facts(totals) | totals.get("agreement", {})
-        if self._habitat and self.threshold is not None:
-            facts |= self._habitat.summarise(folder, self.threshold)
         in_time, tables = time_facts(self._first, self.settings.every, totals)
-        facts, self._tables = facts | in_time, self._tables | tables
-        self._tables |= {n: pd.DataFrame(facts[n]) for n in ("members", "zones") if n in facts}
         inputs = {self._as_typed(name): checksum for name, checksum in self.inputs.items()}
-        return {
+        summary: Any = {
             "species": self.model.about_.species,
             "threshold": self.threshold,
-            **cast(Any, facts),
+            **({"model_verdict": verdict} if (verdict := self.model.about_.verdict) else {}),
+            **facts,
+            **in_time,
             "layers": {name: _layer_facts(self._first, name) for name in self._first.names},
             "notes": notes,
             **_provenance(self.model, self.settings, inputs),
         }
+        if self._habitat:
+            self._habitat.add_to(summary, folder)
+        if self._survey:
+            self._survey.add_to(summary, folder)
+            summary["scores"] = survey_scores(summary)
+        self._tables |= tables | tables_in(summary)
+        return summary
 
     def write_files(self, folder: Path) -> None:
         for own in self._folders.values() if self._is_set else ():

@@ -192,6 +192,13 @@ def map_property(name: str, doc: str) -> "cached_property[xarray.DataArray]":
     return cached_property(read)
 
 
+def tables_in(summary: Summary) -> dict[str, pd.DataFrame]:
+    """The entries of a summary that are saved as CSV files too."""
+    rows = {name: summary[name] for name in ("members", "zones") if name in summary}
+    rows |= {"survey": [summary["survey"]]} if "survey" in summary else {}
+    return {name: pd.DataFrame(own) for name, own in rows.items()}
+
+
 def save_all(
     jobs: Sequence[tuple[Result, Destination]], spread: Spread = in_order
 ) -> Iterator[Summary]:

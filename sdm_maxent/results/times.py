@@ -1,7 +1,8 @@
 """What a result says of its steps in time: times.csv, and steps.csv."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -9,7 +10,9 @@ import pandas as pd
 from sdm_maxent.layers.periods import Period
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.timeline import DAY, describe, groups, label
+from sdm_maxent.maps.derived import by_evidence
 from sdm_maxent.maps.series import TIMES
+from sdm_maxent.maps.writing import Totals
 from sdm_maxent.results.result import MapTotals
 
 
@@ -63,6 +66,26 @@ def time_facts(
             key: overall[key]
             for key in ("steps", "first_day", "last_day", "measured_share", "estimated_share")
         },
+        **(_suitable(layers.steps, times or steps, by_step) if has_threshold else {}),
         "maps": times,
     }
     return {"time": facts}, tables
+
+
+def _suitable(
+    steps: Sequence[Period], rows: list[dict[str, Any]], by_step: Totals
+) -> dict[str, Any]:
+    """The mean map hides a migrant's habitat, so these are of each step's or group's own map."""
+    sums = [
+        fmean(by_step[f"{label(step)} suitable{part}_km2"] for step in steps)
+        for part in ("_measured", "_known", "")
+    ]
+    facts = {
+        "suitable_in_any_step_km2": by_step["ever_km2"],
+        "suitable_in_average_step_km2": sums[-1],
+        "suitable_by_evidence_km2": by_evidence(sums),
+    }
+    for end, pick in (("least", min), ("most", max)):
+        row = pick(rows, key=lambda row: row["suitable_km2"])
+        facts |= {f"{end}_suitable_km2": row["suitable_km2"], f"{end}_time": row["time"]}
+    return facts

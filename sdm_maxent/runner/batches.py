@@ -156,7 +156,7 @@ class Batch:
             model = model.without(*settings.without)
             if isinstance(source, Path):
                 return TablePredictions(model, source, settings)
-            return Projection(model, source, settings)
+            return Projection(model, source, settings, job.modelled)
         if isinstance(source, Tables):
             training = source.training(job.species)
         else:

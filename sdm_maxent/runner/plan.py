@@ -35,6 +35,7 @@ from sdm_maxent.scenarios.scenario import READING, PresentSource, Scenario, pres
 from sdm_maxent.settings import RECIPES, Settings
 
 TABLE, INDEX, OTHER_RECORDS = "results.csv", "index.html", "other-records.gpkg"
+ZONES = "zones.csv"
 OWN_FILES = (TABLE, INDEX, OTHER_RECORDS, PROJECT)
 Source = Site | Tables | Scenario | Path  # of a fit, or of a projection
 
@@ -221,6 +222,8 @@ class StudyPlan(Plan):
             for section in self._sections(region, site, study.out / folders[region])
         ]
         self.jobs = [each for section in self.sections for each in section.jobs]
+        if any(each.job.settings.zones is not None for each in self.jobs):
+            self.overview.check([ZONES])
         fits = [each for each in self.jobs if not each.is_done and not each.job.model_file]
         for source, jobs in by_source(fits).items():
             is_bounded = all(job.settings.buffer for job in jobs)
@@ -326,7 +329,7 @@ class StudyPlan(Plan):
             settings=settings,
             destination=self.destination(folder, own.species, mark),
             inputs=inputs.inputs(None, tuple(chain(*files)), settings),
-            labels=_labels(region, name, other.found.fields),
+            labels=_labels(region, name, other.found.fields) | _link_to_fit(own, folder),
             model_file=own.folder / "model.sdm",
         )
         return self._planned(job, scenario)
@@ -376,10 +379,15 @@ def _labels(region: str, scenario: str, fields: Mapping[str, str]) -> dict[str, 
     return {"region": region, "scenario": scenario, "study_page": index, **named}
 
 
+def _link_to_fit(fit: Job, folder: Path) -> dict[str, str]:
+    page = Path(os.path.relpath(fit.folder, folder), "report.html")
+    return {} if fit.settings.map_only else {"fit_page": page.as_posix()}
+
+
 def _for_predict(settings: Settings) -> Settings:
-    """What a scenario inherits. The period of the fit is not that of another time."""
+    """What a scenario inherits. The fit's period and survey are not those of another time."""
     shared = {each.name: getattr(settings, each.name) for each in Settings.of("predict")}
-    return replace(Settings(**shared), period=None)
+    return replace(Settings(**shared), period=None, survey=None)
 
 
 def _check_without(settings: Settings, sources: list[Source]) -> None:

@@ -4,19 +4,16 @@ import numpy as np
 import pandas as pd
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.evaluation.scores import threshold
-from sdm_maxent.evaluation.validation import survey_scores
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import fill_of
-from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.records.columns import Role
 from sdm_maxent.records.fates import Fate, Step
 from sdm_maxent.records.occurrences import nameless_species
 from sdm_maxent.records.species import is_same_species
-from sdm_maxent.sampling.background import filled_values_at
 from sdm_maxent.sampling.placement import check_axes, locate
 from sdm_maxent.sampling.records import read_records
-from sdm_maxent.sampling.steps import code_of, dated, values_in_steps
+from sdm_maxent.sampling.steps import dated, values_in_steps
 from sdm_maxent.settings import Settings
 
 
@@ -61,32 +58,23 @@ class Survey:
         ]
         return np.where(np.isin(self._species_of, own), ~self.absent, np.nan)
 
-    def scores(self, model: Maxent) -> dict[str, float]:
-        """The model's scores at the sites that it maps, and how many others there were."""
-        present = self.answers(model.about_.species or "")
-        surveyed = ~np.isnan(present)
-        cloglog = self._suitability(model, self.sites[surveyed])
-        found = survey_scores(cloglog, present[surveyed], threshold(model))
-        return found | {"unmapped_sites": len(cloglog) - found["presences"] - found["absences"]}
+    def visits(self, species: str) -> pd.DataFrame:
+        """The species' sites: `cell` and `present`, and on series the `step` of any with a date."""
+        present = self.answers(species)
+        sites = self.sites.assign(present=present)[~np.isnan(present)]
+        if self.layers.series and sites["date"].notna().any():
+            return dated(sites, self.layers)[["cell", "present", "step"]]
+        return sites[["cell", "present"]]
 
-    def _suitability(self, model: Maxent, sites: pd.DataFrame) -> np.ndarray:
-        """At each site on its own date, or NaN. A survey without dates meets the mean map."""
-        layers, cells, fill = self.layers, sites["cell"].to_numpy(), fill_of(model)
-        with layers:
-            values = layers.values_at(cells)
-        inside = ~np.isnan(values).all(axis=0)
-        if not layers.series:
-            steps, values = np.zeros((1, len(cells))), values[:, inside]
-            values = filled_values_at(layers, cells[inside], values, fill) if fill else values
-        else:
-            if sites["date"].notna().any():
-                steps = dated(sites, layers)["step"].to_numpy()[None]
-                inside &= steps[0] > 0
-            else:
-                steps = np.array([[code_of(step)] * len(cells) for step in layers.steps])
-            visits = np.tile(cells[inside], len(steps)), steps[:, inside].ravel()
-            values = values_in_steps(layers, *visits)
-            values = values_in_steps(layers, *visits, fill, values) if fill else values
-        cloglog = np.full(steps.shape, np.nan)
-        cloglog[:, inside] = model.predict_values(values).reshape(len(steps), -1)
-        return pd.DataFrame(cloglog).mean().to_numpy()
+    def suitability_in_steps(
+        self, model: Scorer, cells: np.ndarray, steps: np.ndarray
+    ) -> np.ndarray:
+        """NaN for a cell that is not mapped, or that has no step."""
+        with self.layers as layers:
+            inside = ~np.isnan(layers.values_at(cells)).all(axis=0) & (steps > 0)
+        visits, cloglog = (cells[inside], steps[inside]), np.full(len(cells), np.nan)
+        values = values_in_steps(self.layers, *visits)
+        if fill := fill_of(model):
+            values = values_in_steps(self.layers, *visits, fill, values)
+        cloglog[inside] = model.predict_values(values)
+        return cloglog

@@ -196,3 +196,9 @@ def test_the_verdict_claims_no_more_than_the_scores(changes, grade):
 def test_the_settings_offer_every_rule_and_kind_of_fold():
     assert tuple(thresholding.RULES) == settings.THRESHOLD_RULES
     assert settings.FOLD_METHODS == folds.METHODS
+
+
+def test_boyce_counts_on_a_continuous_map_with_thousands_of_records():
+    rng = np.random.default_rng(0)
+    assert boyce_levels(rng.beta(8, 1, 3000), rng.random(10_000)) >= 4
+    assert boyce_levels(rng.choice([0.35, 0.95], 3000) + rng.normal(0, 0.005, 3000), [0, 1]) < 4

@@ -72,9 +72,9 @@ def test_the_index_shows_grades_novel_area_and_trends(out, results, visit):
     novel = later["novel_km2"] / later["mapped_km2"]
     assert novel > 0.01 and page.locator(".sortable td").last.inner_text() == f"{novel:.0%}"
     trend = page.locator("table").first
-    assert trend.locator("th").all_inner_texts()[2:] == ["2041-2060", "2081-2100"]
+    assert trend.locator("th").all_inner_texts()[3:] == ["2041-2060", "2081-2100"]
     changes = [summary["outcomes"][0]["net_share"] for _, summary in [*results.values()][1:]]
-    assert trend.locator("a").all_inner_texts() == [f"{change:+.0%}" for change in changes]
+    assert trend.locator(".number a").all_inner_texts() == [f"{change:+.0%}" for change in changes]
 
 
 def test_a_projections_page_gives_its_areas_members_and_methods(results, visit):

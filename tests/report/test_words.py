@@ -13,6 +13,7 @@ from sdm_maxent.report.text.findings import shift_of
 from sdm_maxent.report.text.headlines import cautions
 from sdm_maxent.report.text.methods import cited_in, methods_paragraph, sentences
 from sdm_maxent.report.text.odmap import Footprint, fit_rows
+from sdm_maxent.report.text.trends import pathway_and_period, trends_of
 from sdm_maxent.settings import Settings
 
 
@@ -135,3 +136,42 @@ def test_the_region_and_the_unsampled_share_are_told():
 @pytest.mark.parametrize(("km", "words"), [(0, ""), (9.71, "9.7 km to the south")])
 def test_a_centre_that_stays_has_no_direction(km, words):
     assert shift_of({"shift": {"km": km, "direction": "south"}}) == words
+
+
+def test_periods_are_read_and_put_in_order():
+    names = [
+        "LIG",
+        "lgm",
+        "12.5 ka BP",
+        "mid-Holocene",
+        "1961-1990",
+        "2030s",
+        "2041\u20132060",
+        "2070",
+    ]
+    found = [pathway_and_period(f"ssp245 {name}") for name in names]
+    assert {pathway for pathway, _ in found} == {"ssp245"}
+    periods = sorted(period for _, period in reversed(found))
+    assert [period.name for period in periods] == names
+    assert [period.is_past for period in periods] == [True] * 5 + [False] * 3
+
+
+@pytest.mark.parametrize("later", [{"b": (10, 90)}, {"a": (5, 45)}], ids=["other", "half"])
+def test_periods_that_are_not_alike_have_no_trend(later):
+    def result(period, members):
+        rows = [
+            {"member": name, "lost_km2": lost, "kept_km2": kept, "gained_km2": 0}
+            for name, (lost, kept) in members.items()
+        ]
+        return {
+            "species": "s",
+            "region": "",
+            "scenario": period,
+            "change": rows[0],
+            "members": rows,
+        }
+
+    (trend,) = trends_of([result("2090", later), result("2050", {"a": (50, 50)})])
+    assert [*trend.changes.values()] == [None, None] and "no trend is given" in trend.caveat
+    (trend,) = trends_of([result("2090", {"a": (70, 30)}), result("2050", {"a": (50, 50)})])
+    assert [net for net, _ in trend.changes.values()] == [-0.5, -0.7] and not trend.caveat

@@ -123,7 +123,7 @@ def colouring(sheet: Sheet) -> Colouring:
         case "difference":
             return ramp(values, "Difference in suitability", drawing.DIVERGING, -0.5, 0.5)
         case "richness":
-            return richness(values, int(np.nanmax(values, initial=1)))
+            return richness(sheet, int(np.ceil(np.nanmax(values, initial=1))))
         case "binary" | "change" | "kept":
             return _classes(
                 values, [*json.loads(sheet.tags["classes"]).values()], CLASS_COLOURS[kind]
@@ -166,6 +166,9 @@ def hatchings(atlas: Atlas, stem: str) -> list[Hatching]:
         found.append(Hatching(caveat == 1, "lost or gained, novel", "//////", "black"))
         found.append(Hatching(caveat == 2, "gained, out of reach", "....", "black"))
         found.append(Hatching(caveat == 3, "unknown", "xxxxx", drawing.GREY))
+    elif sheet.tags["kind"] == "richness" and "richness" in atlas:
+        for novel in atlas["richness"].bands[2:]:
+            found.append(Hatching(novel > 0, "novel for at least one species", "//////", RED))
     elif sheet.tags["kind"] == "difference":  # in grey, both ends of its ramp are dark
         found.append(
             Hatching(
@@ -178,8 +181,11 @@ def hatchings(atlas: Atlas, stem: str) -> list[Hatching]:
     return [each for each in found if each.cells.any()]
 
 
-def richness(counts: np.ndarray, most: int) -> Colouring:
-    return ramp(counts, "Species", drawing.SUITABILITY, 0, most, min(most, STEPS))
+def richness(sheet: Sheet, most: int) -> Colouring:
+    if "summed" in sheet.tags:
+        return ramp(sheet.bands[0], "Sum of suitabilities", drawing.SUITABILITY, 0, most)
+    title = "Potential richness (species)"
+    return ramp(sheet.bands[0], title, drawing.SUITABILITY, 0, most, min(most, STEPS))
 
 
 def ramp(

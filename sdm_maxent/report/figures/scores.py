@@ -1,6 +1,6 @@
 """Figures of how well a model predicts, and of how ranges change over a study's periods."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -108,28 +108,26 @@ def standings_figure(methods: Summary, tests: dict[str, str], label: str, better
 
 
 def trend_figure(
-    lines: Mapping[str, Mapping[str, Mapping[str, float]]], width: float | None = None
+    lines: Mapping[str, Mapping[str, Mapping[str, float]]],
+    periods: Sequence[str],
+    width: float | None = None,
 ) -> PrintFigure:
-    """From the net share of change, by species, pathway and period."""
+    """From the net share of change, by species, pathway and period. One period is "present"."""
     pathways = sorted({pathway for own in lines.values() for pathway in own})
-    periods = sorted({period for own in lines.values() for line in own.values() for period in line})
     figure, panels = small_multiples(len(lines), width, "Change of range (%)")
-    figure.remake = partial(trend_figure, lines)
+    figure.remake = partial(trend_figure, lines, periods)
     keys = {}
     for axes, (species, own) in zip(panels, lines.items(), strict=True):
         axes.axhline(0, color=GREY, linestyle=":", linewidth=0.8)
         for pathway, line in own.items():
-            x, y = zip(
-                (0, 0),
-                *sorted((periods.index(at) + 1, 100 * net) for at, net in line.items()),
-                strict=True,
-            )
+            points = ((periods.index(at), 100 * net) for at, net in {"present": 0, **line}.items())
+            x, y = zip(*sorted(points), strict=True)
             number = pathways.index(pathway)
             colour, marker = PALETTE[number % 8], "os^Dv"[number % 5]
             (keys[pathway],) = axes.plot(
                 x, y, color=colour, marker=marker, ms=4, label=plain(pathway, 24) or "projected"
             )
-        axes.set_xticks(range(len(periods) + 1), ["present", *periods], rotation=30, ha="right")
+        axes.set_xticks(range(len(periods)), [*map(plain, periods)], rotation=30, ha="right")
         set_title(axes, plain(species, 32))
     across = int(figure.get_figwidth() / 1.6)
     add_legend(figure, [*keys.values()], loc="outside lower center", ncols=across)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from sdm_maxent.evaluation.validation import FEWEST_FOR_BOYCE
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.maxent import Maxent
-from sdm_maxent.records.fates import XY, Fate, Suspect
+from sdm_maxent.records.fates import XY, Fate
 from sdm_maxent.report.figures import layers as layer_figures
 from sdm_maxent.report.figures import scores
 from sdm_maxent.report.figures.atlas import Atlas, suitability_bands, without_coordinates
@@ -56,7 +56,8 @@ def record_table(records: pd.DataFrame, is_exact: bool) -> RecordTable:
                 :LONGEST_TEXT
             ],
             "fate": shown["fate"],
-            "suspect": suspect.iloc[chosen].map(_in_words),
+            "suspect": suspect.iloc[chosen],
+            "reason": shown.get("reason", pd.Series("", shown.index)).fillna(""),
             "suitability": suitability_bands(shown["suitability"]),
             "needs_a_look": look,
         }
@@ -71,10 +72,6 @@ def record_table(records: pd.DataFrame, is_exact: bool) -> RecordTable:
     return RecordTable(
         table.where(table.notna(), "").to_dict("records"), len(records), int(needs_a_look.sum())
     )
-
-
-def _in_words(reasons: str) -> str:
-    return "; ".join(each.explanation for each in Suspect if each in reasons)
 
 
 Figures = Iterator[tuple[str, Figure]]

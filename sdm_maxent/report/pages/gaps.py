@@ -17,13 +17,14 @@ from sdm_maxent.summaries import ComparisonSummary, InspectionSummary
 
 
 def inspect_page(atlas: Atlas, files: FigureFiles | None, summary: InspectionSummary) -> str:
+    stem = "measured" if "time" in summary else "coverage"
     return render(
         "inspect.html",
         title="What the gaps cost",
         headline=headline(summary),
         summary=summary,
         atlas=atlas,
-        pictures=publish(files, [("map", single_map(atlas, "coverage", has_records=True))]),
+        pictures=publish(files, [("map", single_map(atlas, stem, has_records=True))]),
         sections=findings(summary),
     )
 

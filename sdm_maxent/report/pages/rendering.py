@@ -11,7 +11,7 @@ import jinja2
 
 from sdm_maxent import __version__
 from sdm_maxent.report.text import headlines
-from sdm_maxent.report.text.findings import area, number, percent, shift_of, signed_percent
+from sdm_maxent.report.text.findings import area, number, percent, signed_percent, size
 from sdm_maxent.summaries import Summary
 
 
@@ -23,6 +23,10 @@ def render(template: str, **context: Any) -> str:
 def page_title(summary: Summary) -> str:
     names = (summary.get(key) for key in ("species", "region", "scenario"))
     return ", ".join(filter(None, names)) or "Projection"
+
+
+def in_table(key: str, table: Summary) -> Any:
+    return table[key]
 
 
 def file_name(path: str) -> str:
@@ -45,7 +49,7 @@ def _environment() -> jinja2.Environment:
         # Not trim_blocks, which would join the words on the two sides of a line's last tag.
         lstrip_blocks=True,
     )
-    filters = (area, number, percent, shift_of, signed_percent, file_name, without_folders)
+    filters = (area, size, number, percent, signed_percent, in_table, file_name, without_folders)
     environment.filters |= {each.__name__: each for each in filters}
     script = files("sdm_maxent.report.pages").joinpath("templates/page.js").read_text("utf-8")
     # The page's policy lets this one script run, and no other.

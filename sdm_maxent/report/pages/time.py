@@ -1,6 +1,5 @@
 """The section on time in the page of a fit or a projection of series."""
 
-from calendar import month_abbr
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -12,6 +11,7 @@ from sdm_maxent.maps.series import TIMES
 from sdm_maxent.report.figures.atlas import Atlas
 from sdm_maxent.report.figures.drawing import BLUE, PAGE, PALE, SKY, add_legend, new_figure
 from sdm_maxent.report.figures.maps import side_by_side, single_map
+from sdm_maxent.report.text.headlines import time_name
 from sdm_maxent.summaries import Summary
 
 MOST_PANELS = 12
@@ -28,16 +28,12 @@ def time_figures(
         shown = np.unique(np.linspace(0, len(labels) - 1, MOST_PANELS).round().astype(int))
         yield (
             "times",
-            side_by_side(atlas, {f"{TIMES}/{labels[i]}": _title(labels[i]) for i in shown}),
+            side_by_side(atlas, {f"{TIMES}/{labels[i]}": time_name(labels[i]) for i in shown}),
         )
     yield "through-time", steps_figure(tables.get("steps", tables["times"]), summary["area_unit"])
     for stem in ("frequency", "measured"):
         if stem in atlas:
             yield stem, single_map(atlas, stem)
-
-
-def _title(label: str) -> str:
-    return month_abbr[int(label)] if len(label) == 2 else label
 
 
 def steps_figure(steps: pd.DataFrame, unit: str) -> Figure:

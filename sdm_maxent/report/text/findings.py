@@ -36,17 +36,18 @@ def signed_percent(share: float | None) -> str:
     return UNKNOWN if share is None or not math.isfinite(share) else f"{share:+z,.0%}"
 
 
-def km2(size: float) -> str:
-    return f"{size:,.0f} km²" if size >= 100 else f"{size:.3g} km²"
-
-
-def area(size: float | None, summary: Summary) -> str:
-    """One of a summary's *_km2 figures, which count cells where the layers have no known unit."""
-    if size is None:
+def size(km2: float | None) -> str:
+    if km2 is None:
         return UNKNOWN
-    if summary.get("area_unit") == "cells":
-        return counted(round(size), "cell")
-    return km2(size)
+    return f"{km2:,.0f}" if km2 >= 100 else f"{float(f'{km2:.3g}'):.6f}".rstrip("0").rstrip(".")
+
+
+def area(km2: float | None, summary: Summary) -> str:
+    """One of a summary's *_km2 figures, which count cells where the layers have no known unit."""
+    if km2 is None:
+        return UNKNOWN
+    unit = "cell" + "s" * (km2 != 1) if summary.get("area_unit") == "cells" else "km²"
+    return f"{size(km2)} {unit}"
 
 
 def shift_of(summary: Summary) -> str:

@@ -24,22 +24,37 @@ def findings(summary: InspectionSummary, most: int | None = None) -> list[Sectio
     if gaps and summary["settings"]["neighbours"]:
         gaps.insert(1, _reach)
     return [
+        *(section(summary) for section in gaps[:1]),
         _records(summary, most),
-        *(section(summary) for section in gaps),
+        *(section(summary) for section in gaps[1:]),
         _collinear(summary, most),
     ]
 
 
 def headline(summary: InspectionSummary) -> str:
+    """It leads with the layer that costs most."""
     cells, records = summary["cells"], summary["records"]
-    if not cells["partial"]:
-        return f"No gaps: all {cells['study_area']:,} cells have every layer."
-    return (
-        f"{cells['partial']:,} of {cells['study_area']:,} cells "
-        f"({share(cells['partial'], cells['study_area'])}) and {records['partial']:,} of "
-        f"{records['used']:,} usable records ({share(records['partial'], records['used'])}) lack "
-        "a layer. A tool that needs complete data would lose them."
-    )
+    steps = " in an average step" * ("time" in summary)
+    if not cells["partial"] or not _gappy(summary):
+        return f"No gaps: all {cells['study_area']:,} cells have every layer{steps}."
+    costs = {
+        n: (own["missing_cells"], own["missing_records"]) for n, own in _gappy(summary).items()
+    }
+    worst, every = next(iter(costs.values())), (cells["partial"], records["partial"])
+    names = [name for name, own in costs.items() if own == worst]
+
+    def in_words(in_cells: int, in_records: int) -> str:
+        return (
+            f"{in_cells:,} of {cells['study_area']:,} cells{steps} "
+            f"({share(in_cells, cells['study_area'])}) and {in_records:,} of {records['used']:,} "
+            f"usable records ({share(in_records, records['used'])})"
+        )
+
+    lead = "layer is {}, which is" if len(names) == 1 else "layers are {}, each"
+    said = f"The costliest {lead.format(listed(names))} missing in {in_words(*worst)}."
+    if every != worst:
+        said += f" In all, {in_words(*every)} lack a layer."
+    return f"{said} A tool that needs complete data would lose them."
 
 
 def advise(summary: InspectionSummary) -> list[str]:
@@ -63,8 +78,12 @@ def advise(summary: InspectionSummary) -> list[str]:
 
 
 def _gappy(summary: InspectionSummary) -> dict[str, dict[str, Any]]:
-    """The layers with gaps, the worst first."""
-    ranked = sorted(summary["layers"].items(), key=lambda item: -item[1]["missing_cells"])
+    """The layers with gaps, first that which takes the largest shares of cells and of records."""
+    cells, used = summary["cells"]["study_area"], summary["records"]["used"] or 1
+    ranked = sorted(
+        summary["layers"].items(),
+        key=lambda item: -item[1]["missing_cells"] / cells - item[1]["missing_records"] / used,
+    )
     return {name: layer for name, layer in ranked if layer["missing_cells"]}
 
 
@@ -162,6 +181,8 @@ def _costs(summary: InspectionSummary) -> Section:
         "'Alone' counts the cells / records that lack no other layer. 'More' and 'fewer' mark "
         "gaps that hold clearly more or fewer records than their area would."
     ]
+    if "time" in summary:
+        sentences.append("Cells are those of an average step, estimated from a sample.")
     if whole := [name for name in summary["layers"] if name not in gappy]:
         sentences.append(f"No gaps: {', '.join(whole)}.")
     rows = [
@@ -177,20 +198,26 @@ def _costs(summary: InspectionSummary) -> Section:
 
 
 def _reach(summary: InspectionSummary) -> Section:
+    steps = " and from other steps" * ("time" in summary)
     sentence = (
-        "Measured cells were hidden and estimated from the cells around them. 'fit' uses such "
-        "estimates as far into a gap as they beat leaving the value missing, and no further. "
+        f"Measured cells were hidden and estimated from the cells around them{steps}. 'fit' uses "
+        "such estimates as far into a gap as they beat leaving the value missing, and no further. "
         "The tested error is a share of the error of leaving it missing."
     )
     rows = [
         [
             name,
-            counted(layer["reach_cells"], "cell") if layer["reach_cells"] else "none",
+            _how_far(layer),
             "not tested" if layer["tested_error"] is None else f"{layer['tested_error']:.0%}",
         ]
         for name, layer in _gappy(summary).items()
     ]
     return Section("What nearby cells show", [sentence], ["Layer", "Reach", "Tested error"], rows)
+
+
+def _how_far(layer: Summary) -> str:
+    reaches = {"cell": layer["reach_cells"], "step": layer.get("reach_steps")}
+    return listed([counted(count, unit) for unit, count in reaches.items() if count]) or "none"
 
 
 def _patterns(summary: InspectionSummary) -> Section:
@@ -249,7 +276,7 @@ def _collinear(summary: InspectionSummary, most: int | None) -> Section:
 def _basis(summary: InspectionSummary) -> str:
     cells = summary["cells"]
     if cells["sampled"] == cells["study_area"]:
-        return "From all cells."
+        return f"From all cells{', each at one step' * ('time' in summary)}."
     return f"From a random sample of {cells['sampled']:,} cells."
 
 

@@ -9,6 +9,14 @@ from sdm_maxent.report.text.findings import area, listed, share, shift_of, signe
 from sdm_maxent.summaries import Summary
 
 WORTH_SAYING = 0.01  # the share of the area or the records that is touched
+MONTHS = (  # not the locale's, since the rest is in English
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+GRADES = (  # by merit
+    *("good", "fair", "tentative", "weak", "unproven"),
+    *("too few records", "untested", "no pattern"),
+)
 EVIDENCE = {
     "measured": "every layer measured",
     "estimated": "gaps that were estimated",
@@ -25,29 +33,81 @@ def suitable(summary: Summary) -> str:
     size, whole = summary["suitable_km2"], summary["mapped_km2"]
     if size is None:
         return ""
+    cut = f"{summary['threshold']:.3g} or more"
+    if time := in_time(summary):
+        ever = time["suitable_in_any_step_km2"]
+        return (
+            f"Suitable area: {range_in_time(summary)}, at a suitability of {cut}. In all, "
+            f"{area(ever, summary)} ({share(ever, whole)} of the map) are suitable at some step, "
+            f"and {area(size, summary)} by the mean of the steps."
+        )
     mean = " mean" * ("time" in summary or "members" in summary)
     return (
         f"Suitable area: {area(size, summary)}, or {share(size, whole)} of the map, at a{mean} "
-        f"suitability of {summary['threshold']:.3g} or more."
+        f"suitability of {cut}."
     )
 
 
+def in_time(summary: Summary) -> Summary:
+    """The suitable areas of a series' own steps. Empty unless there are several."""
+    time = summary.get("time", {})
+    return time if "most_time" in time and time["steps"] > 1 else {}
+
+
+def range_in_time(summary: Summary) -> str:
+    """Such as "from 0 km² in January to 310 km² in July"."""
+    time = in_time(summary)
+    least, most = (
+        f"{area(time[f'{end}_suitable_km2'], summary)} in {time_name(time[f'{end}_time'])}"
+        for end in ("least", "most")
+    )
+    if least == most and len(time["maps"]) != 1:
+        return f"{area(time['most_suitable_km2'], summary)} at every time"
+    return most if least == most else f"from {least} to {most}"
+
+
+def time_name(label: str) -> str:
+    return MONTHS[int(label) - 1] if len(label) == 2 else label
+
+
+def habitat_of(zone: Summary) -> float:
+    return zone.get("suitable_in_average_step_km2", zone["suitable_km2"])
+
+
+def evidence_parts(summary: Summary) -> dict[str, float]:
+    """Of the suitable area; of a series, of that of an average step."""
+    return (in_time(summary) or summary).get("suitable_by_evidence_km2", {})
+
+
+def habitat_name(summary: Summary) -> str:
+    return "an average step's suitable area" if in_time(summary) else "the suitable area"
+
+
 def share_on_gaps(summary: Summary) -> float:
-    parts = summary.get("suitable_by_evidence_km2") or dict.fromkeys(EVIDENCE, 0)
-    return (parts["estimated"] + parts["missing"]) / (summary["suitable_km2"] or 1)
+    parts = evidence_parts(summary)
+    whole = sum(parts.values())
+    return (parts["estimated"] + parts["missing"]) / whole if whole else 0
 
 
 def evidence(summary: Summary) -> str:
     if not (gappy := share_on_gaps(summary)):
         return ""
-    parts, whole = summary["suitable_by_evidence_km2"], summary["suitable_km2"]
+    parts = evidence_parts(summary)
     found = [
-        f"{area(parts[kind], summary)} ({share(parts[kind], whole)}) on {EVIDENCE[kind]}"
-        for kind in ("estimated", "missing")
+        f"{area(parts[kind], summary)} ({share(parts[kind], sum(parts.values()))}) {words}"
+        for kind, words in (("estimated", "on estimates"), ("missing", "with a layer missing"))
         if parts[kind]
     ]
-    steps = ", step by step" * ("time" in summary)
-    return f"Of the suitable area, {share(gappy, 1)} rests on gaps{steps}: {listed(found)}."
+    return f"Of {habitat_name(summary)}, {share(gappy, 1)} rests on gaps: {listed(found)}."
+
+
+def protected(summary: Summary) -> str:
+    if summary.get("protected_share") is None:
+        return ""
+    return (
+        f"The zones hold {area(summary['protected_km2'], summary)}, or "
+        f"{share(summary['protected_share'], 1)} of {habitat_name(summary)}."
+    )
 
 
 def novel_habitat(summary: Summary) -> str:
@@ -58,7 +118,11 @@ def novel_habitat(summary: Summary) -> str:
         f"{area(size, summary)} ({share(size, summary['suitable_km2'])}) in {words}"
         for words, size in parts.items()
     ]
-    return f"The suitable area has {listed(found)}."
+    return f"The suitable area{of_the_mean(summary)} has {listed(found)}."
+
+
+def of_the_mean(summary: Summary) -> str:
+    return " of the mean map" * bool(in_time(summary))
 
 
 def novelty(summary: Summary) -> str:
@@ -101,16 +165,17 @@ def unmapped(summary: Summary) -> str:
 def loss(summary: Summary) -> str:
     change = summary["change"]
     before, unknown = change["lost_km2"] + change["kept_km2"], change["not_compared_suitable_km2"]
+    by_means = ", by the mean of the steps" * bool(in_time(summary))
     if not before:
         return (
             "None of the present's range could be compared."
             if unknown
-            else "Nothing here is suitable at present."
+            else f"Nothing here is suitable at present{by_means}."
         )
     lost, ends = share(change["lost_km2"], before).capitalize(), loss_range(summary)
     is_partial = unknown >= WORTH_SAYING * change["present_km2"]
     whose = "compared" if is_partial else "present's"
-    said = f"{lost} of the {whose} range is lost"
+    said = f"{lost} of the {whose} range is lost{by_means}"
     if ends:
         said += f" by the members' mean, and {ends} by each alone"
     if is_partial:
@@ -207,8 +272,8 @@ def weak_habitat(summary: Summary) -> Shares:
     }
     whole = summary["suitable_km2"]
     return {
-        f"{area(size, summary)} of the suitable area ({share(size, whole)}) {words}; caution.tif "
-        "marks them.": size / whole
+        f"{area(size, summary)} of the suitable area{of_the_mean(summary)} ({share(size, whole)}) "
+        f"{words}; caution.tif marks them.": size / whole
         for key, words in parts.items()
         if (size := summary.get(key))
     }

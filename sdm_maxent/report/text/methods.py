@@ -5,8 +5,8 @@ import pandas as pd
 from sdm_maxent.evaluation.scores import RULES
 from sdm_maxent.models.gaps import gap_method
 from sdm_maxent.records.fates import Fate, Step
+from sdm_maxent.report.text import headlines
 from sdm_maxent.report.text.findings import area, counted, listed, number, share
-from sdm_maxent.report.text.headlines import EVIDENCE, NOVELTY, suspects_in_words
 from sdm_maxent.summaries import Summary
 
 REFERENCES = {
@@ -93,6 +93,7 @@ def sentences(summary: Summary, tables: Tables) -> dict[str, str]:
         "derived": " ".join({f["made"]: 0 for f in summary["layers"].values() if "made" in f}),
         "collinearity": _collinearity(summary),
         "records": _records(summary),
+        "series": _series(summary),
         "area": _study_area(summary),
         "background": _background(summary),
         "gaps": _gaps(summary),
@@ -101,10 +102,9 @@ def sentences(summary: Summary, tables: Tables) -> dict[str, str]:
         "tuning": _tuning(summary, tables),
         "scores": _validation(summary),
         "null": _null_models(summary, tables),
-        "survey": _survey(summary, tables),
-        "threshold": f"Cells with a suitability of at least {summary['threshold']:.3g} "
-        f"({_threshold_rule(summary)}) were classed as suitable, which gave "
-        f"{area(summary['suitable_km2'], summary)}.",
+        "survey": on_a_survey(summary),
+        "steps": mapped_steps(summary),
+        "threshold": suitable_area(summary, _threshold_rule(summary)),
         "caution": rests_on(summary),
         "uncertainty": _uncertainty(summary, tables),
     }
@@ -121,23 +121,21 @@ def corrects_bias(summary: Summary) -> bool:
 
 def rests_on(summary: Summary) -> str:
     """The evidence for the suitable area, and what was left off the map."""
-    said, evidence = [], summary.get("suitable_by_evidence_km2", {})
+    said, evidence = [], headlines.evidence_parts(summary)
     if not summary["settings"]["extrapolation"]:
         said.append("Cells with novel conditions were left out of every map and area.")
     if unmapped := summary["unmapped_km2"]:
-        said.append(
-            f"In all, {share(unmapped, summary['study_area_km2'])} of the study area was unmapped."
-        )
-    if evidence.get("estimated") or evidence.get("missing"):
+        part = share(unmapped, summary["study_area_km2"])
+        said.append(f"In all, {part} of the study area was unmapped.")
+    if headlines.share_on_gaps(summary):
         found = [
-            f"{area(evidence[k], summary)} with {words}"
-            for k, words in EVIDENCE.items()
-            if evidence[k]
+            f"{area(size, summary)} with {headlines.EVIDENCE[kind]}"
+            for kind, size in evidence.items()
+            if size
         ]
-        steps = ", each cell by its share of the steps" * ("time" in summary)
-        said.append(f"The suitable area was made up of {listed(found)}{steps}.")
+        said.append(f"{headlines.habitat_name(summary).capitalize()} had {listed(found)}.")
     parts = {
-        **{key: f"lay in {words}" for key, words in [*NOVELTY.items()][1:]},
+        **{key: f"lay in {words}" for key, words in [*headlines.NOVELTY.items()][1:]},
         "thin_evidence_km2": "lacked the layers that carry most of the model",
         "unsampled_km2": "lay in conditions that the background never reached",
     }
@@ -147,7 +145,9 @@ def rests_on(summary: Summary) -> str:
     if unsampled := summary.get("unsampled_mapped_km2"):
         part = share(unsampled, summary["mapped_km2"])
         said.append(f"The background never reached the conditions of {part} of the map.")
-    return " ".join(said + [f"Of the suitable area, {listed(found)}."] * bool(found))
+    if found:
+        said.append(f"Of the suitable area{headlines.of_the_mean(summary)}, {listed(found)}.")
+    return " ".join(said)
 
 
 def limited_to(summary: Summary, buffer_km: float | None) -> str:
@@ -186,12 +186,11 @@ def _records(summary: Summary) -> str:
             said.append(words.format(f"{sum(counts.values()):,}") + f" ({reasons}).")
     apart = f", at least {settings['thin']:,g} m apart" if settings["thin"] else ""
     left = "All were used" if len(said) == 1 else f"That left {records['used']:,} for the model"
-    said.append(f"{left} (one per cell{apart}).")
+    said.append(f"{left} (one per cell{' and step' * ('time' in summary)}{apart}).")
     if suspects := records.get("suspects"):
         kept = "" if Fate.SUSPECT in records["fates"] else ", which were not left out for it"
-        said.append(
-            f"Automatic checks marked suspect records ({suspects_in_words(suspects)}){kept}."
-        )
+        kinds = headlines.suspects_in_words(suspects)
+        said.append(f"Automatic checks marked suspect records ({kinds}){kept}.")
     return " ".join(said)
 
 
@@ -247,11 +246,12 @@ def _gaps(summary: Summary) -> str:
     ]
     if not reaches:
         return said
+    steps = ", other steps" * any(layer.get("reach_steps") for layer in layers.values())
     return (
-        "Near the edge of a gap, a missing value was estimated from nearby cells and the cell's "
-        "other layers, as deep into the gap as that beat leaving it missing in tests on hidden "
-        f"cells. This applied to {listed(reaches, EVERY)}, each given with its reach in cells and "
-        "its tested error as a share of that of leaving the value missing. "
+        f"Near the edge of a gap, a missing value was estimated from nearby cells{steps} and the "
+        "cell's other layers, as deep into the gap as that beat leaving it missing in tests on "
+        f"hidden cells. This applied to {listed(reaches, EVERY)}, each given with its reach in "
+        "cells and its tested error as a share of that of leaving the value missing. "
         + said.replace("Missing values", "Other missing values", 1)
     )
 
@@ -329,13 +329,64 @@ def _null_models(summary: Summary, tables: Tables) -> str:
     )
 
 
-def _survey(summary: Summary, tables: Tables) -> str:
-    if pd.isna(auc := summary["scores"].get("survey_auc")):
+def on_a_survey(summary: Summary) -> str:
+    if pd.isna((found := summary.get("survey", {})).get("auc")):
         return ""
-    found, absent = tables["survey"][["presences", "absences"]].iloc[0]
+    said = f"On an independent survey of {counted(found['presences'], 'presence')}"
+    if found["absences"]:
+        return f"{said} and {counted(found['absences'], 'absence')}, AUC was {found['auc']:.2f}."
+    scores = [f"AUC against the map's cells was {found['auc']:.2f}"]
+    if pd.notna(found["boyce"]):
+        scores.append(f"the continuous Boyce index (Hirzel et al. 2006) {number(found['boyce'])}")
+    if pd.notna(found["omission"]):
+        scores.append(f"the omission rate {found['omission']:.0%}")
+    return f"{said}, {listed(scores)}."
+
+
+def suitable_area(summary: Summary, rule: str = "") -> str:
+    if summary["threshold"] is None:
+        return ""
+    said = (
+        f"Cells with a suitability of at least {summary['threshold']:.3g}{rule and f' ({rule})'} "
+        "were classed as suitable"
+    )
+    whole = area(summary["suitable_km2"], summary)
+    if time := headlines.in_time(summary):
+        said += (
+            f". The suitable area was {headlines.range_in_time(summary)}; "
+            f"{area(time['suitable_in_any_step_km2'], summary)} were suitable at some step, and "
+            f"{whole} by the mean of the steps."
+        )
+    else:
+        said += f", which gave {whole}."
+    if summary.get("protected_share") is not None:
+        said += (
+            f" Counting each cell by its share, {counted(len(summary['zones']), 'zone')} held "
+            f"{share(summary['protected_share'], 1)} of {headlines.habitat_name(summary)}."
+        )
+    return said
+
+
+def mapped_steps(summary: Summary) -> str:
+    if "time" not in summary:
+        return ""
+    return f"We mapped {summary['time']['mapped']} on one scale; the main map is their mean."
+
+
+def _series(summary: Summary) -> str:
+    if summary["settings"]["time"] == "mean":
+        return "Layers that changed in time were averaged over their steps."
+    if not (time := summary.get("time")):
+        return ""
+    alike: dict[str, list[str]] = {}
+    for name, steps in time["series"].items():
+        days = time["window_days"].get(name)
+        window = f", as the mean of the {days} days up to the date" if days else ""
+        alike.setdefault(steps + window, []).append(name)
+    series = [f"{listed(names, EVERY)} ({steps})" for steps, names in alike.items()]
     return (
-        f"On an independent survey of {found:,} presences and {absent:,} absences, AUC was "
-        f"{auc:.2f}."
+        f"Each record took the values of its own date in {listed(series, EVERY)}. It was compared "
+        "with background of the same step, so that changes of effort in time cancelled."
     )
 
 

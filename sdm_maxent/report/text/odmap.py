@@ -94,6 +94,7 @@ def transfer_rows(summary: Summary, said: Mapping[str, str], footprint: Footprin
                 "Model settings (extrapolation)": said["clamping"],
                 "Threshold selection": said["threshold"],
             },
+            "Assessment": _known({"Performance on test data": said["survey"]}),
             "Prediction": {
                 "Prediction unit": "Suitability from 0 to 1 (cloglog)",
                 **_known({"Post-processing": said["change"]}),
@@ -124,6 +125,7 @@ def _overview(
         "Temporal extent": f"Dated records from {years.min()} to {years.max()}"
         if len(years)
         else "",
+        **_known({"Temporal resolution": said["series"]}),
         "Boundary": said["area"]
         or ("The edge of the layers" if settings["area"] in (None, "all") else ""),
         "Observation type": "",
@@ -181,6 +183,7 @@ def _model(summary: Summary, said: Mapping[str, str]) -> dict[str, str]:
         "Variable importance": "Permutation importance",
         **_known({"Model selection": said["tuning"], "Model averaging": said["averaging"]}),
         "Spatial autocorrelation": "Not modelled. Each cell counted once"
+        + " in each step" * ("time" in summary)
         + ", and validation was on spatial blocks" * is_spatial,
         "Threshold selection": said["threshold"],
     }

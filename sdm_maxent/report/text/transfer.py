@@ -2,7 +2,14 @@
 
 from sdm_maxent.report.text import headlines
 from sdm_maxent.report.text.findings import area, listed, share, shift_of
-from sdm_maxent.report.text.methods import EVERY, limited_to, rests_on
+from sdm_maxent.report.text.methods import (
+    EVERY,
+    limited_to,
+    mapped_steps,
+    on_a_survey,
+    rests_on,
+    suitable_area,
+)
 from sdm_maxent.summaries import Summary
 
 
@@ -19,7 +26,9 @@ def sentences(summary: Summary) -> dict[str, str]:
         "area": limited_to(summary, summary.get("buffer_km")),
         "clamping": f"Values beyond the training range {held}.",
         "members": _members(summary),
-        "threshold": _threshold(summary),
+        "steps": mapped_steps(summary),
+        "threshold": suitable_area(summary),
+        "survey": on_a_survey(summary),
         "caution": rests_on(summary),
         "change": _change(summary),
         "novelty": _novelty(summary),
@@ -63,15 +72,6 @@ def _members(summary: Summary) -> str:
         kept = area(summary["change"]["kept_by_all_km2"], summary)
         said += f" Singly they lost {losses} of the present's range, and all kept {kept} of it."
     return said
-
-
-def _threshold(summary: Summary) -> str:
-    if summary["threshold"] is None:
-        return ""
-    return (
-        f"Cells with a suitability of at least {summary['threshold']:.3g} were classed as "
-        f"suitable, which gave {area(summary['suitable_km2'], summary)}."
-    )
 
 
 def _change(summary: Summary) -> str:
