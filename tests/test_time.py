@@ -172,6 +172,17 @@ def test_a_layer_that_only_changes_in_time_is_pointed_out(records):
     assert [note.split()[0] for note in notes if "hardly from place" in note] == ["step"]
 
 
+def test_a_layer_that_only_changes_in_time_leaves_the_level_of_the_months_alone(records):
+    """Day length goes with the latitude a little, and so with the heat, but has no effect."""
+    hours = 4 * np.cos(np.arange(12) / 2)[:, None, None] + 0.3 * (field(1) + field(7) / 2)
+    layers = [seasons(), cube(hours, MONTHS, "daylight")]
+    with_it, without = (
+        sdm.predict_map(sdm.fit(records[::4], each), each, "raw").sum(["y", "x"]).values
+        for each in (layers, seasons())
+    )
+    assert np.abs(with_it / with_it.sum() - without / without.sum()).sum() / 2 < 0.1
+
+
 def test_the_maps_of_a_fit(records, cli, tmp_path, monkeypatch):
     times = pd.date_range("2017-01-01", periods=36, freq="MS")
     series = seasons(times).where(~np.tile(clouds(0.1), (3, 1, 1)))

@@ -22,6 +22,7 @@ SPARING, SPARING_POWER = 100, 4
 BACKGROUND_RECORDS, BACKGROUND_RECORDS_OF_CLASSES = 0.5, 30
 QUANTILES = 2000  # that stand for that background
 LEAST_PRODUCT_VARIANCE = 1e-5
+HARDLY_WITHIN_STEPS = 0.02  # at this share of its variance, a series is held as a static layer is
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,14 @@ class VariancePenalty:
         background: Sequence[np.ndarray],
         presences: np.ndarray,
         deviation: np.ndarray,
-        relevance: np.ndarray,
+        restraint: np.ndarray,
     ) -> Self:
-        """Each layer has its `nodes`, its ascending `background` values and its `relevance`, the
-        share of its variance that the fit can learn from. Each feature has its `deviation` over
-        the presences. Features on no such layer, which mark gaps, are not penalised.
+        """Each layer has its `nodes`, its ascending `background` values and its `restraint`, a
+        factor on its penalty. Each feature has its `deviation` over the presences. Features on no
+        such layer, which mark gaps, are not penalised.
         """
         products = np.flatnonzero(features.kind == Kind.PRODUCT)
-        group, count = features.layer.copy(), len(relevance)
+        group, count = features.layer.copy(), len(restraint)
         group[products] = count + np.arange(len(products))
         roots = np.zeros((len(features), max(map(len, nodes), default=0) + 1))
         roots[products, 0] = np.sqrt(deviation[products] ** 2 + LEAST_PRODUCT_VARIANCE)
@@ -59,8 +60,8 @@ class VariancePenalty:
             if (own := np.flatnonzero(group == layer)).size:
                 on_layer = features.take(own)
                 roots[own, : len(x)] = _roots(on_layer, x, background[layer], presences[layer])
-        pairs = np.sqrt(relevance[features.layer[products]] * relevance[features.other[products]])
-        return cls(roots, group, np.append(relevance, pairs) * STRENGTH / presences.shape[1])
+        pairs = np.sqrt(restraint[features.layer[products]] * restraint[features.other[products]])
+        return cls(roots, group, np.append(restraint, pairs) * STRENGTH / presences.shape[1])
 
     def take(self, features: np.ndarray) -> Self:
         return replace(self, roots=self.roots[features], group=self.group[features])
@@ -109,6 +110,15 @@ def _shared_out(x: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     below = np.minimum(position.astype(np.intp), len(nodes) - 2)
     upper = position - below
     return np.bincount(below, 1 - upper, len(nodes)) + np.bincount(below + 1, upper, len(nodes))
+
+
+def restraint_in_time(within: np.ndarray) -> np.ndarray:
+    """The factor on a layer's penalty, from the share of its variance that lies `within` steps.
+
+    The fit learns from that share alone, so the penalty shrinks with it. But a slope that is learnt
+    from next to nothing would set the level of whole steps, so near 0 the penalty grows again.
+    """
+    return within + HARDLY_WITHIN_STEPS * (1 - within) / np.maximum(within, 1e-4)
 
 
 def natural_zero(x: np.ndarray) -> float:

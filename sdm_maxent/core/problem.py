@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sdm_maxent.core.averaging import BETA_SHARE, VariancePenalty, natural_zero
+from sdm_maxent.core.averaging import BETA_SHARE, VariancePenalty, natural_zero, restraint_in_time
 from sdm_maxent.core.design import LayerDesign, SortedLayers
 from sdm_maxent.core.features import (
     Features,
@@ -85,9 +85,11 @@ class Problem:
         low, high = np.where(unbounded, [[-np.inf], [np.inf]], [layers.low, layers.high])
         self.basis, self.penalty = Basis(features, low, high), None
         if recipe.averaging:
-            relevance = recipe.regularization * prior.share_within_steps(background)
+            restraint = restraint_in_time(prior.share_within_steps(background))
+            smooth = features.kind <= Kind.QUADRATIC  # their deviation shrinks with the layer's
+            self.beta[smooth] *= np.sqrt(np.minimum(restraint, 1))[features.layer[smooth]]
             self.penalty = VariancePenalty.of(
-                features, nodes, ascending, presences, deviation, relevance
+                features, nodes, ascending, presences, deviation, recipe.regularization * restraint
             )
 
     @cached_property

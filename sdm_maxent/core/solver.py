@@ -120,7 +120,7 @@ class Prior:
                 sums = np.add.reduceat(weights * x, self.starts)
                 total = weights @ x**2 - sums.sum() ** 2 / mass.sum()
                 within = weights @ x**2 - sums**2 @ (1 / np.where(mass > 0, mass, 1))
-                shares[layer] = max(within, 0) / (total or 1)
+                shares[layer] = np.clip(within / total, 0, 1) if total > 0 else 1
         return shares
 
 
