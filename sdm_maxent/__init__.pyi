@@ -14,8 +14,8 @@ from .models.lambdas import write_lambdas as write_lambdas
 from .models.loading import load_model as load_model
 from .models.maxent import Maxent as Maxent
 from .notes import OpenQuestions as OpenQuestions
+from .records.formats import read_swd as read_swd
 from .records.occurrences import read_occurrences as read_occurrences
-from .records.swd import read_swd as read_swd
 from .results.comparison import Comparison as Comparison
 from .results.fit import FitResult as FitResult
 from .results.inspection import Inspection as Inspection

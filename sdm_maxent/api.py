@@ -32,10 +32,8 @@ from sdm_maxent.results.folders import Destination
 from sdm_maxent.results.manifest import Manifest
 from sdm_maxent.results.projection import Projection, present_source
 from sdm_maxent.sampling.training import training_for
-from sdm_maxent.scenarios.dates import fitted_period, remembered
-from sdm_maxent.scenarios.layers import layers_for
-from sdm_maxent.scenarios.patterns import as_sources, find_scenarios
-from sdm_maxent.scenarios.scenario import Scenario
+from sdm_maxent.scenarios.layers import fitted_period, layers_for, remembered
+from sdm_maxent.scenarios.scenario import Scenario, as_sources, find_scenarios
 from sdm_maxent.settings import OF_ANY_SITES, Settings
 from sdm_maxent.threads import using_threads
 

@@ -14,7 +14,7 @@ from sdm_maxent.notes import as_flags
 from sdm_maxent.summaries import to_json
 from sdm_maxent.threads import reuse_memory, using_threads
 
-_LIGHT_COMMANDS = {"init": "starter", "qgis-plugin": "plugin"}  # their modules load no NumPy
+_LIGHT_COMMANDS = ("init", "qgis-plugin")  # their module loads no NumPy
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,7 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     wording = as_flags.set(True)
     try:
         options, settings = parse(arguments)
-        module = _load(f"{__name__}.{_LIGHT_COMMANDS.get(options.command, 'commands')}")
+        is_light = options.command in _LIGHT_COMMANDS
+        module = _load(f"{__name__}.{'starters' if is_light else 'commands'}")
         with using_threads(settings.threads):
             summary, status = getattr(module, options.command.replace("-", "_"))(options, settings)
         if options.json:

@@ -9,10 +9,9 @@ from sdm_maxent.cli import messages
 from sdm_maxent.cli.terminal import paragraph, say, section_lines, showing_progress
 from sdm_maxent.report.text.gaps import ROWS_LISTED, findings, headline
 from sdm_maxent.runner.batches import Status, read_summary
-from sdm_maxent.runner.leftovers import account_for_the_rest
 from sdm_maxent.runner.overview import records_of
 from sdm_maxent.runner.plan import INDEX, TABLE, ProjectionPlan, SpeciesPlan
-from sdm_maxent.runner.run import run_command, run_study
+from sdm_maxent.runner.run import account_for_the_rest, run_command, run_study
 from sdm_maxent.runner.study import Study
 from sdm_maxent.settings import Settings
 

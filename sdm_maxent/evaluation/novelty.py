@@ -10,7 +10,7 @@ import numpy as np
 from sdm_maxent.errors import InputError
 from sdm_maxent.limits import HUGE
 from sdm_maxent.models.protocols import Scorer
-from sdm_maxent.models.training_ranges import Seen
+from sdm_maxent.models.sample import Seen
 
 if TYPE_CHECKING:
     import pandas as pd

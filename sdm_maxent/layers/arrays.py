@@ -17,11 +17,11 @@ from rasterio.transform import Affine
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.layers.addresses import archive_of, check_length, open_bytes
+from sdm_maxent.files import archive_of, check_length, open_bytes
 from sdm_maxent.layers.bands import Band, numbered
 from sdm_maxent.layers.grid import LONLAT, usable_crs
-from sdm_maxent.layers.periods import Period, axis_periods
 from sdm_maxent.layers.tags import declared_gaps, flag_names, valid_range
+from sdm_maxent.layers.timeline import Period, axis_periods
 
 if TYPE_CHECKING:
     import xarray

@@ -16,8 +16,8 @@ from rasterio.windows import Window
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.layers.grid import Grid, apply, overlap
 from sdm_maxent.layers.names import composed, fits, pairs, unmatched
-from sdm_maxent.layers.periods import Period
 from sdm_maxent.layers.tags import is_divisor
+from sdm_maxent.layers.timeline import Period
 from sdm_maxent.limits import HUGE
 from sdm_maxent.notes import Answer, Decision, Note, option
 

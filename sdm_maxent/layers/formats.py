@@ -24,8 +24,8 @@ from rasterio.io import DatasetReader, MemoryFile
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.files import WebFile
-from sdm_maxent.layers.addresses import (
+from sdm_maxent.files import (
+    WebFile,
     archive_of,
     check_length,
     exists,

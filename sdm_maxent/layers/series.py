@@ -24,9 +24,19 @@ from sdm_maxent.layers.bands import ANY, Band
 from sdm_maxent.layers.extent import commonest_grid, joint_extent
 from sdm_maxent.layers.grid import Grid, blocks_under
 from sdm_maxent.layers.names import matching, pairs
-from sdm_maxent.layers.periods import ANY_YEAR, Period, inferred_periods
 from sdm_maxent.layers.sources import field_matches, path_fields, source_bands
-from sdm_maxent.layers.timeline import DAY, days, describe, label, overlaps, span, whole
+from sdm_maxent.layers.timeline import (
+    ANY_YEAR,
+    DAY,
+    Period,
+    days,
+    describe,
+    inferred_periods,
+    label,
+    overlaps,
+    span,
+    whole,
+)
 from sdm_maxent.limits import MAX_STEPS
 from sdm_maxent.notes import Answer, Decision, Note, option
 

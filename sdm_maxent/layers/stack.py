@@ -28,10 +28,9 @@ from sdm_maxent.layers.extent import (
 )
 from sdm_maxent.layers.grid import LONLAT, Grid, blocks_under, indices, overlap, shifted, tile
 from sdm_maxent.layers.names import composed, listed
-from sdm_maxent.layers.periods import Period
 from sdm_maxent.layers.series import as_step, averaged, mean_of, period_of, settled, time_decisions
 from sdm_maxent.layers.sources import in_name_order, source_bands
-from sdm_maxent.layers.timeline import Timeline, describe, label, overlaps, span
+from sdm_maxent.layers.timeline import Period, Timeline, describe, label, overlaps, span
 from sdm_maxent.models.metadata import Outline
 from sdm_maxent.notes import Answer, Decision, option
 from sdm_maxent.threads import in_order

@@ -13,7 +13,7 @@ from rasterio.io import DatasetReader, MemoryFile
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.names import words
-from sdm_maxent.layers.periods import Period, axis_periods
+from sdm_maxent.layers.timeline import Period, axis_periods
 
 # GDAL's codes for the columns of an attribute table.
 _STRING_TYPE, _NAME_USAGE, _VALUE_USAGE = "2", "2", "5"

@@ -15,9 +15,9 @@ from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.grid import Grid, apply
-from sdm_maxent.layers.periods import Period
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile, over_tiles
+from sdm_maxent.layers.timeline import Period
 from sdm_maxent.maps.geotiff import RasterFormat, create
 from sdm_maxent.maps.writing import Map
 

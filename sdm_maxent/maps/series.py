@@ -13,11 +13,10 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
-from sdm_maxent.layers.periods import Period
 from sdm_maxent.layers.runs import STEPS_AT_ONCE, series_windows
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Spread, Tile
-from sdm_maxent.layers.timeline import groups, label
+from sdm_maxent.layers.timeline import Period, groups, label
 from sdm_maxent.maps.geotiff import RasterFormat, read_map, remove, writer_for
 from sdm_maxent.maps.writing import (
     Map,

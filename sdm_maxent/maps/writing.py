@@ -23,6 +23,7 @@ from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Spread, Tile, fill_of, ove
 from sdm_maxent.maps.geotiff import BLOCK, CogWriter, RasterFormat, Writer, writer_for
 from sdm_maxent.models.metadata import Fill
 from sdm_maxent.models.protocols import Scorer
+from sdm_maxent.notes import option
 from sdm_maxent.progress import watching
 from sdm_maxent.threads import in_order, thread_count, using_threads
 
@@ -243,7 +244,7 @@ def offset_within(own: Grid, other: Grid, label: str) -> tuple[int, int]:
     if not same_crs(own.crs, other.crs) or wraps or np.abs(corners - expected).max() > SLACK:
         raise InputError(
             f"{label} is on another grid than the layers, so they cannot be compared cell by cell. "
-            "Put the layers on its grid with --grid, which takes any raster that is on it."
+            f"Put the layers on its grid with {option('grid')}, which takes any raster on it."
         )
     if overlap(Window(column, row, other.width, other.height), *own.shape) is None:
         raise InputError(f"{label} and the layers do not overlap, so they cannot be compared.")

@@ -18,8 +18,7 @@ from sdm_maxent.models import model_file, tables
 from sdm_maxent.models.gaps import gap_method
 from sdm_maxent.models.metadata import About
 from sdm_maxent.models.protocols import GapMethod, training_sample
-from sdm_maxent.models.sample import Sample
-from sdm_maxent.models.training_ranges import Seen, seen_in
+from sdm_maxent.models.sample import Sample, Seen, seen_in
 from sdm_maxent.threads import one_blas_thread
 
 

@@ -9,8 +9,7 @@ from sdm_maxent.core.problem import Recipe
 from sdm_maxent.core.scoring import LogLinear
 from sdm_maxent.errors import InputError
 from sdm_maxent.models.metadata import About
-from sdm_maxent.models.sample import TRAINING_SUFFIX, Sample
-from sdm_maxent.models.training_ranges import Seen
+from sdm_maxent.models.sample import TRAINING_SUFFIX, Sample, Seen
 
 
 class GapMethod(Protocol):

@@ -17,7 +17,7 @@ from sdm_maxent.core.outputs import OutputScale
 from sdm_maxent.core.scoring import Basis, LogLinear
 from sdm_maxent.models.gaps.aware import Aware, StandIns
 from sdm_maxent.models.metadata import About
-from sdm_maxent.models.training_ranges import Seen
+from sdm_maxent.models.sample import Seen
 
 FEW_RECORDS = 10  # assumed of an older model that does not tell how many it had
 MOST_QUANTILES = 200

@@ -4,6 +4,6 @@ from typing import Any
 
 
 def classFactory(iface: Any) -> Any:
-    from .provider import Plugin
+    from .algorithms import Plugin
 
     return Plugin()

@@ -1,4 +1,4 @@
-"""One Processing algorithm for each command."""
+"""The plugin's entry in the Processing Toolbox, with one algorithm for each command."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from processing.core.ProcessingConfig import ProcessingConfig, Setting
 from qgis import core
+from qgis.core import QgsApplication, QgsProcessingProvider
 
 from . import program, results
 from .parameters import TABLES, Values, define, several
@@ -176,3 +178,41 @@ def _layers(optional: bool = False) -> core.QgsProcessingParameterDefinition:
     return core.QgsProcessingParameterMultipleLayers(
         "layers", "Environmental layers", rasters, optional=optional
     )
+
+
+class Provider(QgsProcessingProvider):
+    def id(self) -> str:
+        return "sdm_maxent"
+
+    def name(self) -> str:
+        return "SDM Maxent"
+
+    def load(self) -> bool:
+        ProcessingConfig.settingIcons[self.name()] = self.icon()
+        ProcessingConfig.addSetting(
+            Setting(
+                self.name(), program.SETTING, "The sdm-maxent program", "", valuetype=Setting.FILE
+            )
+        )
+        ProcessingConfig.readSettings()
+        self.refreshAlgorithms()
+        return True
+
+    def unload(self) -> None:
+        ProcessingConfig.removeSetting(program.SETTING)
+
+    def loadAlgorithms(self) -> None:
+        for algorithm in (Inspect, Fit, Predict, Compare, Run):
+            self.addAlgorithm(algorithm())
+
+
+class Plugin:
+    def initProcessing(self) -> None:
+        self.provider = Provider()
+        QgsApplication.processingRegistry().addProvider(self.provider)
+
+    def initGui(self) -> None:
+        self.initProcessing()
+
+    def unload(self) -> None:
+        QgsApplication.processingRegistry().removeProvider(self.provider)

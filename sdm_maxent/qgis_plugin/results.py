@@ -12,7 +12,7 @@ from qgis import core
 from qgis.PyQt.QtCore import QMetaObject, QObject, Qt, QThread, pyqtSlot
 from qgis.PyQt.QtXml import QDomDocument
 
-from .files import source_path
+from .parameters import source_path
 
 _FOLDER, _RANK = "sdm_maxent/folder", "sdm_maxent/rank"
 _placers: list[Any] = []  # QGIS does not keep the Python half of a post-processor alive

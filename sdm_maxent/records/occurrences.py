@@ -15,7 +15,7 @@ from pyproj.exceptions import CRSError
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.notes import OpenQuestions, asking_once, option
-from sdm_maxent.records import columns, flags
+from sdm_maxent.records import columns
 from sdm_maxent.records.absences import Said, presences, species_by_column
 from sdm_maxent.records.columns import Role, Wanted
 from sdm_maxent.records.coordinates import (
@@ -27,7 +27,15 @@ from sdm_maxent.records.coordinates import (
 )
 from sdm_maxent.records.dates import read_dates
 from sdm_maxent.records.fates import XY, Fate, Suspect, placed_at, with_points
-from sdm_maxent.records.filters import BY_DATE, Filters, Pairs
+from sdm_maxent.records.filters import (
+    BY_DATE,
+    FLAGGED,
+    Filters,
+    Pairs,
+    at_shared_points,
+    flagged,
+    uncertainty,
+)
 from sdm_maxent.records.formats import from_frame, read_file
 from sdm_maxent.records.points import WGS84, Points, read_points
 from sdm_maxent.records.species import species_column, species_names
@@ -226,7 +234,7 @@ def _attributes(
         for fate in _lasting(wanted, filters):
             reasons[fate] = (earlier == fate) | reasons.get(fate, False)
     elif not filters.keep_flagged:
-        reasons |= {fate: each[rows] for fate, each in flags.flagged(table).items()}
+        reasons |= {fate: each[rows] for fate, each in flagged(table).items()}
         reasons[Fate.DOUBTFUL] = found.said == Said.DOUBTFUL
 
     id_at = next(iter(columns.matching(table.header, columns.ID)), None)
@@ -236,12 +244,12 @@ def _attributes(
         cells = table.columns[table.header.index("suspect")]
         shared = convert_each(lambda cell: Suspect.SHARED in str(cell), cells, bool)
     elif isinstance(rows, slice):  # only here are all species seen together
-        shared = flags.at_shared_points(points, species, is_presence)
+        shared = at_shared_points(points, species, is_presence)
     data = {
         "row": np.asarray(table.rows, dtype=np.int64)[rows],
         "species": species,
         "fate": _first_reasons(reasons),
-        "uncertainty": flags.uncertainty(table, uncertainty_at, points)[rows],
+        "uncertainty": uncertainty(table, uncertainty_at, points)[rows],
         "id": [None] * len(species) if id_at is None else _ids(table.columns[id_at])[rows],
         "date": dates.texts()[rows],
         "suspect": np.array(["", Suspect.SHARED.value], object)[shared.astype(np.int8)],
@@ -276,7 +284,7 @@ def _lasting(wanted: Wanted, filters: Filters) -> list[Fate]:
     fates = [Fate.ZERO_ZERO, Fate.NOT_CHOSEN, Fate.EXCLUDED]
     fates += [Fate.ABSENCE] if wanted.role != Role.VISITS else []
     fates += [] if filters.by_date else BY_DATE
-    return [*fates, *(() if filters.keep_flagged else flags.FLAGGED)]
+    return [*fates, *(() if filters.keep_flagged else FLAGGED)]
 
 
 def _earlier_fates(table: Table) -> np.ndarray | None:

@@ -40,7 +40,7 @@ from sdm_maxent.maps.writing import Canvas, CoverageMap, Map, Totals
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.notes import coded, option
 from sdm_maxent.records.fates import coordinates_of
-from sdm_maxent.records.swd import SwdTable
+from sdm_maxent.records.formats import SwdTable
 from sdm_maxent.report.qgis.projects import write_styles
 from sdm_maxent.results.folders import safe_names
 from sdm_maxent.results.manifest import LayerFiles, Manifest, input_files, provenance
@@ -48,8 +48,7 @@ from sdm_maxent.results.result import MapTotals, Pass, Result, map_property, tab
 from sdm_maxent.results.times import time_facts
 from sdm_maxent.sampling.land_sea import coast_note
 from sdm_maxent.sampling.swd import require_table_settings
-from sdm_maxent.scenarios.patterns import LONE, as_sources
-from sdm_maxent.scenarios.scenario import PresentSource, Scenario
+from sdm_maxent.scenarios.scenario import LONE, PresentSource, Scenario, as_sources
 from sdm_maxent.settings import Settings
 from sdm_maxent.summaries import (
     Change,

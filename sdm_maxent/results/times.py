@@ -7,9 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from sdm_maxent.layers.periods import Period
 from sdm_maxent.layers.stack import Layers
-from sdm_maxent.layers.timeline import DAY, describe, groups, label
+from sdm_maxent.layers.timeline import DAY, Period, describe, groups, label
 from sdm_maxent.maps.derived import by_evidence
 from sdm_maxent.maps.series import TIMES
 from sdm_maxent.maps.writing import Totals

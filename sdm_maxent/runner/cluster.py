@@ -15,6 +15,7 @@ from rasterio.windows import Window
 import sdm_maxent
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Spread
+from sdm_maxent.notes import option
 from sdm_maxent.progress import listener
 from sdm_maxent.runner.batches import Batch, Outcome
 from sdm_maxent.threads import using_threads
@@ -23,7 +24,9 @@ try:
     import dask
     import distributed
 except ImportError as error:
-    raise InputError("--scheduler needs Dask: pip install 'sdm-maxent[cluster]'.") from error
+    raise InputError(
+        f"{option('scheduler')} needs Dask: pip install 'sdm-maxent[cluster]'."
+    ) from error
 
 SECONDS_TO_CONNECT = 10
 _CUT_OFF = CancelledError, distributed.comm.CommClosedError

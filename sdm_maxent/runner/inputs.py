@@ -20,8 +20,7 @@ from sdm_maxent.layers.opening import list_bands, open_layers
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.notes import concerning
 from sdm_maxent.records.fates import XY, coordinates_of, crs_of
-from sdm_maxent.records.formats import TEXTS
-from sdm_maxent.records.swd import is_swd
+from sdm_maxent.records.formats import TEXTS, is_swd
 from sdm_maxent.results.manifest import TypedPaths, checksums, fingerprint, input_files
 from sdm_maxent.runner.batches import Share
 from sdm_maxent.runner.study import OF_THE_RUN, Study

@@ -16,7 +16,7 @@ from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.loading import load_model
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.notes import asking_once, concerning, option
-from sdm_maxent.records.swd import is_swd
+from sdm_maxent.records.formats import is_swd
 from sdm_maxent.report.qgis.projects import PROJECT
 from sdm_maxent.results.folders import Destination, safe_names
 from sdm_maxent.results.manifest import LayerFiles, Manifest, fingerprint
@@ -26,12 +26,17 @@ from sdm_maxent.runner.inputs import WHOLE, Inputs, Site
 from sdm_maxent.runner.study import CURRENT, RICHNESS, OtherLayers, Study, Variation
 from sdm_maxent.sampling.records import chosen_species
 from sdm_maxent.sampling.swd import Tables
-from sdm_maxent.scenarios.dates import remembered
-from sdm_maxent.scenarios.pairing import match_notes, matched_bands, offered_bands
-from sdm_maxent.scenarios.patterns import find_scenarios, is_pattern
-from sdm_maxent.scenarios.recipes import remaking
-from sdm_maxent.scenarios.redundant import layers_to_keep
-from sdm_maxent.scenarios.scenario import READING, PresentSource, Scenario, present_as_named
+from sdm_maxent.scenarios.checks import layers_to_keep
+from sdm_maxent.scenarios.layers import remembered
+from sdm_maxent.scenarios.pairing import match_notes, matched_bands, offered_bands, remaking
+from sdm_maxent.scenarios.scenario import (
+    READING,
+    PresentSource,
+    Scenario,
+    find_scenarios,
+    is_pattern,
+    present_as_named,
+)
 from sdm_maxent.settings import RECIPES, Settings
 
 TABLE, INDEX, OTHER_RECORDS = "results.csv", "index.html", "other-records.gpkg"

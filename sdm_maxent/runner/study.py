@@ -14,7 +14,7 @@ from sdm_maxent.files import encoding_of, web_file
 from sdm_maxent.layers.series import has_time_fields
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.notes import concerning
-from sdm_maxent.scenarios.patterns import Found, as_sources, find_scenarios, is_pattern
+from sdm_maxent.scenarios.scenario import Found, as_sources, find_scenarios, is_pattern
 from sdm_maxent.settings import FILES, OWN_GROUP, Settings, Stage
 
 MAX_STUDY_BYTES = 2**23

@@ -12,6 +12,7 @@ from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Surroundings, Tile, over_tiles, over_windows, windows_of
 from sdm_maxent.models.metadata import Fill
 from sdm_maxent.models.sample import RANDOM_SHARE
+from sdm_maxent.notes import option
 from sdm_maxent.records.columns import Role
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.sampling.placement import check_axes, locate, settle_crs
@@ -220,7 +221,9 @@ def effort_at(layers: Layers, cells: np.ndarray, settings: Settings) -> np.ndarr
     try:
         bias = layers.beside(settings.bias)
     except InputError as error:
-        raise InputError(f"--bias: {error} For a file of records, use --target-group.") from error
+        raise InputError(
+            f"{option('bias')}: {error} For a file of records, use {option('target_group')}."
+        ) from error
     with bias:
         if len(bias.names) > 1:
             raise InputError(f"{settings.bias} has {len(bias.names)} bands; a bias raster has one.")

@@ -19,7 +19,7 @@ from sdm_maxent.notes import Answer, Decision, OpenQuestions, ask, option
 from sdm_maxent.records.columns import axis_options
 from sdm_maxent.records.coordinates import fit_degrees
 from sdm_maxent.records.fates import Fate, coordinates_of, crs_of, fates_of, placed_at
-from sdm_maxent.records.flags import FLAGGED
+from sdm_maxent.records.filters import FLAGGED
 from sdm_maxent.records.points import WGS84, reproject
 
 _TILE = 256

@@ -9,8 +9,7 @@ import numpy as np
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.collinearity import ENDLESS, Collinearity, collinearity
 from sdm_maxent.layers.names import fits, matching
-from sdm_maxent.layers.opening import open_layers
-from sdm_maxent.layers.questions import in_one_pass
+from sdm_maxent.layers.opening import in_one_pass, open_layers
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.limits import MAX_BACKGROUND_VALUES
 from sdm_maxent.notes import option

@@ -14,12 +14,11 @@ import rasterio
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.layers.periods import Period
 from sdm_maxent.layers.runs import series_windows
 from sdm_maxent.layers.series import narrowed, perhaps_series, spread_evenly
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Surroundings
-from sdm_maxent.layers.timeline import describe
+from sdm_maxent.layers.timeline import Period, describe
 from sdm_maxent.limits import MAX_BACKGROUND_VALUES
 from sdm_maxent.models.metadata import Fill
 from sdm_maxent.models.sample import RANDOM_SHARE

@@ -10,7 +10,7 @@ from sdm_maxent.models import tables
 from sdm_maxent.models.sample import Sample
 from sdm_maxent.notes import option
 from sdm_maxent.records.fates import Fate, coordinates_of, crs_of
-from sdm_maxent.records.swd import SwdTable
+from sdm_maxent.records.formats import SwdTable
 from sdm_maxent.sampling.predictors import chosen_columns
 from sdm_maxent.sampling.records import chosen_species, missing_layers, rows_by_species
 from sdm_maxent.sampling.training import Training, require_enough

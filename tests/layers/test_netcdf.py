@@ -17,7 +17,7 @@ from small_rasters import ramp, read_all, write
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.opening import list_bands, open_layers
-from sdm_maxent.layers.periods import Period
+from sdm_maxent.layers.timeline import Period
 
 
 def cube(values, lat=None, attrs=None, **axes):

@@ -9,7 +9,7 @@ import pytest
 from virtual import landscape
 
 import sdm_maxent as sdm
-from sdm_maxent.models import archive as archives
+from sdm_maxent.models import model_file
 from sdm_maxent.models.sharing import for_sharing
 
 RELEASED = Path(__file__).with_name("released")
@@ -80,7 +80,7 @@ def test_newer_and_oversized_files_are_refused(saved, monkeypatch):
     rewrite(saved, "model.json", lambda text: json.dumps(json.loads(text) | {"version": 99}))
     with pytest.raises(sdm.InputError, match="Upgrade"):
         sdm.load_model(saved)
-    monkeypatch.setattr(archives, "MAX_MODEL_BYTES", 1000)
+    monkeypatch.setattr(model_file, "MAX_MODEL_BYTES", 1000)
     with pytest.raises(sdm.InputError, match="too large"):
         sdm.load_model(saved)
 

@@ -17,8 +17,8 @@ from virtual import landscape
 import sdm_maxent as sdm
 from sdm_maxent import evaluation as ev
 from sdm_maxent.core.features import Kind
-from sdm_maxent.models.archive import open_archive, write_archive
 from sdm_maxent.models.metadata import About, FoldPlan, Landmarks
+from sdm_maxent.models.model_file import open_archive, write_archive
 from sdm_maxent.models.sharing import COARSE, Rounding
 
 METHODS = ["aware", "aware-single", "listwise", "mean", "em", "direct-ml"]

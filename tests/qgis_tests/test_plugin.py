@@ -19,7 +19,7 @@ import shapely
 
 from sdm_maxent.cli import main
 from sdm_maxent.cli.options import parse
-from sdm_maxent.cli.plugin import COMMANDS
+from sdm_maxent.cli.starters import COMMANDS
 from sdm_maxent.settings import Settings
 
 QUICK = {"species": "Cloud frog", "map_only": True, "background": 500, "features": "lq"}
@@ -218,7 +218,7 @@ def test_a_study_loads_its_richness_and_runs_again(plugin, inputs, tmp_path):
         out=tmp_path / "out",
     )
     assert Path(result["report"]).is_file() and Path(result["project"]).is_file()
-    assert first == second == [["current*", ["richness*"]]]
+    assert first == second == [["current*", ["summed-suitability", "richness*"]]]
 
 
 def test_fit_gives_the_map_of_the_command_line(plugin, inputs, by_command):

@@ -7,7 +7,7 @@ import pytest
 from studies import quoted
 
 from sdm_maxent import InputError
-from sdm_maxent.cli.starter import starter
+from sdm_maxent.cli.starters import starter
 from sdm_maxent.runner.study import load_study
 from sdm_maxent.settings import Settings
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sdm_maxent import InputError
-from sdm_maxent.scenarios.units import check_members
+from sdm_maxent.scenarios.checks import check_members
 
 RNG = np.random.default_rng(0)
 RAIN, HEAT = RNG.lognormal(7, 0.8, 500), RNG.normal(1, 6, 500)

@@ -1,7 +1,7 @@
 import pytest
 
 from sdm_maxent import InputError
-from sdm_maxent.scenarios.patterns import LONE, find_scenarios
+from sdm_maxent.scenarios.scenario import LONE, find_scenarios
 
 
 @pytest.fixture

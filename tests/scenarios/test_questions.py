@@ -9,7 +9,7 @@ from small_rasters import centres, write
 
 import sdm_maxent as sdm
 from sdm_maxent.layers.opening import list_bands
-from sdm_maxent.scenarios.redundant import layers_to_keep
+from sdm_maxent.scenarios.checks import layers_to_keep
 from sdm_maxent.settings import Settings
 
 HOME, ABROAD = (Affine(0.02, 0, x, 0, -0.02, y) for x, y in ((20, 10), (130, -22)))
