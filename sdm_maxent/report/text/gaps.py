@@ -6,6 +6,7 @@ from typing import Any
 from sdm_maxent.evaluation.method_comparison import MEASURED_ONLY
 from sdm_maxent.maps.derived import NOTABLE
 from sdm_maxent.models.gaps import DEFAULT
+from sdm_maxent.notes import option
 from sdm_maxent.records.fates import Fate
 from sdm_maxent.report.text.findings import Section, count_and_share, counted, listed, share
 from sdm_maxent.summaries import ComparisonSummary, InspectionSummary, Summary
@@ -311,7 +312,10 @@ def _in_words(summary: ComparisonSummary) -> Summary:
             "headline": "No gaps, so nothing to choose.",
             "reasons": ["Every cell has every layer, and all gap methods give the same map."],
         }
-    named = {DEFAULT: f"{DEFAULT}, the default", MEASURED_ONLY: f"{DEFAULT} with --no-neighbours"}
+    named = {
+        DEFAULT: f"{DEFAULT}, the default",
+        MEASURED_ONLY: f"{DEFAULT} with {option('neighbours', False)}",
+    }
     choice = named.get(use, use)
     if len(contenders) == 1 and not verdict["tests_disagree"]:
         headline, reasons = f"Use {choice}: it is the clear winner.", []
