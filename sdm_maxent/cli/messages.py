@@ -8,12 +8,18 @@ from sdm_maxent.records.fates import Fate, Suspect
 from sdm_maxent.report.text import headlines
 from sdm_maxent.report.text.findings import area, counted, share
 from sdm_maxent.report.text.gaps import scoreboard
+from sdm_maxent.report.text.methods import corrects_bias
 from sdm_maxent.summaries import (
     ComparisonSummary,
     FitSummary,
     ProjectionSummary,
     RecordCounts,
     Summary,
+)
+
+BIAS_ADVICE = (
+    "Nothing corrects for where people looked. That often gains more than any other setting: give "
+    "records of species collected the same way as --target-group."
 )
 
 
@@ -34,6 +40,8 @@ def layer_lines(summary: Summary) -> list[str]:
 def fit_lines(summary: FitSummary, out: Path) -> list[str]:
     records, cells = summary["records"], summary.get("cells")
     lines = [*fate_lines(records), f"The background is {summary['background']['description']}."]
+    if cells and not corrects_bias(summary):
+        lines.append(BIAS_ADVICE)
     lines += [_kept_line(summary), *summary["notes"], *(_map_lines(summary) if cells else ())]
     if summary["model"]["tuning"]:
         model = summary["model"]
