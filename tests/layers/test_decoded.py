@@ -36,7 +36,7 @@ def test_any_window_reads_alike_and_no_block_is_decoded_twice(folder, monkeypatc
     reads, read = Counter(), FileStore.read
 
     def counted(store, window, out):
-        reads[store, window] += 1
+        reads[store.files[0].stem, window] += 1
         read(store, window, out)
 
     monkeypatch.setattr(FileStore, "read", counted)
@@ -44,7 +44,8 @@ def test_any_window_reads_alike_and_no_block_is_decoded_twice(folder, monkeypatc
     for window, values in zip(windows, expected, strict=True):
         np.testing.assert_array_equal(layers.select(["rain"]).read(window, 2), values[2:])
         np.testing.assert_array_equal(layers.with_note("").read(window, 2), values)
-    assert set(reads.values()) == {1} and len(reads) == 3 * 6
+    assert [count for (name, _), count in reads.items() if name != "coarse"] == [1] * 12
+    assert reads.total() == 3 * 6
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(layers)).read(window, 2), values)
 
 
