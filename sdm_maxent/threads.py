@@ -5,11 +5,12 @@ import os
 import platform
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import cycle
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -40,23 +41,28 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` on threads, running only a little ahead of the reader so that memory stays bounded."""
+def in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], in_turns: bool = False
+) -> Generator[Result, None, None]:
+    """`map` on threads, running only a little ahead of the reader so that memory stays bounded.
+
+    Each item goes to the first free thread or, `in_turns`, to the one after the last item's.
+    """
     threads = thread_count()
     if threads == 1:
         yield from map(work, items)
         return
     pending: deque[Future[Result]] = deque()
-    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
-        try:
-            for item in items:
-                pending.append(pool.submit(copy_context().run, work, item))
-                if len(pending) > threads:
-                    yield pending.popleft().result()
-            while pending:
+    with one_blas_thread(), ExitStack() as stop:
+        pools = [*map(ThreadPoolExecutor, [1] * threads if in_turns else [threads])]
+        for pool in pools:
+            stop.callback(pool.shutdown, cancel_futures=True)
+        for item, pool in zip(items, cycle(pools)):
+            pending.append(pool.submit(copy_context().run, work, item))
+            if len(pending) > (2 * threads - 1 if in_turns else threads):
                 yield pending.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        while pending:
+            yield pending.popleft().result()
 
 
 def reuse_memory() -> None:

@@ -35,7 +35,7 @@ class Decoded:
         self._folder = _folder_for_large_files()
         self._room = _room(self._folder) - sum(each.bytes for each in _every) if bands else 0
         self._files: list[tuple[IO[bytes], threading.Lock]] = []  # several, so that few must wait
-        self._places: dict[tuple[Band, Window], tuple[int, int, np.dtype] | None] = {}
+        self._places: dict[tuple[Band, Window, np.dtype], tuple[int, int] | None] = {}
         self._lock = threading.Lock()
         _every.add(self)
         weakref.finalize(self, _close, self._files)
@@ -56,7 +56,7 @@ class Decoded:
             return
         bands, outs = zip(*rest, strict=True)
         size = len(bands) * block.height * block.width * outs[0].itemsize
-        if self.bytes + size > self._room or (bands[0], block) in self._places:
+        if self.bytes + size > self._room or (bands[0], block, outs[0].dtype) in self._places:
             return read(bands, part, outs)
         images = outs
         if part != block:
@@ -65,11 +65,11 @@ class Decoded:
         read(bands, block, images)
         is_slow = time.perf_counter() - started > SLOW * size
         for band, image, out in zip(bands, images, outs, strict=True):
-            self._places[band, block] = self._keep(image) if is_slow else None
+            self._places[band, block, out.dtype] = self._keep(image) if is_slow else None
             if part != block:
                 out[:] = image[place_within(part, block)]
 
-    def _keep(self, image: np.ndarray) -> tuple[int, int, np.dtype] | None:
+    def _keep(self, image: np.ndarray) -> tuple[int, int] | None:
         try:
             with self._lock:
                 self.bytes += image.nbytes
@@ -81,13 +81,13 @@ class Decoded:
             with lock:
                 start = own.seek(0, os.SEEK_END)
                 if own.write(np.ascontiguousarray(image).data) == image.nbytes:
-                    return number, start, image.dtype
+                    return number, start
         except OSError:
             self._room = 0
         return None
 
     def _fetch(self, band: Band, block: Window, part: Window, out: np.ndarray) -> bool:
-        if not (place := self._places.get((band, block))) or place[2] != out.dtype:
+        if not (place := self._places.get((band, block, out.dtype))):
             return False
         (file, lock), (rows, cols) = self._files[place[0]], place_within(part, block)
         is_direct = part.width == block.width and out.flags.c_contiguous

@@ -112,6 +112,7 @@ def check_text(path: Path, shape: tuple[int, int]) -> None:
 
 
 _IDLE_HANDLES = 4  # of one file
+_MOST_IDLE = 256  # of all. Each holds buffers, and a series may have thousands of files.
 
 _lock = threading.Lock()
 _all_idle: WeakSet[DatasetReader] = WeakSet()
@@ -206,13 +207,13 @@ class FileStore:
 
 
 def _most_idle() -> int:
-    """Half of the files that the process may open, which on macOS are 256."""
+    """At most half of the files that the process may open, which on macOS are 256."""
     if sys.platform == "win32":
-        return 4096
+        return _MOST_IDLE
     import resource
 
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return 4096 if limit == resource.RLIM_INFINITY else limit // 2
+    return _MOST_IDLE if limit == resource.RLIM_INFINITY else min(limit // 2, _MOST_IDLE)
 
 
 # The `kind` tags of the maps that this program writes.

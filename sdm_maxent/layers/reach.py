@@ -250,12 +250,13 @@ def _trials(
     Each panel has a run of its own. Its clearer steps are laid under the clouds of the others.
     """
     periods, blank = layers.timeline.series[name], partial(np.pad, constant_values=np.nan)
+
+    def step_in(window: Window, index: int) -> np.ndarray:
+        return blank(layers.read_step(name, index, window), FARTHEST)
+
     for number, (_, window, holes) in enumerate(panels):
         run, middle = Run(periods, window), (2 * number + 1) * len(periods) // (2 * len(panels))
-        run.put(
-            middle,
-            [blank(layers.read_step(name, i, window), FARTHEST) for i in run.lacking(middle)],
-        )
+        run.move_to(middle, partial(step_in, window))
         clear = ~np.isnan(run.values)
         counts = clear.sum(axis=0)
         served = [

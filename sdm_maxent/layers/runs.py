@@ -5,9 +5,9 @@ steps in one go.
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,11 +20,16 @@ from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.timeline import Period
 from sdm_maxent.limits import SPAN
 from sdm_maxent.models.metadata import FARTHEST
+from sdm_maxent.threads import thread_count
 
-STEPS_AT_ONCE = 32  # that one thread takes. It also reads some on each side of them.
+STEPS_AT_ONCE = SPAN // 2  # in a part of a pass
 RUN_BYTES = 160 * 2**20  # for each thread
+SUM_BYTES = 200  # in a cell, for a model's maps of twelve months while they are added up
 _WINDOW_SHAPES = (512, 1024), (512, 512), (256, 512), (256, 256), (128, 128)
+_INNER = slice(FARTHEST, -FARTHEST)
 _kept = threading.local()
+
+Step = TypeVar("Step")
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,9 +245,25 @@ def run_around(index: int, count: int) -> range:
     return range(start, min(start + SPAN, count))
 
 
-def series_windows(layers: Layers) -> list[Window]:
-    """As large as their runs leave room for, since the margins are read twice."""
-    room = RUN_BYTES // (len(layers.series) * SPAN * 4)
+def parts_in_time(
+    layers: Layers, steps: Sequence[Step], maps: int = 1
+) -> list[tuple[Window, Sequence[Step]]]:
+    """Windows, each with a few of the steps. A window's parts come in the order of time.
+
+    Threads that take these in turns each stay with one window, and so read its steps once.
+    """
+    windows, lanes = _windows(layers, maps), thread_count()
+    return [
+        (window, steps[first : first + STEPS_AT_ONCE])
+        for lane in range(0, len(windows), lanes)
+        for first in range(0, len(steps), STEPS_AT_ONCE)
+        for window in windows[lane : lane + lanes]
+    ]
+
+
+def _windows(layers: Layers, maps: int) -> list[Window]:
+    """As large as their runs and sums leave room for, since the margins are read twice."""
+    room = RUN_BYTES // max(len(layers.series) * SPAN * 4, maps * SUM_BYTES)
     for height, width in _WINDOW_SHAPES:
         for windows in (layers.windows(height * width), tile(*layers.grid.shape, height, width)):
             if (windows[0].height + 2 * FARTHEST) * (windows[0].width + 2 * FARTHEST) <= room:
@@ -257,20 +278,27 @@ class Run:
         self.shape = int(window.height) + 2 * FARTHEST, int(window.width) + 2 * FARTHEST
         self.values = np.full((self.shape[0] * self.shape[1], SPAN), np.nan, np.float32)
         self.held = range(0)
+        self._last: tuple[int, np.ndarray] = -1, np.empty(0)
         self.days, self.is_cyclic = np.array([*map(_middle, periods)]), periods[0].climatology
         self.usual = np.median(np.diff(self.days)) if len(periods) > 1 else 1
 
-    def lacking(self, index: int) -> list[int]:
-        """The steps that must be put in, to serve this one."""
-        return [each for each in run_around(index, len(self.days)) if each not in self.held]
-
-    def put(self, index: int, images: Sequence[np.ndarray]) -> None:
-        columns = np.array(self.lacking(index)) % SPAN
-        _interleave(self.values, np.array(images, np.float32).reshape(len(columns), -1), columns)
-        self.held = run_around(index, len(self.days))
+    def move_to(self, index: int, read: Callable[[int], np.ndarray]) -> None:
+        """Hold the steps that serve this one. `read` gives a step's image with its margin."""
+        wanted = run_around(index, len(self.days))
+        lacking = [each for each in wanted if each not in self.held]
+        self.held = range(0)  # until all are read
+        for first in range(0, len(lacking), STEPS_AT_ONCE):
+            some = np.array(lacking[first : first + STEPS_AT_ONCE])
+            images = np.empty((len(some), len(self.values)), np.float32)
+            for each, image in zip(some.tolist(), images, strict=True):
+                image[:] = read(each).ravel()
+            _interleave(self.values, images, some % SPAN)
+        self.held = wanted
 
     def image(self, index: int) -> np.ndarray:
-        return self.values[:, index % SPAN].reshape(self.shape).copy()
+        if self._last[0] != index:
+            self._last = index, self.values[:, index % SPAN].reshape(self.shape).copy()
+        return self._last[1]
 
     def seen_from(self, day: float) -> Steps:
         apart, lags = np.abs(self.days[self.held] - day), np.full(SPAN, np.inf)
@@ -292,25 +320,44 @@ def other_steps(layers: Layers, name: str, window: Window) -> tuple[np.ndarray, 
     whole, index = layers.time.whole, layers.time.indices.get(name)
     if index is None or name in whole.timeline.windows:
         return None
-    runs = vars(_kept).get("runs", {}).get(whole, {})
-    if (name, window) not in runs:
-        runs = {key: run for key, run in runs.items() if key[1] == window}
-        runs[name, window] = Run(whole.timeline.series[name], window)
+    if (name, window) not in (runs := _runs_of(whole)):
         _kept.runs = WeakKeyDictionary({whole: runs})
-    run = runs[name, window]
-    is_hole = index < 0
+        for other in [key for key in runs if key[1] != window]:
+            del runs[other]
+        runs[name, window] = Run(whole.timeline.series[name], window)
+    run, is_hole = runs[name, window], index < 0
     day = _middle(layers.time.period) if is_hole else run.days[index]
     if is_hole and run.is_cyclic:
         day = run.days[0] + (day - run.days[0]) % 365.2425
-    index = int(run.days.searchsorted(day))
-    if lacking := run.lacking(index):
-        images = [whole.read_step(name, each, window, FARTHEST) for each in lacking]
-        if whole.side:
-            outside = ~whole.extent(
-                Window(window.col_off - FARTHEST, window.row_off - FARTHEST, *run.shape[::-1])
-            )
-            images = [np.where(outside, np.nan, image) for image in images]
-        run.put(index, images)
-    return np.full(run.shape, np.nan, np.float32) if is_hole else run.image(index), run.seen_from(
-        day
-    )
+    padded = Window(window.col_off - FARTHEST, window.row_off - FARTHEST, *run.shape[::-1])
+
+    def read(step: int) -> np.ndarray:
+        image = whole.read_step(name, step, padded)
+        if whole.side and not (inside := whole.extent(padded)).all():
+            image[~inside] = np.nan
+        return image
+
+    run.move_to(int(run.days.searchsorted(day)), read)
+    image = np.full(run.shape, np.nan, np.float32) if is_hole else run.image(index)
+    return image, run.seen_from(day)
+
+
+def read_with_runs(layers: Layers, window: Window) -> tuple[np.ndarray, int]:
+    """As `read_and_count`, but the steps that this thread's runs hold are not read again."""
+    images = {}
+    if layers.time and layers.dtype == np.float32:
+        for (name, own), run in _runs_of(layers.time.whole).items():
+            if own == window and (index := layers.time.indices[name]) in run.held:
+                images[layers.names.index(name)] = run.image(index)[_INNER, _INNER]
+    if not images:
+        return layers.read_and_count(window)
+    if rest := [row for row in range(len(layers.names)) if row not in images]:
+        values, across = layers.read_and_count(window, 0, rest)
+        if len(values) > len(rest):
+            return values, across
+        images |= zip(rest, values, strict=True)
+    return np.array([images[row] for row in range(len(images))]), 0
+
+
+def _runs_of(layers: Layers) -> dict[tuple[str, Window], Run]:
+    return vars(_kept).get("runs", {}).get(layers, {})

@@ -176,12 +176,12 @@ class Layers:
         means = [averaged(band, period) if band.steps else band for band in self.bands]
         return self.with_bands(means).during(None)
 
-    def read_step(self, name: str, index: int, window: Window, halo: int = 0) -> np.ndarray:
+    def read_step(self, name: str, index: int, window: Window) -> np.ndarray:
         """As `read`, but only one series, and in any of its own steps."""
         whole = self.time.whole if self.time else self
         band = whole.bands[whole.names.index(name)]
         step = as_step(band, band.steps[index])
-        return replace(whole, bands=(step,), side=None).read(window, halo)[0]
+        return replace(whole, bands=(step,), side=None).read(window)[0]
 
     def extent(self, window: Window) -> np.ndarray:
         """Which cells of a window have a layer at any time."""

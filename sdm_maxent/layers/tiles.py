@@ -14,7 +14,7 @@ from rasterio.windows import Window
 
 from sdm_maxent.layers.decoded import GLANCE_BYTES, place_within
 from sdm_maxent.layers.estimates import Scene, fill_cells
-from sdm_maxent.layers.runs import other_steps
+from sdm_maxent.layers.runs import other_steps, read_with_runs
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.metadata import FARTHEST, Fill, Neighbours
 from sdm_maxent.models.protocols import Scorer
@@ -196,7 +196,9 @@ class Tile:
         self.layers, self.window = layers, window
         self._surroundings = Surroundings(layers, window, margins)
         self.shape = int(window.height), int(window.width)
-        block, self.across_the_coast = (margins or layers).read_and_count(window)
+        block, self.across_the_coast = (
+            margins.read_and_count(window) if margins else read_with_runs(layers, window)
+        )
         self.block = block.reshape(len(layers.names), -1)
         counts = np.zeros(self.block.shape[1], np.uint8)
         self.known_cells = np.zeros(len(self.block), np.int64)  # for each layer

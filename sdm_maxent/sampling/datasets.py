@@ -1,12 +1,12 @@
 """Layers as an xarray Dataset, with or without the estimates in their gaps."""
 
-from itertools import product
+from collections.abc import Sequence
 
 import numpy as np
 import xarray
 from rasterio.windows import Window
 
-from sdm_maxent.layers.runs import STEPS_AT_ONCE, series_windows
+from sdm_maxent.layers.runs import parts_in_time
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile, over_tiles
 from sdm_maxent.maps.arrays import georeferenced
@@ -27,17 +27,16 @@ def layers_dataset(layers: Layers, estimate: bool) -> xarray.Dataset:
         values = tile.with_estimates(fill or 0, layers.names)
         return tile.image(values, np.nan, layers.dtype.name)
 
-    def images(part: tuple[Window, int]) -> np.ndarray:
-        window, first = part
-        steps = layers.steps[first : first + STEPS_AT_ONCE]
+    def images(part: tuple[Window, Sequence[int]]) -> np.ndarray:
+        window, steps = part
         return np.stack([image(Tile(layers.at(step), window)) for step in steps], axis=1)
 
     data = np.empty((len(layers.names), len(layers.steps) or 1, *layers.grid.shape), layers.dtype)
     if layers.series:
-        parts = [*product(series_windows(layers), range(0, len(layers.steps), STEPS_AT_ONCE))]
+        parts = parts_in_time(layers, range(len(layers.steps)))
         with layers:
-            for (window, first), values in zip(parts, in_order(images, parts), strict=True):
-                data[:, first : first + STEPS_AT_ONCE][..., *window.toslices()] = values
+            for (window, some), values in zip(parts, in_order(images, parts, True), strict=True):
+                data[:, some[0] : some[-1] + 1][..., *window.toslices()] = values
     else:
         for window, values in over_tiles(layers, image, "Reading"):
             data[:, 0][..., *window.toslices()] = values

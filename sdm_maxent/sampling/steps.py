@@ -14,7 +14,7 @@ import rasterio
 from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.layers.runs import series_windows
+from sdm_maxent.layers.runs import parts_in_time
 from sdm_maxent.layers.series import narrowed, perhaps_series, spread_evenly
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Surroundings
@@ -132,26 +132,24 @@ def values_in_steps(
         np.full((len(layers.names), len(cells)), np.nan) if measured is None else measured.copy()
     )
     finder = CellFinder(layers.grid, np.where(steps > 0, cells, -1))
-    parts = []
-    for window in series_windows(layers):
-        here, positions = finder.within(window)
-        order = np.argsort(steps[here], kind="stable")
-        for own in np.split(order, np.flatnonzero(np.diff(steps[here][order])) + 1):
-            parts += [(window, here[own], positions[own])] if len(own) else []
+    parts = parts_in_time(layers, np.unique(steps[steps > 0]).tolist())
 
-    def read(part: tuple[Window, np.ndarray, np.ndarray]) -> np.ndarray:
-        window, points, positions = part
-        step = layers.at(layers.timeline.period_of(int(steps[points[0]])))
-        if measured is None:
-            return step.values_at(cells[points])
-        return Surroundings(step, window).filled(fill, layers.names, positions, measured[:, points])
+    def read(part: tuple[Window, Sequence[int]]) -> None:
+        window, codes = part
+        here, positions = finder.within(window)
+        for code in codes:
+            if not len(points := here[own := steps[here] == code]):
+                continue
+            step = layers.at(layers.timeline.period_of(code))
+            if measured is None:
+                values[:, points] = step.values_at(cells[points])
+            else:
+                fill_in = Surroundings(step, window).filled
+                values[:, points] = fill_in(fill, layers.names, positions[own], measured[:, points])
 
     label = "Reading steps" if measured is None else "Filling gaps"
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), layers:
-        for (_, points, _), found in zip(
-            parts, track(in_order(read, parts), label, len(parts)), strict=True
-        ):
-            values[:, points] = found
+        list(track(in_order(read, parts, in_turns=bool(fill)), label, len(parts)))
     return values
 
 

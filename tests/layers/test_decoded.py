@@ -25,7 +25,9 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "layers").mkdir()
     for name, layer in layers.items():
         path, blocks = tmp_path / "layers" / f"{name}.tif", {"blockxsize": 16, "blockysize": 16}
-        layer.rename(None).rio.write_nodata(np.nan).rio.to_raster(path, tiled=True, **blocks)
+        layer.rename(None).astype("f4").rio.write_nodata(np.nan).rio.to_raster(
+            path, tiled=True, **blocks
+        )
     return tmp_path / "layers"
 
 
@@ -44,8 +46,7 @@ def test_any_window_reads_alike_and_no_block_is_decoded_twice(folder, monkeypatc
     for window, values in zip(windows, expected, strict=True):
         np.testing.assert_array_equal(layers.select(["rain"]).read(window, 2), values[2:])
         np.testing.assert_array_equal(layers.with_note("").read(window, 2), values)
-    assert [count for (name, _), count in reads.items() if name != "coarse"] == [1] * 12
-    assert reads.total() == 3 * 6
+    assert [*reads.values()] == [1] * 3 * 6
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(layers)).read(window, 2), values)
 
 
