@@ -203,6 +203,7 @@ class Member(TypedDict):
 
 class ProjectionSummary(MapFacts, InStudy, Provenance):
     species: str | None
+    projected_on: str  # what the names of the layers' files or folders share; empty for arrays
     threshold: float | None  # None only for a model that came without its training table
     layers: dict[str, LayerFacts]
     notes: list[str]

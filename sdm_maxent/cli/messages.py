@@ -119,6 +119,7 @@ def _change_lines(summary: Summary) -> Iterator[str]:
     sizes = {name.removesuffix("_km2"): area(size, summary) for name, size in change.items()}
     yield "Range change: {lost} lost, {kept} kept, {gained} gained.".format_map(sizes)
     yield from (headlines.loss(summary), headlines.kept_by_all(summary), headlines.outcome(summary))
+    yield headlines.change_of_means(summary)
     if reached := sizes.get("gained_within_reach"):
         km = summary["settings"]["dispersal"]
         yield f"Of the gain, {reached} lie within {km:g} km of present habitat."

@@ -219,7 +219,7 @@ def _most_idle() -> int:
 # The `kind` tags of the maps that this program writes.
 RESULT_KINDS = frozenset(
     {"suitability", "coverage", "binary", "change", "uncertainty", "novelty", "difference"}
-    | {"richness", "caution", "agreement", "spread", "share"}
+    | {"richness", "caution", "agreement", "spread", "share", "kept"}
 )
 
 

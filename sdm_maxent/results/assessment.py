@@ -17,6 +17,7 @@ from sdm_maxent.maps.geotiff import read_map
 from sdm_maxent.maps.writing import Map
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.protocols import Scorer
+from sdm_maxent.report.text.findings import number
 from sdm_maxent.report.text.headlines import GRADES
 from sdm_maxent.results.result import MapTotals
 from sdm_maxent.sampling.background import CellFinder
@@ -150,7 +151,7 @@ class SurveyTest:
                 "on, so its scores are not independent and do not set the grade."
             )
         else:
-            summary["verdict"] = _survey_verdict(found, summary.get("verdict"))
+            summary["verdict"] = _survey_verdict(found, summary)
 
     def _scores(self, path: PurePath, summary: Summary) -> dict[str, float]:
         cells, present = (self.sites[name].to_numpy() for name in ("cell", "present"))
@@ -195,9 +196,9 @@ class SurveyTest:
         return found, *map(np.concatenate, zip(*drawn, strict=True))
 
 
-def _survey_verdict(found: Summary, before: dict[str, str] | None) -> dict[str, str]:
-    """By the rules of cross-validation, whose verdict it comes `before`."""
-    if before and before["grade"] == "no pattern":
+def _survey_verdict(found: Summary, summary: Summary) -> dict[str, str]:
+    """By the rules of cross-validation, whose verdict it replaces."""
+    if (before := summary.get("verdict")) and before["grade"] == "no pattern":
         return before
     grade = validation.verdict({**found, "records": found["presences"]}, True, False)["grade"]
     if found["omission"] > MOST_MISSED:
@@ -217,5 +218,6 @@ def _survey_verdict(found: Summary, before: dict[str, str] | None) -> dict[str, 
         text += f" Sites that are not mapped: {found['unmapped_sites']:,}."
     if not before:
         return {"grade": grade, "text": text, "basis": "survey"}
-    text += f" By cross-validation alone the grade is {before['grade']}. {before['text']}"
+    auc = number(summary["scores"]["auc"])
+    text += f" By cross-validation alone the grade is '{before['grade']}' (AUC {auc})."
     return {"grade": grade, "text": text, "basis": "survey", "cross_validated": before["grade"]}

@@ -204,7 +204,7 @@ class Comparison(Result, dict[str, Any]):
         return Atlas(folder / "coverage.tif", records, self.settings.described("compare"), PREVIEW)
 
     def page(self, atlas: "Atlas", files: "FigureFiles | None", summary: ComparisonSummary) -> str:
-        from sdm_maxent.report.pages.gaps import compare_page
+        from sdm_maxent.report.pages.reports import compare_page
 
         return compare_page(atlas, files, summary)
 

@@ -22,8 +22,7 @@ from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.protocols import training_sample
 from sdm_maxent.records.fates import Fate, coordinates_of, with_points, write_records
 from sdm_maxent.results.manifest import LayerFiles, Manifest, input_files, provenance
-from sdm_maxent.results.result import MapTotals, Pass, Result, map_property, tables_in
-from sdm_maxent.results.times import time_facts
+from sdm_maxent.results.result import MapTotals, Pass, Result, map_property, tables_in, time_facts
 from sdm_maxent.settings import Settings, Stage
 from sdm_maxent.summaries import FitSummary, survey_scores
 
@@ -212,7 +211,7 @@ class FitResult(Result):
         return Atlas(folder / "suitability.tif", coordinates_of(used), shown)
 
     def page(self, atlas: "Atlas", files: "FigureFiles | None", summary: FitSummary) -> str:
-        from sdm_maxent.report.pages.fit import fit_page
+        from sdm_maxent.report.pages.reports import fit_page
 
         assert self._assessment and self.layers
         parts = self._tables, self._assessment.held_out, self.layers, self._fates

@@ -71,7 +71,7 @@ class Inspection(Result, dict[str, Any]):
         return Atlas(folder / "coverage.tif", records, self["settings"])
 
     def page(self, atlas: "Atlas", files: "FigureFiles | None", summary: InspectionSummary) -> str:
-        from sdm_maxent.report.pages.gaps import inspect_page
+        from sdm_maxent.report.pages.reports import inspect_page
 
         return inspect_page(atlas, files, summary)
 

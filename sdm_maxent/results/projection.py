@@ -1,8 +1,10 @@
 """The result of a projection: a model on the layers of another place or time."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, takewhile
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, cast
 
@@ -44,8 +46,7 @@ from sdm_maxent.records.formats import SwdTable
 from sdm_maxent.report.qgis.projects import write_styles
 from sdm_maxent.results.folders import safe_names
 from sdm_maxent.results.manifest import LayerFiles, Manifest, input_files, provenance
-from sdm_maxent.results.result import MapTotals, Pass, Result, map_property, tables_in
-from sdm_maxent.results.times import time_facts
+from sdm_maxent.results.result import MapTotals, Pass, Result, map_property, tables_in, time_facts
 from sdm_maxent.sampling.land_sea import coast_note
 from sdm_maxent.sampling.swd import require_table_settings
 from sdm_maxent.scenarios.scenario import LONE, PresentSource, Scenario, as_sources
@@ -104,6 +105,7 @@ class Projection(Result):
             name: (layers, replace(outlook, model=self._mapped))
             for name, (layers, outlook) in opened.members.items()
         }
+        self._name = _name_of([*chain(*scenario.members.values())])
         self._folders = {name: f"members/{own}" for name, own in safe_names(self._members).items()}
         # The layers that a fit's manifest led to lie in folders that the user did not type.
         self._found = scenario.present.sources if scenario.present and scenario.present.map else ()
@@ -227,6 +229,7 @@ class Projection(Result):
         inputs = {self._as_typed(name): checksum for name, checksum in self.inputs.items()}
         summary: Any = {
             "species": self.model.about_.species,
+            "projected_on": self._name,
             "threshold": self.threshold,
             **({"model_verdict": verdict} if (verdict := self.model.about_.verdict) else {}),
             **facts,
@@ -248,13 +251,13 @@ class Projection(Result):
             write_styles(folder / own / "suitability.tif")
 
     def atlas(self, folder: PurePath) -> "Atlas":
-        from sdm_maxent.report.pages.projection import projection_atlas
+        from sdm_maxent.report.pages.reports import projection_atlas
 
         settings, is_map = self.settings.described("predict"), isinstance(self._present, PresentMap)
         return projection_atlas(folder / "suitability.tif", settings, self.model, is_map)
 
     def page(self, atlas: "Atlas", files: "FigureFiles | None", summary: ProjectionSummary) -> str:
-        from sdm_maxent.report.pages.projection import projection_page
+        from sdm_maxent.report.pages.reports import projection_page
 
         return projection_page(atlas, files, summary, self._tables)
 
@@ -366,6 +369,18 @@ def _fitted_map(path: Path, model: Maxent | None) -> Path:
     maps = (each for place in places for each in sorted(path.glob(f"{place}/suitability.tif")))
     entropy = model and f"{model.scale_.entropy:.9g}"
     return next((each for each in maps if tags_of(each).get("entropy") == entropy), path)
+
+
+def _name_of(sources: list[Any]) -> str:
+    """The words that the files' names start with, or else their folder's name."""
+    paths = [Path(each).absolute() for each in sources if isinstance(each, str | os.PathLike)]
+    names = {re.sub(r"(?i)\.(tiff?|nc|asc|zip)$", "", path.name) for path in paths}
+    if len(names) < 2:
+        return "".join(names)
+    words = zip(*(re.findall(r"[\W_]*[^\W_]+", name) for name in names), strict=False)
+    shared = "".join(each[0] for each in takewhile(lambda each: len({*each}) == 1, words))
+    folders = {path.parent.name for path in paths}
+    return shared or "".join(folders) * (len(folders) == 1)
 
 
 def _provenance(model: Maxent, settings: Settings, inputs: dict[str, str]) -> Provenance:

@@ -24,7 +24,7 @@ HOLE = np.s_[10:20, 8:28]
 @pytest.fixture(autouse=True)
 def no_pages(monkeypatch):
     """But for that of the consensus, which is made before this."""
-    monkeypatch.setattr("sdm_maxent.report.pages.projection.projection_page", lambda *_: "")
+    monkeypatch.setattr("sdm_maxent.report.pages.reports.projection_page", lambda *_: "")
 
 
 def command(*arguments):
@@ -231,7 +231,8 @@ def test_the_fits_map_as_the_present_loses_its_rim(home, tmp_path, monkeypatch):
     monkeypatch.undo()
     atlases = []
     monkeypatch.setattr(
-        "sdm_maxent.report.pages.projection._figures", lambda atlas, _: atlases.append(atlas) or ()
+        "sdm_maxent.report.pages.reports._projection_figures",
+        lambda atlas, _: atlases.append(atlas) or (),
     )
     fit = fit_again(home, write_stack(tmp_path / "now", NOW), tmp_path, "--buffer", 10)
     shutil.rmtree(tmp_path / "now")

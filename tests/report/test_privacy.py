@@ -19,7 +19,7 @@ from sdm_maxent.records.fates import placed_at
 from sdm_maxent.report import figures
 from sdm_maxent.report.figures.atlas import Atlas
 from sdm_maxent.report.pages.explorer import HIDDEN, explorer
-from sdm_maxent.report.pages.fit import MOST_ROWS, record_table
+from sdm_maxent.report.pages.reports import MOST_ROWS, record_table
 
 FINE = Affine(0.01, 0, 20, 0, -0.01, 1)
 GRIDS = {

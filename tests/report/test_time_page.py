@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from pages import assert_fits
 
-from sdm_maxent.report.pages.time import steps_figure
+from sdm_maxent.report.figures.scores import steps_figure
 
 
 def test_both_pages_show_the_seasons(demo, cli, tmp_path, visit):

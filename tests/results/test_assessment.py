@@ -74,7 +74,7 @@ def site(tmp_path_factory):
 
 @pytest.fixture
 def no_report(monkeypatch):
-    monkeypatch.setattr("sdm_maxent.report.pages.fit.fit_page", lambda *arguments: "")
+    monkeypatch.setattr("sdm_maxent.report.pages.reports.fit_page", lambda *arguments: "")
 
 
 def test_areas_are_those_of_the_written_map(site):
@@ -221,7 +221,9 @@ def test_a_projection_flags_new_values_and_new_classes(site, tmp_path, cli):
     top = band(site.layers / "heat.tif").max()
     with rasterio.open(tmp_path / "novelty.tif") as raster:
         (mess, limiting), classes = raster.read(), json.loads(raster.tags()["classes"])
-    assert (limiting == np.select([cover == 9, heat > top], [1, 2])).all()
+    unknown = np.isnan(band(site.future / "rain.tif"))
+    expected = np.select([cover == 9, heat > top, unknown], [1, 2, np.nan])
+    np.testing.assert_array_equal(limiting, expected)
     assert (classes["1"], classes["2"]) == ("cover", "heat")
     np.testing.assert_allclose(
         mess[limiting == 2], 100 * (1 - heat / top)[limiting == 2], atol=1e-3
@@ -267,10 +269,9 @@ def test_range_change_refuses_another_models_map(site, tmp_path, cli):
 
 def test_a_model_without_a_layer_gets_its_own_threshold(site, tmp_path, cli):
     cli("predict", site.model, site.layers, "--out", tmp_path, "--without", "heat")
-    suitability = band(tmp_path / "suitability.tif")
-    found = suitability.flat[site.cells]
-    best = min(np.unique(found), key=lambda t: np.mean(found < t) + np.mean(suitability >= t))
-    assert summary(tmp_path)["threshold"] == pytest.approx(best, rel=1e-6)
+    refitted = sdm.load_model(site.model).without("heat").thresholds_["max-sss"]
+    assert summary(tmp_path)["threshold"] == refitted != summary(site.result)["threshold"]
+    assert "model_verdict" not in summary(tmp_path)  # the grade was that of another model
 
 
 def test_a_lambdas_file_is_projected_without_novelty(site, tmp_path, cli):

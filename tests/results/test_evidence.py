@@ -84,7 +84,7 @@ def test_familiar_and_novel_habitat_are_apart(home, fit):
     assert 0 < facts["suitable_novel_km2"] == pytest.approx((novel & suitable).sum())
     assert 0 < facts["suitable_familiar_km2"] == pytest.approx((~novel & suitable).sum())
     lead = f"{(~novel & suitable).sum()} km² are suitable in familiar conditions"
-    assert lead in text_of(future.report)
+    assert lead in text_of(future.report) and "layers of <b>warm</b>" in future.report
     assert f"The model is graded {fit.summary['verdict']['grade']}" in text_of(future.report)
     assert f"The model's verdict: {fit.summary['verdict']['grade']}" in said(future)
 

@@ -29,4 +29,4 @@ def study(tmp_path, demo):
 def no_pictures(monkeypatch):
     """Leave out what takes most of a small study's time: the index's maps, projections' pages."""
     monkeypatch.setattr("sdm_maxent.report.pages.study.MOST_PICTURES", 0)
-    monkeypatch.setattr("sdm_maxent.report.pages.projection.projection_page", lambda *_: "")
+    monkeypatch.setattr("sdm_maxent.report.pages.reports.projection_page", lambda *_: "")

@@ -168,7 +168,8 @@ def hatchings(atlas: Atlas, stem: str) -> list[Hatching]:
         found.append(Hatching(caveat == 3, "unknown", "xxxxx", drawing.GREY))
     elif sheet.tags["kind"] == "richness" and "richness" in atlas:
         for novel in atlas["richness"].bands[2:]:
-            found.append(Hatching(novel > 0, "novel for at least one species", "//////", RED))
+            label = "novel for at least one species"
+            found.append(Hatching(novel > 0, label, "//////", "black", "white"))
     elif sheet.tags["kind"] == "difference":  # in grey, both ends of its ramp are dark
         found.append(
             Hatching(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter, MonthLocator
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -17,8 +18,10 @@ from sdm_maxent.report.figures.drawing import (
     BLUE,
     GREY,
     PAGE,
+    PALE,
     PALETTE,
     RED,
+    SKY,
     WIDE_COLUMN,
     PrintFigure,
     add_legend,
@@ -131,4 +134,41 @@ def trend_figure(
         set_title(axes, plain(species, 32))
     across = int(figure.get_figwidth() / 1.6)
     add_legend(figure, [*keys.values()], loc="outside lower center", ncols=across)
+    return figure
+
+
+A_LEAP_YEAR = "2000-"  # to draw a climatology in
+
+
+def steps_figure(steps: pd.DataFrame, unit: str) -> Figure:
+    """Each step's suitable area, over how much of the study area it measured."""
+    is_climatology = len(steps["first_day"].iloc[0]) < len("2000-01-01")
+    first, last = (
+        np.array(A_LEAP_YEAR * is_climatology + steps[end], "datetime64[D]")
+        for end in ("first_day", "last_day")
+    )
+    last = np.where(last < first, last + 366, last)  # a winter
+    edges = np.column_stack([first, last + 1]).ravel()
+    figure, (area, evidence) = new_figure(PAGE, 3.2, 2, sharex=True, height_ratios=(3, 2))
+
+    def stairs(values: pd.Series) -> np.ndarray:
+        """With nothing between two steps that do not meet."""
+        return np.column_stack([values.astype(float), np.full(len(values), np.nan)]).ravel()[:-1]
+
+    measured = 100 * steps["measured_share"]
+    area.stairs(stairs(steps["suitable_km2"]), edges, fill=True, color=BLUE)
+    area.set(ylabel=f"Suitable ({unit.replace('km2', 'km²')})", ylim=(0, None))
+    area.yaxis.set_major_formatter("{x:,.8g}")
+    for top, colour, label in (
+        (100 + 0 * measured, "#d9730d", "a layer missing"),
+        (measured + 100 * steps["estimated_share"], SKY, "estimated"),
+        (measured, PALE, "measured"),
+    ):
+        evidence.stairs(stairs(top), edges, fill=True, color=colour, label=label)
+    evidence.set(ylabel="Area (%)", ylim=(0, 100), xlim=(edges[0], edges.max()))
+    ticks = MonthLocator() if is_climatology else AutoDateLocator(maxticks=13)
+    words = DateFormatter("%b") if is_climatology else ConciseDateFormatter(ticks)
+    evidence.xaxis.set(major_locator=ticks, major_formatter=words)
+    evidence.xaxis.get_offset_text().set_fontsize(7)
+    add_legend(figure, evidence.patches[::-1], loc="outside lower center", ncols=3)
     return figure

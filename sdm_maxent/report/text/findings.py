@@ -33,7 +33,9 @@ def percent(share: float | None) -> str:
 
 
 def signed_percent(share: float | None) -> str:
-    return UNKNOWN if share is None or not math.isfinite(share) else f"{share:+z,.0%}"
+    if share is None or not math.isfinite(share):
+        return UNKNOWN
+    return f"{share:+,.0%}" if abs(share) > 0.005 else "0%"
 
 
 def size(km2: float | None) -> str:

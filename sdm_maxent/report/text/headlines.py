@@ -58,12 +58,21 @@ def range_in_time(summary: Summary) -> str:
     """Such as "from 0 km² in January to 310 km² in July"."""
     time = in_time(summary)
     least, most = (
-        f"{area(time[f'{end}_suitable_km2'], summary)} in {time_name(time[f'{end}_time'])}"
+        f"{area(time[f'{end}_suitable_km2'], summary)} in {when(time, end)}"
         for end in ("least", "most")
     )
     if least == most and len(time["maps"]) != 1:
         return f"{area(time['most_suitable_km2'], summary)} at every time"
     return most if least == most else f"from {least} to {most}"
+
+
+def when(time: Summary, end: str) -> str:
+    """The time with the "least" or the "most" suitable area, or how many times have that."""
+    equal = sum(each["suitable_km2"] == time[f"{end}_suitable_km2"] for each in time["maps"])
+    times = "months" if len(time[f"{end}_time"]) == 2 else "maps"
+    return (
+        f"{equal} of {len(time['maps'])} {times}" if equal > 1 else time_name(time[f"{end}_time"])
+    )
 
 
 def time_name(label: str) -> str:
@@ -118,7 +127,8 @@ def novel_habitat(summary: Summary) -> str:
         f"{area(size, summary)} ({share(size, summary['suitable_km2'])}) in {words}"
         for words, size in parts.items()
     ]
-    return f"The suitable area{of_the_mean(summary)} has {listed(found)}."
+    worst = " A cell is novel if it is so in any member." * (len(summary.get("members", ())) > 1)
+    return f"The suitable area{of_the_mean(summary)} has {listed(found)}.{worst}"
 
 
 def of_the_mean(summary: Summary) -> str:
@@ -133,6 +143,9 @@ def novelty(summary: Summary) -> str:
             f"The model never saw the conditions of {share(novel, whole)} of the study area"
             f"{where_novel(summary)}, most often in {next(iter(summary['novel_km2_by_layer']))}."
         )
+        if len(summary.get("members", ())) > 1:
+            least, most = (share(end, whole) for end in summary["member_range"]["novel_km2"])
+            said.append(f"In single members that share is {least} to {most}.")
     if unknown := summary.get("novelty_unknown_km2"):
         said.append(
             f"Novelty is unknown in {share(unknown, whole)} of the study area "
@@ -285,6 +298,7 @@ def _of_the_change(summary: Summary) -> Shares:
         moved = change["lost_km2"] + change["gained_km2"]
         words = f"Of the area lost or gained, {share(novel, moved)} lies in novel conditions."
         found[words] = novel / moved
+    found[change_of_means(summary)] = 1
     if unknown := change.get("not_compared_suitable_km2"):
         words = (
             f"Nothing is known of change in {area(unknown, summary)} of the present's range, for "
@@ -292,6 +306,13 @@ def _of_the_change(summary: Summary) -> Shares:
         )
         found[words] = unknown / change["present_km2"]
     return found
+
+
+def change_of_means(summary: Summary) -> str:
+    return (
+        "Range change compares the two times' mean maps, which hide habitat that lasts only a "
+        "season. For that, compare their times.csv."
+    ) * bool("change" in summary and in_time(summary))
 
 
 def why_not_compared(summary: Summary) -> str:

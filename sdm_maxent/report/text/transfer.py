@@ -42,7 +42,9 @@ def dispersal_name(dispersal: str, summary: Summary) -> str:
 
 
 def _target(summary: Summary) -> str:
-    return f"the scenario {summary['scenario']}" if "scenario" in summary else "new layers"
+    if "scenario" in summary:
+        return f"the scenario {summary['scenario']}"
+    return f"the layers of {summary['projected_on']}" if summary["projected_on"] else "new layers"
 
 
 def _layers(summary: Summary) -> str:
