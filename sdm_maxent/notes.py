@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from sdm_maxent.errors import InputError
@@ -94,6 +94,12 @@ class OpenQuestions(InputError):
 
 
 def _in_words(questions: tuple[Decision, ...], in_study_file: bool = False) -> str:
+    merged: dict[Any, Decision] = {}  # those with the very same answers are one question
+    for question in questions:
+        if earlier := merged.get(key := question.others or question):
+            question = replace(earlier, evidence=f"{earlier.evidence} {question.evidence}")
+        merged[key] = question
+    questions = tuple(merged.values())
     lines = [str(question) for question in questions]
     if len(lines) > 1:
         lines = [f"{number}. {line}" for number, line in enumerate(lines, 1)]

@@ -10,6 +10,7 @@ import hashlib
 import os
 import re
 import shutil
+import sys
 import unicodedata
 import uuid
 from collections import Counter
@@ -68,8 +69,9 @@ def safe_names(names: Iterable[str], parent: Path | None = None) -> dict[str, st
 
 def _plain(name: str) -> str:
     letters = re.sub(r"[^\w-]+", "_", unicodedata.normalize("NFKC", name))
-    short = letters.strip("_-").encode()[:_LONGEST_NAME].decode(errors="ignore")
-    return short or "species"
+    encoding = sys.getfilesystemencoding()  # on some servers it lacks most letters
+    short = letters.encode(encoding, "ignore").strip(b"_-")[:_LONGEST_NAME]
+    return short.decode(encoding, "ignore") or "species"
 
 
 NEW, EARLIER = "new", "earlier"  # the two folders of a workspace

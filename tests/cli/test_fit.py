@@ -286,6 +286,16 @@ def test_the_summary_has_each_inputs_checksum(fit, demo, tmp_path):
         assert inputs[path.resolve()] == "sha256:" + hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def test_the_summary_names_no_folder_that_was_not_typed(cli, demo, tmp_path, monkeypatch):
+    (project := tmp_path / "secret-client/project").mkdir(parents=True)
+    shutil.copy(demo / "records.csv", project)
+    shutil.copytree(demo / "layers", project / "layers")
+    monkeypatch.chdir(project)
+    cli("fit", "records.csv", "layers", "--out", "../../out", *FROG, "--map-only")
+    assert "records.csv" in (found := summary(tmp_path / "out/Cloud_frog"))["inputs"]
+    assert "secret-client" not in str(found)
+
+
 def test_likely_slips_are_pointed_out(fit, demo, layers, tmp_path):
     table = pd.read_csv(demo / "records.csv")
     table.loc[:20, "species"] = "cloud_frog"

@@ -14,7 +14,7 @@ from small_rasters import read_all, write
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.opening import list_bands, open_layers
-from sdm_maxent.notes import OpenQuestions
+from sdm_maxent.notes import Answer, Decision, OpenQuestions
 
 ROW, COL = np.indices((60, 80))
 LAKE = (ROW - 30) ** 2 + (COL - 40) ** 2 < 150
@@ -278,3 +278,11 @@ def test_a_crs_is_remembered(tmp_path):
     path = write(tmp_path / "a.tif", ROW, Affine(100, 0, 5e5, 0, -100, 4e6), crs=None)
     decisions = open_layers(path, layer_crs="EPSG:32630").decisions
     assert open_layers(path, remembered=decisions).grid.crs == "EPSG:32630"
+
+
+def test_questions_with_the_same_answers_are_asked_as_one():
+    answers = (Answer("the last step is meant", "period", "2090"),)
+    asked = (Decision("time", name, f"{name} has 8 steps.", others=answers) for name in "ab")
+    assert str(OpenQuestions(*asked)).splitlines()[0] == (
+        "a has 8 steps. b has 8 steps. If the last step is meant, give --period 2090."
+    )

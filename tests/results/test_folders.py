@@ -86,6 +86,12 @@ def test_any_names_get_distinct_legal_folders(names):
     assert safe_names(reversed(names)) == folders
 
 
+def test_names_keep_to_the_letters_that_the_file_system_has(monkeypatch):
+    monkeypatch.setattr("sys.getfilesystemencoding", lambda: "ascii")
+    folders = safe_names(["Aloë vera", "Aloé vera", "Лягушка"]).values()
+    assert all(folder.isascii() for folder in folders) and len({*folders}) == 3
+
+
 def test_a_later_species_never_takes_an_earlier_ones_folder(tmp_path):
     produce(tmp_path / "Bufo_bufo", OLD, owner="Bufo bufo")
     for name in ("bufo bufo", "Bufo_bufo"):
