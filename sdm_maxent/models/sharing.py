@@ -48,6 +48,12 @@ def for_sharing(model: Model) -> Model:
     return shared
 
 
+def has_entropy(model: Any, entropy: str | None) -> bool:
+    """Whether a map with this tag is the model's, or that of the model that it was rounded from."""
+    slack = Rounding(_record_count(model), COARSE, None).step / 8 if model.about_.is_rounded else 0
+    return entropy is not None and abs(float(entropy) - model.scale_.entropy) <= slack + 1e-7
+
+
 def _record_count(model: Any) -> int:
     if model.sample_ is not None:
         return int(model.sample_.presence.sum())

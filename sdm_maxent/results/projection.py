@@ -40,6 +40,7 @@ from sdm_maxent.maps.geotiff import remove, tags_of
 from sdm_maxent.maps.series import TimeMaps
 from sdm_maxent.maps.writing import Canvas, CoverageMap, Map, Totals
 from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.models.sharing import has_entropy
 from sdm_maxent.notes import coded, option
 from sdm_maxent.records.fates import coordinates_of
 from sdm_maxent.records.formats import SwdTable
@@ -367,8 +368,7 @@ def _fitted_map(path: Path, model: Maxent | None) -> Path:
         return own
     places = ("*", "current/*", "*/current/*") if model and path.is_dir() else ()
     maps = (each for place in places for each in sorted(path.glob(f"{place}/suitability.tif")))
-    entropy = model and f"{model.scale_.entropy:.9g}"
-    return next((each for each in maps if tags_of(each).get("entropy") == entropy), path)
+    return next((each for each in maps if has_entropy(model, tags_of(each).get("entropy"))), path)
 
 
 def _name_of(sources: list[Any]) -> str:

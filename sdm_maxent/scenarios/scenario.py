@@ -25,6 +25,7 @@ from sdm_maxent.maps.derived import MeasuredSuitability
 from sdm_maxent.maps.geotiff import tags_of
 from sdm_maxent.maps.writing import offset_within, reframed
 from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.models.sharing import has_entropy
 from sdm_maxent.notes import asking_once, concerning, option
 from sdm_maxent.scenarios.checks import check_members, is_trusted
 from sdm_maxent.scenarios.layers import fitted_period, layers_for
@@ -172,7 +173,8 @@ class PresentSource:
 def _check_model(path: Path, model: Maxent, is_refitted: bool) -> None:
     """A change of model would pass for a change of range."""
     found, own = tags_of(path), MeasuredSuitability(path, model).format.tags
-    if any(found.get(tag, own[tag]) != own[tag] for tag in ("output", "layers", "entropy")):
+    is_alike = all(found.get(tag, own[tag]) == own[tag] for tag in ("output", "layers"))
+    if not (is_alike and has_entropy(model, found.get("entropy", own["entropy"]))):
         remedy = (
             f"{option('without')} changes the model, so give"
             if is_refitted

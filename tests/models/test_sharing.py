@@ -209,6 +209,14 @@ def test_the_report_of_few_records_has_no_threshold_that_is_a_records_score(tmp_
         assert (">min-presence<" in page.read_text("utf-8")) == exact
 
 
+def test_the_shared_file_takes_the_owners_map_as_the_present(tmp_path):
+    model = sdm.fit(rare.records(rare.CASES["few"][0]), rare.LAYERS, area="all")
+    sdm.write_map(model, rare.LAYERS, present := tmp_path / "present.tif")
+    future = sdm.project(alone(model, tmp_path), rare.LAYERS, present=present)
+    change = future.summary["change"]
+    assert change["lost_km2"] + change["gained_km2"] < 0.05 * change["kept_km2"]
+
+
 def test_lambdas_are_no_more_exact_than_the_shared_file(tmp_path):
     model = sdm.fit(rare.records(rare.CASES["few"][0]), rare.LAYERS, area="all")
     sdm.write_lambdas(model, tmp_path / "owner.lambdas")
