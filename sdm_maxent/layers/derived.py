@@ -257,7 +257,7 @@ def _no_crs(recipe: Recipe, likely: str) -> OpenQuestions:
 
 
 def _terrain(recipe: Recipe, source: Band, is_angle: bool) -> list[Band]:
-    from sdm_maxent.layers.terrain import ANGLE_PARTS, PARTS, Direction, Terrain
+    from sdm_maxent.layers.focal import ANGLE_PARTS, PARTS, Direction, Terrain
 
     name = source.label
     chosen = recipe.chosen or (_ANGLE if is_angle else _HEIGHT)
@@ -281,7 +281,7 @@ def _terrain(recipe: Recipe, source: Band, is_angle: bool) -> list[Band]:
 
 
 def _shares(recipe: Recipe, steps: Sequence[Band], cells: Grid, region: Grid) -> list[Band]:
-    from sdm_maxent.layers.shares import Shares
+    from sdm_maxent.layers.focal import Shares
 
     named = {_slug(label): code for code, label in steps[0].class_names.items()}
     chosen = recipe.chosen or _common_classes(steps, region)

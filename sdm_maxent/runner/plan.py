@@ -15,6 +15,7 @@ from sdm_maxent.layers.names import pairs
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.loading import load_model
 from sdm_maxent.models.maxent import Maxent
+from sdm_maxent.models.model_file import training_file
 from sdm_maxent.notes import asking_once, concerning, option
 from sdm_maxent.records.formats import is_swd
 from sdm_maxent.report.qgis.projects import PROJECT
@@ -162,7 +163,8 @@ class ProjectionPlan(Plan):
             source = Scenario(found.members, present)
             sources = [*found.members.values(), *([present.sources] if present else [])]
             files = tuple(chain(*map(inputs.files, filter(None, sources))))
-        mark = inputs.files_fingerprint((file, *files), settings, "predict", WHOLE)
+        stored = file, training_file(file)  # without the second, the model is the rounded one
+        mark = inputs.files_fingerprint((*stored, *files), settings, "predict", WHOLE)
         destination, sums = (
             self.destination(study.out, None, mark),
             inputs.inputs(None, files, settings),

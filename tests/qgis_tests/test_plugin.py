@@ -17,8 +17,7 @@ import rasterio
 import rioxarray
 import shapely
 
-from sdm_maxent.cli import main
-from sdm_maxent.cli.options import parse
+from sdm_maxent.cli import main, parse
 from sdm_maxent.cli.starters import COMMANDS
 from sdm_maxent.settings import Settings
 
