@@ -69,7 +69,7 @@ class Zones:
         label, shapes = "The table of zones" if is_table else str(source), {}
         for name, own in table.geometry.groupby(self._names(table, settings.zone_column, label)):
             if not len(parts := polygon_parts(shapely.force_2d(own.to_numpy()))):
-                raise InputError(f"The zone {name} in {label} {NO_POLYGONS}")
+                raise InputError(f"{label}: {name} {NO_POLYGONS}")
             shapes[name] = shapely.multipolygons(
                 polygon_parts(np.array([shapely.union_all(parts)]))
             )
@@ -84,8 +84,8 @@ class Zones:
 
     def _names(self, table: gpd.GeoDataFrame, column: str | None, label: str) -> np.ndarray:
         """A polygon with no name is called after its row."""
-        numbers = np.arange(1, len(table) + 1).astype(str)
-        by_row = np.char.add("zone ", np.char.zfill(numbers, len(str(len(table)))))
+        digits = len(str(len(table)))
+        by_row = np.array([f"zone {row:0{digits}}" for row in range(1, len(table) + 1)], str)
         likely = [name for name in map(str, table.columns) if "name" in name.lower()]
         if not (column := column or min(likely, key=len, default=None)):
             self.notes.append(

@@ -302,6 +302,11 @@ class Projection(Result):
                 "every layer are compared. To compare the rest, give their folder as "
                 f"{option('present')}."
             )
+        if self._is_set and len(self._first.steps) > 1:
+            notes.append(
+                "Each member's map is the mean of its steps, which hides habitat that lasts only a "
+                f"season. To map one season, give {option('period')}."
+            )
         if self.settings.without:
             notes.append(f"The model was refitted without {', '.join(self.settings.without)}.")
         if not self.model.seen_:
