@@ -19,7 +19,8 @@ from sdm_maxent.report.text.findings import number, percent, size
 from sdm_maxent.report.text.trends import Period, Trend, trends_of
 from sdm_maxent.summaries import Summary
 
-MOST_DRAWN = 12  # species' trends, and scenarios' richness; more would make the page large
+MOST_DRAWN = 12  # species' trends
+MOST_PICTURES = 12  # scenarios' richness; more would make the page large
 MOST_ZONES = 8  # columns
 PREVIEW = 450  # cells
 
@@ -170,7 +171,7 @@ def _richness_figures(sections: list[Section]) -> Iterator[tuple[str, Figure]]:
     if any(own.get("buffer") and not own.get("exact_records") for own in settings):
         return
     files = [(at, each.richness) for at, each in enumerate(sections, 1) if each.richness]
-    atlases = {at: Atlas(file, (), {}, PREVIEW) for at, file in files[:MOST_DRAWN]}
+    atlases = {at: Atlas(file, (), {}, PREVIEW) for at, file in files[:MOST_PICTURES]}
     # One scale for all, so that a colour means the same in every scenario.
     sheets = (atlas[stem] for atlas in atlases.values() for stem in _STACKS)
     most = int(np.ceil(max((np.nanmax(each.bands[0], initial=1) for each in sheets), default=1)))
