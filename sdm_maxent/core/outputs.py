@@ -1,7 +1,7 @@
 """Maxent's output scales, and its rules for a threshold."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sdm_maxent.errors import InputError, unknown_name
 
 OUTPUTS = ("cloglog", "logistic", "raw", "cumulative")
-NEAR_LOSS = 0.12  # a threshold counts e times less for each such share of further loss
+NEAR_ERRORS = 0.8  # a threshold counts e times less for so many standard errors of further loss
 
 
 @dataclass(frozen=True)
@@ -86,27 +86,31 @@ def apply_rules(
     held = mass > 0
     spread = np.exp(-mass[held] @ np.log(mass[held] * area.sum() / area[held]))
     ascending = np.sort(presence)
+    lowest = partial(_near_lowest, searched, len(presence)) if smoothed else np.argmin
     chosen = {
-        "max-sss": _lowest(omitted + searched, searched, smoothed),
+        "max-sss": lowest(omitted + searched),
         "equal-ss": np.abs(omitted - searched).argmin(),
         "min-presence": candidates.searchsorted(ascending[0]),
         "10-percentile": candidates.searchsorted(ascending[len(ascending) // 10]),
         **{f"cumulative-{value}": first(cumulative >= value) for value in (1, 5, 10)},
-        "balance": _lowest(6 * omitted + 0.04 * cumulative + 1.6 * searched, searched, smoothed),
+        "balance": lowest(6 * omitted + 0.04 * cumulative + 1.6 * searched),
         "entropy": first(1 - below(background, area) < spread),
     }
     return {rule: _round_down(candidates[at]) for rule, at in chosen.items()}
 
 
-def _lowest(loss: np.ndarray, share: np.ndarray, smoothed: bool) -> int:
-    """The candidate with the least loss or, smoothed, with the mean `share` of those near it.
+def _near_lowest(share: np.ndarray, records: int, loss: np.ndarray) -> int:
+    """The candidate with the mean `share` of those whose loss is within chance of the least.
 
     The least loss lies just under some record, and the slightest change makes that another one.
     """
-    if not (smoothed and len(loss) > 1 and loss.min() > 0):
+    least, of_everywhere = loss.min(), loss[0]
+    if not 0 < least < of_everywhere:
         return int(loss.argmin())
-    level = np.log(share + share[share > 0].min())
-    weights = -np.gradient(level) * np.exp((1 - loss / loss.min()) / NEAR_LOSS)
+    error, level = np.sqrt(least * (of_everywhere - least) / records), np.sqrt(share.clip(0))
+    weights = -np.gradient(level) * np.exp((least - loss) / (NEAR_ERRORS * error))
+    if not weights.sum() > 0:
+        return int(loss.argmin())
     return int(np.abs(level - weights @ level / weights.sum()).argmin())
 
 
