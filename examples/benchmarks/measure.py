@@ -80,13 +80,6 @@ def median_run(command: list, repeats: int = 3, cores: int | None = None) -> Usa
     return runs[repeats // 2]
 
 
-def floor(layers: Path, maps: int = 1) -> Usage:
-    """One thread reading the layers once and writing so many COGs."""
-    with tempfile.TemporaryDirectory() as out:
-        script = Path(__file__).with_name("read_and_write.py")
-        return run_process([sys.executable, script, layers, out, maps], cores=1)
-
-
 def hardware() -> str:
     lines = Path("/proc/cpuinfo").read_text(encoding="utf-8").splitlines()
     name = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())

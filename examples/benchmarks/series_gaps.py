@@ -1,29 +1,23 @@
-"""How well, and how fast, clouds in a series are estimated.
+"""How well clouds in a series are estimated.
 
     python examples/benchmarks/series_gaps.py values      # against hidden cells
     python examples/benchmarks/series_gaps.py maps        # against the map of a complete series
-    python examples/benchmarks/series_gaps.py speed DIR   # writes about 3 GB to DIR
 
 "Space alone" is the same estimator without the other steps.
 """
 
 import argparse
 import logging
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import date, timedelta
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import rasterio
 import xarray
-from measure import SDM, SHARED, run_process
-from rasterio.transform import Affine
-from scipy import ndimage
+from measure import SHARED
 
 import sdm_maxent as sdm
 from sdm_maxent.layers.reach import measure_series
@@ -164,65 +158,9 @@ def maps() -> pd.DataFrame:
     return table.assign(ratio=table["error"] / table["space alone"])
 
 
-def write_year(folder: Path, steps: int, side: int, cloud: float) -> None:
-    """Three daily layers under the same clouds: a fixed pattern, a season, weather and noise."""
-    rng = np.random.default_rng(0)
-
-    def field(smoothing: float, coarseness: int = 1) -> np.ndarray:
-        noise = ndimage.gaussian_filter(rng.normal(size=(side // coarseness,) * 2), smoothing)
-        return ndimage.zoom(noise / noise.std(), side / len(noise), order=1)
-
-    folder.mkdir(parents=True)
-    patterns = {name: 2 * field(4, 8) + field(1.5) for name in ("heat", "green", "wet")}
-    form = {"crs": "EPSG:4326", "transform": Affine(CELL, 0, 10, 0, -CELL, 25), "nodata": np.nan}
-    form |= {"count": 1, "dtype": "float32", "compress": "deflate", "tiled": True}
-    records = []
-    for step in range(steps):
-        day, clouds = date(2019, 1, 1) + timedelta(step), field(3, 4)
-        clouds = clouds > np.quantile(clouds, 1 - cloud)
-        for name, pattern in patterns.items():
-            image = 15 + pattern + 3 * np.sin(step / 58) + field(4, 20)
-            image = (image + rng.normal(0, 0.1, image.shape)).round(2)
-            with rasterio.open(folder / f"{name}_{day}.tif", "w", "GTiff", side, side, **form) as f:
-                f.write(np.where(clouds, np.nan, image).astype("float32"), 1)
-        cells = rng.integers(side, size=(40, 2))
-        for row, col in cells[np.argsort(np.abs(image[*cells.T] - 17))[:3]]:
-            records.append(["virtual", 10 + CELL * (col + 0.5), 25 - CELL * (row + 0.5), day])
-    table = pd.DataFrame(records, columns=["species", "lon", "lat", "date"])
-    table.to_csv(folder.with_suffix(".csv"), index=False)
-
-
-def speed(folder: Path, steps: int, side: int, cloud: float) -> pd.DataFrame:
-    layers = folder / f"year-{steps}-{side}-{round(100 * cloud)}"
-    if not layers.exists():
-        write_year(layers, steps, side, cloud)
-    floor = [sys.executable, Path(__file__).with_name("read_and_write.py"), layers, folder]
-    quick, fit = ["--map-only", "--overwrite"], [*SDM, "fit", layers.with_suffix(".csv"), layers]
-    predict = [*SDM, "predict", folder / "fit/virtual", layers, *quick, "--out", folder / "maps"]
-    commands = {
-        "read, and write 14 maps": [*floor, 14],
-        "read, and write every step": [*floor, steps + 2],
-        "fit": [*fit, *quick, "--out", folder / "fit"],
-        "predict": predict,
-        "predict --every step": [*predict, "--every", "step"],
-        "fit --no-neighbours": [*fit, *quick, "--no-neighbours", "--out", folder / "plain"],
-    }
-    usages = {name: run_process(command) for name, command in commands.items()}
-    rows = {name: [u.wall, u.cpu, u.peak_bytes / 2**20] for name, u in usages.items()}
-    return pd.DataFrame(rows, ["wall s", "CPU s", "peak MB"]).T
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["values", "maps", "speed"])
-    parser.add_argument("folder", nargs="?", type=Path, default=Path("series-benchmark"))
-    parser.add_argument("--steps", type=int, default=365)
-    parser.add_argument("--side", type=int, default=1000)
-    parser.add_argument("--cloud", type=float, default=0.3, help="the share of each step")
-    given = parser.parse_args()
+    parser.add_argument("what", choices=["values", "maps"])
     logging.disable(logging.WARNING)
-    if given.what == "speed":
-        table = speed(given.folder, given.steps, given.side, given.cloud)
-    else:
-        table = values() if given.what == "values" else maps()
+    table = values() if parser.parse_args().what == "values" else maps()
     print(table.round(3).to_string())

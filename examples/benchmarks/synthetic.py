@@ -1,15 +1,21 @@
-"""Synthetic layers of any size, and a virtual species on them."""
+"""Synthetic layers of any size, and virtual species on them."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import rasterio
-from rasterio.transform import from_bounds
+from rasterio.transform import Affine, from_bounds
 from rasterio.windows import Window
+from scipy import ndimage
+
+import sdm_maxent as sdm
 
 BOUNDS = 0, 30, 30, 57  # degrees
+CELL = 0.01  # degrees, of the series
+NICHE_LAYERS = ("tmp6190_ann", "pre6190_ann", "dtr6190_ann", "pre6190_l7", "cld6190_ann")
 TILED = {"tiled": True, "blockxsize": 512, "blockysize": 512}
 DEFLATE = {"compress": "deflate", "zlevel": 1}
 
@@ -87,3 +93,51 @@ def write_records(path: Path, count: int) -> Path:
     }
     pd.DataFrame(table).to_csv(path, index=False)
     return path
+
+
+def write_species(path: Path, sources: Path, species: int) -> None:
+    """Each species has a bell-shaped niche on three South America layers, and 20 to 500 records."""
+    rng = np.random.default_rng(0)
+    with sdm.open_layers(sources).select(NICHE_LAYERS) as layers:
+        cells = rng.choice(layers.grid.width * layers.grid.height, 300_000, replace=False)
+        values = layers.values_at(cells)
+    complete = ~np.isnan(values).any(axis=0)
+    cells, values = cells[complete], values[:, complete]
+    values /= values.std(axis=1, keepdims=True)
+    tables = []
+    for number in range(species):
+        niche = values[rng.choice(len(values), 3, replace=False)]
+        optimum, breadth = niche[:, [rng.integers(len(cells))]], rng.uniform(0.3, 1, (3, 1))
+        density = np.exp(-(((niche - optimum) / breadth) ** 2).sum(axis=0) / 2)
+        count = round(np.exp(rng.uniform(np.log(20), np.log(500))))
+        x, y = layers.grid.centres(rng.choice(cells, count, p=density / density.sum()))
+        tables.append(pd.DataFrame({"species": f"sp{number:03}", "longitude": x, "latitude": y}))
+    pd.concat(tables).to_csv(path, index=False)
+
+
+def write_year(folder: Path, steps: int, side: int, cloud: float) -> None:
+    """Three daily layers under the same clouds: a fixed pattern, a season, weather and noise."""
+    rng = np.random.default_rng(0)
+
+    def field(smoothing: float, coarseness: int = 1) -> np.ndarray:
+        noise = ndimage.gaussian_filter(rng.normal(size=(side // coarseness,) * 2), smoothing)
+        return ndimage.zoom(noise / noise.std(), side / len(noise), order=1)
+
+    folder.mkdir(parents=True)
+    patterns = {name: 2 * field(4, 8) + field(1.5) for name in ("heat", "green", "wet")}
+    form = {"crs": "EPSG:4326", "transform": Affine(CELL, 0, 10, 0, -CELL, 25), "nodata": np.nan}
+    form |= {"count": 1, "dtype": "float32", "compress": "deflate", "tiled": True}
+    records = []
+    for step in range(steps):
+        day, clouds = date(2019, 1, 1) + timedelta(step), field(3, 4)
+        clouds = clouds > np.quantile(clouds, 1 - cloud)
+        for name, pattern in patterns.items():
+            image = 15 + pattern + 3 * np.sin(step / 58) + field(4, 20)
+            image = (image + rng.normal(0, 0.1, image.shape)).round(2)
+            with rasterio.open(folder / f"{name}_{day}.tif", "w", "GTiff", side, side, **form) as f:
+                f.write(np.where(clouds, np.nan, image).astype("float32"), 1)
+        cells = rng.integers(side, size=(40, 2))
+        for row, col in cells[np.argsort(np.abs(image[*cells.T] - 17))[:3]]:
+            records.append(["virtual", 10 + CELL * (col + 0.5), 25 - CELL * (row + 0.5), day])
+    table = pd.DataFrame(records, columns=["species", "lon", "lat", "date"])
+    table.to_csv(folder.with_suffix(".csv"), index=False)
