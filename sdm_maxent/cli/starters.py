@@ -179,13 +179,13 @@ def write_plugin(out: Path, overwrite: bool) -> Path:
 def _parameters(command: str) -> list[dict[str, Any]]:
     parameters = []
     for setting in Settings.of(command):
-        parameters.append(parameter := _parameter(setting))
+        parameters.append(parameter := _parameter(setting, command))
         if second := SECOND_FIELDS.get(setting.name):
             parameters.append(parameter | second | {"is_common": False})
     return parameters
 
 
-def _parameter(setting: Field[Any]) -> dict[str, Any]:
+def _parameter(setting: Field[Any], command: str) -> dict[str, Any]:
     about, kind = setting.metadata, _kind(setting)
     title = setting.name.replace("_", " ").capitalize().replace("crs", "CRS").replace("vif", "VIF")
     label = f"{title}: {FIRST_HELP.get(setting.name, about['help'])}"
@@ -196,6 +196,7 @@ def _parameter(setting: Field[Any]) -> dict[str, Any]:
     elif about["metavar"] in ("METRES", "KM", "CELLS"):
         label += f" ({about['metavar'].lower()})"
     limits = {"minValue": about.get("least", about.get("above")), "maxValue": about.get("most")}
+    sites = "survey" if command == "predict" else "occurrences"
     default, choices = setting.default, list(about.get("choices", ()))
     if choices and default is None:  # a list in QGIS always has one entry chosen
         default, choices = UNSET, [UNSET, *choices]
@@ -207,7 +208,7 @@ def _parameter(setting: Field[Any]) -> dict[str, Any]:
         "default": None if kind == "names" else default,
         "choices": choices,
         "limits": {name: limit for name, limit in limits.items() if limit is not None},
-        "table": "zones" if setting.name == "zone_column" else "occurrences",  # of a column
+        "table": "zones" if setting.name == "zone_column" else sites,  # of a column
         "is_common": setting.name in COMMON,
     }
 

@@ -191,7 +191,7 @@ class RichnessMap(Map):
     """
 
     species: tuple[tuple[Alignment, float], ...]  # each map, aligned to the grid, and its threshold
-    novelty: tuple[Alignment, ...]  # of a scenario: the species' MESS, for a third band
+    novelty: tuple[Alignment, ...] = ()  # of a scenario: the species' MESS, for a third band
 
     @property
     def format(self) -> RasterFormat:

@@ -12,8 +12,7 @@ from rasterio.windows import Window
 from sdm_maxent.layers.grid import Grid
 from sdm_maxent.maps.geotiff import CogWriter, RasterFormat
 from sdm_maxent.report.figures.atlas import Atlas
-from sdm_maxent.report.pages.explorer import explorer
-from sdm_maxent.report.pages.rendering import _environment
+from sdm_maxent.report.pages.rendering import _environment, explorer
 
 PAGE = """{% extends "base.html" %}{% import "parts.html" as parts with context %}
 {% block content %}{{ parts.explore(explorer) }}{% endblock %}"""

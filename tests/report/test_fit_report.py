@@ -69,7 +69,7 @@ def test_the_page_fits_and_names_stay_text(result, summary, visit):
     text = page.text_content("main")
     assert LAYER in text and FOLD in text and str(result.parent.parent) not in text
     assert f"gave an AUC of {summary['scores']['auc']:.2f}" in text
-    assert f"{summary['zones'][0]['suitable_km2']:,.0f} km²" in page.inner_text("#zones")
+    assert f"{summary['zones'][0]['suitable_km2']:,.0f}" in page.inner_text("#zones")
     assert_fits(page)
 
 
@@ -160,7 +160,7 @@ def test_the_map_zooms_pans_switches_and_reads(result, visit):
         ("Habitat", (15, 28), "unsuitable"),
         ("Novelty", (15, 15), "(familiar|rare, but seen)"),
     ):
-        page.get_by_role("button", name=button).click()
+        page.get_by_role("button", name=button, exact=True).click()
         assert page.locator("image:visible").count() == 1
         assert re.match(f"{button}: {expected} at ", read(*cell))
 

@@ -15,7 +15,7 @@ from sdm_maxent.report.figures import map_figure
 from sdm_maxent.report.figures import maps as legends
 from sdm_maxent.report.figures.atlas import Atlas
 from sdm_maxent.report.figures.geography import Geography
-from sdm_maxent.report.pages.explorer import explorer
+from sdm_maxent.report.pages.rendering import explorer
 
 
 def write_map(path, values, bounds=(0, 0, 10, 10), crs="EPSG:4326", **tags):

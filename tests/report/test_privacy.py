@@ -18,7 +18,7 @@ from sdm_maxent.layers.grid import Grid, reproject
 from sdm_maxent.records.fates import placed_at
 from sdm_maxent.report import figures
 from sdm_maxent.report.figures.atlas import Atlas
-from sdm_maxent.report.pages.explorer import HIDDEN, explorer
+from sdm_maxent.report.pages.rendering import HIDDEN, explorer
 from sdm_maxent.report.pages.reports import MOST_ROWS, record_table
 
 FINE = Affine(0.01, 0, 20, 0, -0.01, 1)
@@ -153,13 +153,13 @@ def test_the_table_stays_small_and_keeps_rare_trouble_in_sight():
         {"row": np.arange(count), "fate": fates, "id": "x", "suspect": "", "suitability": 0.4321}
     )
     records = placed_at(records, np.full(count, 20.1234), np.zeros(count), None)
-    records.loc[250, "suspect"] = "isolated, rounded"
+    records.loc[250, ["suspect", "reason"]] = "isolated", "about 90 km from any other record"
     records.loc[count - 1, "id"] = "site 20.1234 0.5678"
     table = record_table(records, False)
     assert len(table.rows) == MOST_ROWS and table.needing_a_look == count - 299
     first = table.rows[0]
     assert (first["row"], first["id"], first["suitability"]) == (250, "x", "0.4 to 0.6")
-    assert first["suspect"].startswith("far from") and "rounded" in first["suspect"]
+    assert first["reason"].startswith("about 90 km")
     assert sum(row["fate"] == "fossil" for row in table.rows) == 2
     assert "20.12" not in str(table.rows)
     exact = record_table(records, True).rows[0]

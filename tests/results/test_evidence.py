@@ -276,6 +276,9 @@ def test_a_scenario_has_its_own_survey_and_its_models_grade(study):
     jobs = study.table.set_index(["species", "scenario"])
     assert jobs["survey_auc"].dropna().index.tolist() == [("vole", "abroad")]
     assert jobs["transfer_grade"]["vole", "abroad"] == "unproven"
+    index = (study.out / "index.html").read_text("utf-8")
+    merit = headlines.GRADES.index(jobs["grade"]["vole", "current"])
+    assert re.search(f'data-order="{merit}"[^>]*><a href="current/vole/report.html"', index)
     assert (jobs["grade"]["vole"] == jobs["grade"]["vole", "current"]).all()
     folder = study.out / "abroad/vole"
     link = summary(folder)["fit_page"]

@@ -133,7 +133,7 @@ def test_another_place_is_mapped_with_no_change(futures, tmp_path):
     out = run(futures | {"species": "vole", "scenarios": scenario}).out
     assert "No range change" in " ".join(summary(out / "far/vole")["notes"])
     assert not (out / "far/vole/change.tif").exists()
-    maps = (bands(out / f"richness/{name}/richness.tif") for name in ("current", "far"))
+    maps = (bands(out / f"richness/{name}/richness.tif")[:2] for name in ("current", "far"))
     np.testing.assert_array_equal(*maps)
 
 

@@ -26,8 +26,7 @@ from sdm_maxent.report.figures.atlas import Atlas, suitability_bands, without_co
 from sdm_maxent.report.figures.drawing import FigureFiles, publish
 from sdm_maxent.report.figures.maps import panel, side_by_side, single_map
 from sdm_maxent.report.figures.scores import standings_figure, steps_figure
-from sdm_maxent.report.pages.explorer import explorer
-from sdm_maxent.report.pages.rendering import page_title, render
+from sdm_maxent.report.pages.rendering import explorer, page_title, render
 from sdm_maxent.report.text import methods as methods_text
 from sdm_maxent.report.text import transfer as transfer_text
 from sdm_maxent.report.text.gaps import AWARE_ROWS, findings, headline, worse_in
