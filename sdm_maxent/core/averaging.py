@@ -10,6 +10,8 @@ from typing import Self
 
 import numpy as np
 
+from sdm_maxent.compiled import summing_kernel
+from sdm_maxent.core.algebra import dot
 from sdm_maxent.core.features import Features, Kind
 
 STRENGTH = 180  # over the number of records
@@ -63,28 +65,41 @@ class VariancePenalty:
         pairs = np.sqrt(restraint[features.layer[products]] * restraint[features.other[products]])
         return cls(roots, group, np.append(restraint, pairs) * STRENGTH / presences.shape[1])
 
-    def take(self, features: np.ndarray) -> Self:
-        return replace(self, roots=self.roots[features], group=self.group[features])
-
     def spared(self, coefficients: np.ndarray) -> Self:
         """Lighter on a layer that carries the model: the subsets without it would count little."""
-        variances = (self._parts(coefficients) ** 2).sum(axis=1)
+        variances = (self._parts_and_gradient(coefficients)[0] ** 2).sum(axis=1)
         shares = variances / (variances.sum() or 1)
         return replace(self, strength=self.strength / (1 + SPARING * shares**SPARING_POWER))
 
     def gradient(self, coefficients: np.ndarray) -> np.ndarray:
-        pulls = self._parts(coefficients) * self.strength[:, None]
-        return np.einsum("jk,jk->j", self.roots, pulls.take(self.group, axis=0))
+        return self._parts_and_gradient(coefficients)[1]
 
     def hessian(self, features: np.ndarray) -> np.ndarray:
         roots, group = self.roots[features], self.group[features]
         return roots @ roots.T * np.where(group[:, None] == group, self.strength[group], 0)
 
-    def _parts(self, coefficients: np.ndarray) -> np.ndarray:
-        """Each group's part of the score, at its nodes."""
-        parts, acting = np.zeros((len(self.strength), self.roots.shape[1])), coefficients != 0
-        np.add.at(parts, self.group[acting], self.roots[acting] * coefficients[acting, None])
-        return parts
+    def _parts_and_gradient(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A group's part of the score is given at its nodes."""
+        found = np.zeros((len(self.strength), self.roots.shape[1])), np.empty(len(coefficients))
+        _add_pulls(self.roots, self.group, self.strength, coefficients, *found)
+        return found
+
+
+@summing_kernel
+def _add_pulls(
+    roots: np.ndarray,
+    group: np.ndarray,
+    strength: np.ndarray,
+    coefficients: np.ndarray,
+    parts: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    nodes = roots.shape[1]
+    for j, coefficient in enumerate(coefficients):
+        for node in range(nodes if coefficient else 0):
+            parts[group[j], node] += coefficient * roots[j, node]
+    for j, own in enumerate(group):
+        gradient[j] = strength[own] * dot(roots[j], parts[own], nodes)
 
 
 def _roots(

@@ -1,20 +1,24 @@
 """A table's layers in ascending order, which is what makes hinges and thresholds cheap."""
 
-from copy import copy
-from dataclasses import replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Protocol
 
 import numpy as np
 
+from sdm_maxent.compiled import kernel, summing_kernel, unsigned
+from sdm_maxent.core.algebra import weighted_products
 from sdm_maxent.core.features import Features, Kind
+
+_LINEAR, _HINGE, _THRESHOLD, _CLASS = map(
+    int, (Kind.LINEAR, Kind.HINGE, Kind.THRESHOLD, Kind.CLASS)
+)
 
 
 class SortedLayers:
     """The values, and each layer in ascending order with its gaps last."""
 
     def __init__(self, values: np.ndarray) -> None:
-        self.values = values
+        self.values = values = np.ascontiguousarray(values, float)
         self.observed = values == values
         self.counts = np.array([np.count_nonzero(row) for row in self.observed])
         self.complete = self.counts == values.shape[1]
@@ -50,22 +54,15 @@ class SortedLayers:
         np.multiply(ascending - low, scale, out=self.unit[layer])
         self.unit[layer, self.counts[layer] :] = 0
 
-    def take(self, layers: np.ndarray) -> Self:
-        """These layers, without sorting them again."""
-        part = copy(self)
-        vars(part).update({name: rows[layers] for name, rows in vars(self).items()})
-        return part
-
     def known(self, layer: int) -> np.ndarray:
         return self.ascending[layer, : self.counts[layer]]
 
     @cached_property
-    def zero_filled(self) -> np.ndarray:
-        return self.values if self.complete.all() else np.where(self.observed, self.values, 0.0)
-
-    @cached_property
-    def mask(self) -> np.ndarray:
-        return self.observed.astype(float)
+    def masks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct rows of `observed`, as numbers, and which of them each layer has."""
+        keys = [row.tobytes() for row in self.observed]
+        layers, own = np.unique([keys.index(key) for key in keys], return_inverse=True)
+        return self.observed[layers].astype(float), own
 
 
 class Design(Protocol):
@@ -76,8 +73,10 @@ class Design(Protocol):
     def sums(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The weighted sums of O * F and of O, for every feature."""
 
-    def column(self, j: int, scale: float, shift: float, out: np.ndarray) -> None:
-        """Write O * (scale * F + shift) for feature j."""
+    def columns(
+        self, index: np.ndarray, scale: np.ndarray, shift: np.ndarray, out: np.ndarray
+    ) -> None:
+        """Write O * (scale * F + shift) for these features, a row each."""
 
 
 class DenseDesign:
@@ -91,54 +90,42 @@ class DenseDesign:
     def sums(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.F @ weights, self.O @ weights
 
-    def column(self, j: int, scale: float, shift: float, out: np.ndarray) -> None:
-        out[:] = scale * self.F[j] + shift * self.O[j]
+    def columns(
+        self, index: np.ndarray, scale: np.ndarray, shift: np.ndarray, out: np.ndarray
+    ) -> None:
+        out[:] = scale[:, None] * self.F[index] + shift[:, None] * self.O[index]
 
 
 class LayerDesign:
     """Maxent's features, without their matrix.
 
-    In a layer's sorted order, each of its linear, hinge, threshold and class features is a straight
-    line over one span of cells and 0 elsewhere. Two running sums a layer therefore give the sums of
-    them all, and one small matrix product gives those of the squares and products.
+    In a layer's sorted order, each of its features is a line or a parabola over one span of cells,
+    and 0 elsewhere. Three running sums a layer therefore give the sums of them all, and one small
+    matrix product gives those of the products.
     """
 
     precision: type[np.floating] = np.float32
 
     def __init__(self, layers: SortedLayers, features: Features) -> None:
         self.layers, self.features = layers, features
-        self.width = features.one - features.zero
-        self.pairs = np.flatnonzero(features.second_order)
-        self.has_products = bool((features.kind == Kind.PRODUCT).any())
-        ramp = features.kind < Kind.THRESHOLD
-        self.slope = np.where(ramp, layers.extent[features.layer] / self.width, 0.0)
-        self.offset = np.where(ramp, (layers.low[features.layer] - features.zero) / self.width, 1.0)
+        kind, zero = features.kind, features.zero
+        self.width = width = features.one - zero
+        self.origin = features.origin if features.origin.size else np.zeros(len(layers.values))
+        self.products = np.flatnonzero(kind == Kind.PRODUCT)
         self.cuts, self.spans = self._spans()
-        self._scratch = np.empty(layers.values.size)
-
-    def take(self, which: np.ndarray) -> "LayerDesign":
-        """These features, over their own layers alone."""
-        if which.all():
-            return self
-        features = self.features.take(which)
-        used = np.union1d(features.layer, features.other)
-        layer, other = used.searchsorted([features.layer, features.other])
-        origin = features.origin[used] if features.origin.size else features.origin
-        features = replace(features, layer=layer, other=other, origin=origin)
-        return LayerDesign(self.layers.take(used), features)
+        # Each feature over its span, as a polynomial of its layer scaled from 0 to 1.
+        low, extent = layers.low[features.layer], layers.extent[features.layer]
+        least, none = low - self.origin[features.layer], np.zeros(len(kind))
+        line, square = (low - zero, extent, none), (least**2 - zero, 2 * least * extent, extent**2)
+        self.powers = np.where(kind == Kind.QUADRATIC, square, line) / width
+        self.powers[:, kind >= Kind.THRESHOLD] = [[1], [0], [0]]
 
     @cached_property
     def _centred(self) -> np.ndarray:
-        """The layers as squares and products take them, and 0 in gaps."""
-        layers, origin = self.layers, self.features.origin
-        if not origin.size:
-            return layers.zero_filled
-        centred = layers.zero_filled - origin[:, None]
-        return centred if layers.complete.all() else centred * layers.observed
-
-    @cached_property
-    def _squares(self) -> np.ndarray:
-        return self._centred**2
+        """The layers as products take them, and 0 in gaps."""
+        centred = self.layers.values - self.origin[:, None]
+        centred[~self.layers.observed] = 0
+        return centred
 
     def _spans(self) -> tuple[np.ndarray, np.ndarray]:
         """Where the sorted cells are cut, and the cuts that bound each feature and its layer."""
@@ -150,64 +137,121 @@ class LayerDesign:
             begin[own] = layers.known(layer).searchsorted(features.zero[own])
             if (classes := own[is_class[own]]).size:
                 end[classes] = layers.known(layer).searchsorted(features.zero[classes], "right")
+        begin[features.second_order] = 0
         spans = np.where(reverse, 0, begin), np.where(reverse, begin, end)
         bounds = np.stack([*spans, np.zeros_like(end), layers.counts[features.layer]])
         bounds += features.layer * layers.values.shape[1]
-        is_cut = np.zeros(layers.values.size + 1, bool)
-        is_cut[0] = is_cut[bounds] = True
-        cuts = is_cut[:-1].nonzero()[0]
-        return cuts, cuts.searchsorted(bounds)
-
-    def _span_sums(self, weights: np.ndarray, powers: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The sums of weight * x**k over each feature's span and over its layer, for k < powers."""
-        terms = weights.take(self.layers.order.ravel(), out=self._scratch, mode="wrap")
-        running, sums = np.zeros(len(self.cuts) + 1), []
-        for power in range(powers):
-            if power:
-                terms *= self.layers.unit.ravel()
-            np.add.reduceat(terms, self.cuts).cumsum(out=running[1:])
-            begin, end, first, last = running.take(self.spans, mode="wrap")
-            sums.append((end - begin, last - first))
-        return sums
-
-    def _pair_sums(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The weighted sum of x[a] * x[b], for each square and product."""
-        rooted = np.multiply(x, np.sqrt(weights), out=self._scratch.reshape(x.shape))
-        return (rooted @ rooted.T)[self.features.layer[self.pairs], self.features.other[self.pairs]]
+        cuts, at = np.unique(bounds, return_inverse=True)
+        return cuts, at.reshape(bounds.shape)
 
     def sums(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        layers, pairs = self.layers, self.pairs
-        (mass, known), (moment, _) = self._span_sums(weights, 2)
-        total = self.slope * moment + self.offset * mass
-        if self.has_products:
-            raw = self._pair_sums(self._centred, weights)
-            if not layers.complete.all():
-                known[pairs] = self._pair_sums(layers.mask, weights)
-        elif len(pairs):
-            raw = (self._squares @ weights)[self.features.layer[pairs]]
-        else:
-            return total, known
-        total[pairs] = (raw - self.features.zero[pairs] * known[pairs]) / self.width[pairs]
+        total, known = self._span_sums(weights, self.powers)
+        if len(pairs := self.products):
+            features, (masks, own) = self.features, self.layers.masks
+            a, b = features.layer[pairs], features.other[pairs]
+            if len(masks) > 1:
+                known[pairs] = weighted_products(masks, weights)[own[a], own[b]]
+            raw = weighted_products(self._centred, weights)[a, b]
+            total[pairs] = (raw - features.zero[pairs] * known[pairs]) / self.width[pairs]
         return total, known
+
+    def _span_sums(self, weights: np.ndarray, powers: np.ndarray) -> np.ndarray:
+        """Each feature's weighted sum of a polynomial over its span, and its layer's weight."""
+        layers, sums = self.layers, np.empty((2, len(self.features)))
+        sorted_ = layers.order.ravel(), layers.unit.ravel()
+        running = np.zeros((len(self.cuts), 3))
+        _sum_spans(weights, *sorted_, self.cuts, self.spans, powers, running, sums)
+        return sums
 
     def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each feature's count, mean and standard deviation over the cells that have it."""
-        ones = np.ones(self.layers.values.shape[1])
-        total, n = self.sums(ones)
-        (mass, _), (first, _), (second, _) = self._span_sums(ones, 3)
-        squares = self.slope**2 * second + 2 * self.slope * self.offset * first
-        squares += self.offset**2 * mass
-        if len(pairs := self.pairs):
-            zero, width = self.features.zero[pairs], self.width[pairs]
-            raw = self._pair_sums(self._squares, ones)
+        features, ones = self.features, np.ones(self.layers.values.shape[1])
+        (total, n), (offset, slope, _) = self.sums(ones), self.powers
+        squares = self._span_sums(ones, np.array([offset**2, 2 * offset * slope, slope**2]))[0]
+        if len(pairs := np.flatnonzero(features.second_order)):
+            zero, width = features.zero[pairs], self.width[pairs]
+            raw = weighted_products(self._centred**2, ones)
+            raw = raw[features.layer[pairs], features.other[pairs]]
             squares[pairs] = (raw - 2 * zero * width * total[pairs] - zero**2 * n[pairs]) / width**2
         return n, total / n, np.sqrt(np.maximum(squares - total**2 / n, 0) / (n - 1))
 
-    def column(self, j: int, scale: float, shift: float, out: np.ndarray) -> None:
-        layers, features = self.layers, self.features
-        x = features.unscaled(j, layers.zero_filled, clamp=False)  # as in `sums`
-        x -= features.zero[j] - shift * self.width[j] / scale
-        np.multiply(x, scale / self.width[j], out=out, casting="same_kind")
-        for layer in {features.layer[j], features.other[j]}:
-            if not layers.complete[layer]:
-                out *= layers.observed[layer]
+    def columns(
+        self, index: np.ndarray, scale: np.ndarray, shift: np.ndarray, out: np.ndarray
+    ) -> None:
+        write_columns(self.features, self.layers.values, index, scale, shift, out)
+
+
+def write_columns(
+    features: Features,
+    values: np.ndarray,
+    index: np.ndarray,
+    scale: np.ndarray,
+    shift: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """O * (scale * F + shift) for these features, a row each. Nothing is clamped."""
+    origin = features.origin if features.origin.size else np.zeros(len(values))
+    described = features.kind, features.layer, features.other, features.zero, features.one
+    _write_columns(values, origin, *described, index, scale, shift, out)
+
+
+@summing_kernel
+def _sum_spans(
+    weights: np.ndarray,
+    order: np.ndarray,
+    unit: np.ndarray,
+    cuts: np.ndarray,
+    spans: np.ndarray,
+    powers: np.ndarray,
+    running: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for cut in range(1, len(cuts)):
+        mass = first = second = 0.0
+        for at in range(unsigned(cuts[cut - 1]), unsigned(cuts[cut])):
+            weight = weights[unsigned(order[at])]
+            mass += weight
+            first += weight * unit[at]
+            second += weight * unit[at] * unit[at]
+        for power, part in enumerate((mass, first, second)):
+            running[cut, power] = running[cut - 1, power] + part
+    for j in range(sums.shape[1]):
+        begin, end = running[spans[0, j]], running[spans[1, j]]
+        sums[0, j], sums[1, j] = 0, running[spans[3, j], 0] - running[spans[2, j], 0]
+        for power in range(3):
+            sums[0, j] += powers[power, j] * (end[power] - begin[power])
+
+
+@kernel
+def _write_columns(
+    values: np.ndarray,
+    origin: np.ndarray,
+    kind: np.ndarray,
+    layer: np.ndarray,
+    other: np.ndarray,
+    zeros: np.ndarray,
+    ones: np.ndarray,
+    index: np.ndarray,
+    scales: np.ndarray,
+    shifts: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for row, j in enumerate(index):
+        x, y, column = values[layer[j]], values[other[j]], out[row]
+        zero, scale, shift, stretch = zeros[j], scales[row], shifts[row], 1 / (ones[j] - zeros[j])
+        if kind[j] == _LINEAR or kind[j] == _HINGE:
+            least = 0.0 if kind[j] == _HINGE else -np.inf
+            for at in range(len(x)):
+                feature = (x[at] - zero) * stretch
+                feature = least if feature < least else feature
+                column[at] = scale * feature + shift if x[at] == x[at] else 0.0
+        elif kind[j] >= _THRESHOLD:
+            last = zero if kind[j] == _CLASS else np.inf
+            for at in range(len(x)):
+                feature = 1.0 if (x[at] >= zero) & (x[at] <= last) else 0.0
+                column[at] = scale * feature + shift if x[at] == x[at] else 0.0
+        else:
+            x_origin, y_origin = origin[layer[j]], origin[other[j]]
+            for at in range(len(x)):
+                feature = ((x[at] - x_origin) * (y[at] - y_origin) - zero) * stretch
+                column[at] = scale * feature + shift if feature == feature else 0.0

@@ -1,7 +1,9 @@
 """From a table of values to the paper's problem: features, means, widths and weights."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -20,7 +22,6 @@ from sdm_maxent.core.solver import Prior, Solution, minimise
 from sdm_maxent.errors import InputError
 
 KNOTS = 50
-ROUGH = 1e-4  # the tolerance of a solution that only tells which layers carry the model
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,14 @@ class Problem:
     def feature_names(self) -> list[str]:
         return self.features.names(self.names)
 
+    def with_values(self, background: np.ndarray, presences: np.ndarray) -> Self:
+        """The same features, widths and penalty, over other values of the same points."""
+        other = copy(self)
+        other.background, other.presences = background, presences
+        other.design = LayerDesign(SortedLayers(background), self.features)
+        other.m = LayerDesign(SortedLayers(presences), self.features).moments()[1]
+        return other
+
     def solve(
         self,
         allowed: np.ndarray | None = None,
@@ -122,30 +131,23 @@ class Problem:
         tolerance: float = 1e-6,
     ) -> Solution:
         """The optimum over the `allowed` features, sought from the coefficients `start`."""
-        allowed = np.ones(len(self.m), bool) if allowed is None else allowed
-        posed = self.design.take(allowed), self.m[allowed], self.beta[allowed], self.prior
-        start, penalty = None if start is None else start[allowed], None
-        if self.penalty:
-            penalty = self.penalty.take(allowed)
-            start = minimise(*posed, start, ROUGH, penalty).coefficients
-            penalty = penalty.spared(start)
-        found = minimise(*posed, start, tolerance, penalty)
+        beta = self.beta if allowed is None else np.where(allowed, self.beta, np.inf)
+        posed = self.design, self.m, beta, self.prior
+        found = minimise(*posed, start, tolerance, self.penalty, sparing=True)
         if found.violation > 1e-4:
             raise InputError(
                 f"The fit stopped {found.violation:.2g} short of its optimum. Raise the "
                 "regularization, or use fewer feature classes or layers."
             )
-        coefficients = np.zeros(len(allowed))
-        coefficients[allowed] = found.coefficients
-        return replace(found, coefficients=coefficients)
+        return found
 
     def offsets(self, coefficients: np.ndarray) -> np.ndarray:
         """What each feature adds to the score, where it is known, besides its own term."""
         return self.beta * np.abs(coefficients) - coefficients * self.m
 
-    def fit(self) -> LogLinear:
+    def fit(self, start: np.ndarray | None = None) -> LogLinear:
         """The solution as a model. It keeps every class, so that unseen ones can be told apart."""
-        found = self.solve()
+        found = self.solve(start=start)
         kept = (found.coefficients != 0) | (self.features.kind == Kind.CLASS)
         return LogLinear(
             self.basis.take(kept),

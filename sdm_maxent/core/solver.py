@@ -16,48 +16,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sdm_maxent.core.algebra import minimise_quadratic, weighted_products
 from sdm_maxent.core.averaging import VariancePenalty
 from sdm_maxent.core.design import DenseDesign, Design
 from sdm_maxent.errors import InputError
 
-
-def minimise_quadratic(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """The w >= 0 that minimises the quadratic with this Hessian, and this gradient at `start`.
-
-    An active-set method that frees and fixes many variables at a time. Each round lowers the
-    objective, so it cannot cycle.
-    """
-    target = hessian @ start - gradient
-
-    def best_over(free: np.ndarray) -> np.ndarray:
-        index = free.nonzero()[0]
-        w = np.zeros(len(start))
-        w[index] = np.linalg.solve(hessian.take(index, 0).take(index, 1), target[index])
-        return w
-
-    w, slope = start, gradient
-    for _ in range(len(start) + 10):
-        free = (w > 0) | (slope < 0)
-        trial = best_over(free)
-        while (negative := trial < 0).any():
-            stuck = negative & (w == 0)
-            if stuck.any():
-                free &= ~stuck
-            else:  # walk towards the trial until the first variable reaches zero
-                shares = w[negative] / (w - trial)[negative]
-                first = negative.nonzero()[0][shares.argmin()]
-                w = np.maximum(w + shares.min() * (trial - w), 0)
-                w[first], free[first] = 0, False
-            trial = best_over(free)
-        w, slope = trial, hessian @ trial - target
-        # The next Newton step will see to small slopes.
-        if not (slope[~free] < -0.1 * np.abs(gradient).max()).any():
-            break
-    return w
-
-
 MAX_STEPS = 500
 ENTRANTS = 16  # features that join the working set in a step, at the least
+ROUGH = 1e-4  # the tolerance of a solution that only tells which layers carry the model
 
 
 @dataclass(frozen=True)
@@ -182,8 +148,12 @@ def minimise(
     start: np.ndarray | None = None,
     tolerance: float = 1e-6,
     penalty: VariancePenalty | None = None,
+    sparing: bool = False,
 ) -> Solution:
-    """Solve the dual, from the coefficients `start`. An infinite beta leaves its feature out."""
+    """Solve the dual, from the coefficients `start`. An infinite beta leaves its feature out.
+
+    With `sparing`, the penalty is eased once the solution is roughly known, and the search goes on.
+    """
     live = np.isfinite(beta)
     beta = np.where(live, beta, 0)
     working = _WorkingSet(design, m, beta, prior)
@@ -200,14 +170,15 @@ def minimise(
         total, known = design.sums(p)
         excess, slack = total - m * known, beta * known
         pull = penalty.gradient(working.coefficients) if penalty else np.zeros(len(m))
-        violations = np.where(live, np.abs(excess + pull) - slack, 0)
-        active = working.w > 0
-        gradient = working.gradient(excess + pull, slack)
-        violation = max(violations.max(initial=0), np.abs(gradient[active]).max(initial=0))
+        violations, violation = working.violations(excess + pull, slack, live)
+        if penalty and sparing and violation <= ROUGH:
+            penalty, sparing = penalty.spared(working.coefficients), False
+            pull = penalty.gradient(working.coefficients)
+            violations, violation = working.violations(excess + pull, slack, live)
         if violation <= tolerance or steps == MAX_STEPS:
             break
-        violations[working.index[active]] = 0
-        entrants = _worst(violations, beta, tolerance, max(ENTRANTS, active.sum() // 2))
+        most = max(ENTRANTS, int(np.count_nonzero(working.w)) // 2)
+        entrants = _worst(violations, beta, tolerance, most)
         working.renew(entrants, -np.sign((excess + pull)[entrants]), np.zeros(len(entrants)))
         gradient = working.gradient(excess + pull, slack)
 
@@ -237,11 +208,10 @@ def minimise(
         acting = np.ix_(working.w > 0, working.w > 0)
         stiffness = covariance + working.ridge(penalty)
         parameters = float(np.linalg.solve(stiffness[acting], covariance[acting]).trace())
+    gradient = working.gradient(excess + pull, slack)
     gain, gap = -log_total - float(coefficients @ pull) / 2, abs(float(working.w @ gradient))
-    converged = bool(violation <= 10 * tolerance)
-    return Solution(
-        p, coefficients, gain, float(violation), gap, steps, converged, log_total, parameters
-    )
+    converged = violation <= 10 * tolerance
+    return Solution(p, coefficients, gain, violation, gap, steps, converged, log_total, parameters)
 
 
 class _WorkingSet:
@@ -274,8 +244,8 @@ class _WorkingSet:
             grown = np.empty((2 * (len(kept) + len(index)), self._rows.shape[1]), self._rows.dtype)
             grown[: len(kept)] = self._rows[: len(kept)]
             self._rows = grown
-        for slot, (j, s) in enumerate(zip(index.tolist(), sign.tolist(), strict=True), len(kept)):
-            self.design.column(j, s, self.beta[j] - s * self.m[j], self._rows[slot])
+        added = self._rows[len(kept) : len(kept) + len(index)]
+        self.design.columns(index, sign, self.beta[index] - sign * self.m[index], added)
         self.index = np.concatenate([self.index[slots], index])
         self.sign = np.concatenate([self.sign[slots], sign])
         self.w = np.concatenate([self.w[slots], w])
@@ -286,6 +256,15 @@ class _WorkingSet:
     def gradient(self, excess: np.ndarray, slack: np.ndarray) -> np.ndarray:
         return self.sign * excess[self.index] + slack[self.index]
 
+    def violations(
+        self, excess: np.ndarray, slack: np.ndarray, live: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """How far each idle feature breaks its constraint, and the worst miss of any condition."""
+        violations, acting = np.where(live, np.abs(excess) - slack, 0), self.w > 0
+        worst = np.abs(self.gradient(excess, slack)[acting]).max(initial=violations.max(initial=0))
+        violations[self.index[acting]] = 0
+        return violations, float(worst)
+
     def ridge(self, penalty: VariancePenalty | None) -> np.ndarray:
         signs = np.outer(self.sign, self.sign)
         return signs * (penalty.hessian(self.index) if penalty else 0)
@@ -293,12 +272,7 @@ class _WorkingSet:
     def hessian(self, p: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """The covariance of A's rows under p, with a ridge just above its rounding error."""
         rows = self.rows
-        block = max(512, 2**20 // len(rows))
-        roots = np.sqrt(p + 1e-20).astype(rows.dtype)  # clear of slow subnormal numbers
-        second = np.zeros((len(rows), len(rows)))
-        for first in range(0, len(p), block):
-            weighted = rows[:, first : first + block] * roots[first : first + block]
-            second += weighted @ weighted.T
+        second = weighted_products(rows, p + 1e-20)  # clear of slow subnormal numbers
         covariance = second - self.prior.between_steps(rows, p, gradient)
         ridge = np.diag(15 * np.finfo(rows.dtype).eps * second.diagonal() + 1e-14)
         while True:

@@ -15,7 +15,7 @@ import numpy as np
 from sdm_maxent.core.features import Kind, product_range
 from sdm_maxent.core.outputs import OutputScale
 from sdm_maxent.core.scoring import Basis, LogLinear
-from sdm_maxent.models.gaps.aware import Aware, StandIns
+from sdm_maxent.models.gaps.aware import Aware, StandIns, broadened, expectation
 from sdm_maxent.models.metadata import About
 from sdm_maxent.models.sample import Seen
 
@@ -66,7 +66,7 @@ def _pool(model: Any) -> tuple[np.ndarray, np.ndarray] | None:
     sample, basis = model.sample_.informed, model.method_.basis
     values = sample.values.take(sample.pool, axis=1).clip(basis.low[:, None], basis.high[:, None])
     p = model.scale_.p * sample.effort[sample.pool]
-    return values, p / p.sum()
+    return expectation(basis, values)(values), broadened(p)
 
 
 @dataclass(frozen=True)

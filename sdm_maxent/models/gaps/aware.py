@@ -1,24 +1,29 @@
 """The methods that work through the mask: the default, and the paper's single model.
 
 1. The problem is solved with all layers, and again without the layers that each common pattern
-   lacks. Every solution uses all records and background, and has a gap term for each gap mask.
-2. A cell's coefficients are an average of those solutions, in which the ones about as informative
-   as the cell's own layers count most.
+   lacks. Every solution uses all records and background, and has a gap term for each gap mask. An
+   averaged fit adds a solution with each missing measurement at its mean given the other layers.
+2. A cell's coefficients are an average of the solutions that have all of its layers, in which the
+   ones about as informative as those layers count most.
 3. Terms on layers that the cell lacks pass to the layers that it has, by one Newton step.
 
 No mapped value is ever filled in. docs/method.md gives the reasons and the measurements.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from sdm_maxent.core.algebra import weighted_products
+from sdm_maxent.core.design import write_columns
 from sdm_maxent.core.features import Features, Kind
 from sdm_maxent.core.problem import Problem, Recipe
 from sdm_maxent.core.scoring import Basis, LogLinear, find_patterns
 from sdm_maxent.core.solver import Solution
+from sdm_maxent.models.gaps.gaussian import Gaussian
 from sdm_maxent.models.sample import Sample
 from sdm_maxent.progress import track_if_slow
 
@@ -52,10 +57,12 @@ class StandIns:
         cls, features: Features, m: np.ndarray, background: np.ndarray, p: np.ndarray, gain: float
     ) -> Self:
         hessian, step = np.zeros((len(m), len(m))), FLOATS_AT_ONCE // len(m)
+        every = np.arange(len(m))
         for first in range(0, len(p), step):
-            F, O = features.evaluate(background[:, first : first + step])
-            weighted = (F - m[:, None]) * O * np.sqrt(p[first : first + step])
-            hessian += weighted @ weighted.T
+            cells = np.ascontiguousarray(background[:, first : first + step])
+            centred = np.empty((len(m), cells.shape[1]))
+            write_columns(features, cells, every, np.ones(len(m)), -m, centred)
+            hessian += weighted_products(centred, p[first : first + step])
         rare = (features.kind == Kind.CLASS) & (m < SMALLEST_CLASS)
         index = np.flatnonzero(cls.may_use(features) & ~rare)
         return cls.with_hessian(hessian, features, m, index, gain)
@@ -104,6 +111,8 @@ SUPPORT = 0.005, 0.05
 PATTERNS_AT_ONCE = 8192
 # A solution's weight falls by e when its log likelihood is this far from that of a cell's own.
 TOLERATED_LOSS = 24
+PRIOR_OF_EXPECTED = 3  # the solution on expected values, against 1 for each through the mask
+EM_TOLERANCE, EM_STEPS = 1e-3, 20  # a rough Gaussian will do
 
 
 @dataclass(frozen=True)
@@ -119,29 +128,43 @@ class Solutions:
     gain: float  # the regularized training gain of their mean for complete cells
     parts: int = 0  # in files of format 2: how many of them are on a part of the layers
     parameters: float | None = None  # of that mean; None if they are the coefficients that act
+    exclusive: bool = False  # a solution serves only the cells that lack what it lacks; format 3
 
     @classmethod
-    def of(
-        cls, problem: Problem, patterns: np.ndarray, priors: np.ndarray
-    ) -> tuple[Self, np.ndarray]:
-        """With all layers, and without what each gap pattern lacks; and the mean of their p."""
-        lacking = np.vstack([np.zeros(len(problem.names), bool), patterns])
-        has, found = np.ones(len(problem.background), bool), list[Solution]()
-        for lacks in track_if_slow(lacking, "Solving", len(lacking)):
-            has[: len(lacks)] = ~lacks
-            start = found[0].coefficients if found else None
-            found.append(problem.solve(problem.features.known(has), start))
-        coefficients = np.array([each.coefficients for each in found])
+    def of(cls, problem: Problem, expected: Problem) -> tuple[Self, np.ndarray]:
+        """Those that the problem's gap patterns are worth, and the p of complete cells' model."""
+        layers = len(problem.names)
+        patterns, pattern = find_patterns(np.isnan(problem.background[:layers]))
+        shares, nothing = np.bincount(pattern, problem.q), np.zeros(layers, bool)
+        tasks = [(problem, nothing, 1.0)]
+        gappy = _support(shares[patterns.any(axis=1)].sum())
+        if gappy and problem.penalty and expected is not problem:
+            tasks.append((expected, nothing, PRIOR_OF_EXPECTED * gappy))
+        tasks += [(problem, *each) for each in _worth_solving(patterns, shares)]
+
+        has, found, intercepts = np.ones(len(problem.background), bool), list[Solution](), []
+        for posed, lacks, _ in track_if_slow(tasks, "Solving", len(tasks)):
+            has[:layers], start = ~lacks, found[0].coefficients if found else None
+            found.append(last := posed.solve(posed.features.known(has), start))
+            intercepts.append(posed.offsets(last.coefficients).sum() - last.log_total)
+        _, lacking, priors = map(np.array, zip(*tasks, strict=True))
         gains, p = np.array([each.gain for each in found]), np.array([each.p for each in found])
-        intercepts = problem.offsets(coefficients).sum(axis=1) - [s.log_total for s in found]
-        sharpness = problem.presences.shape[1] / TOLERATED_LOSS
-        solutions = cls(lacking, np.r_[1, priors], gains, coefficients, intercepts, sharpness, 0)
+        solutions = cls(
+            lacking,
+            priors,
+            np.where(lacking.any(axis=1), gains, gains[0]),  # only the mask's gains compare
+            np.array([each.coefficients for each in found]),
+            np.array(intercepts),
+            sharpness=problem.presences.shape[1] / TOLERATED_LOSS,
+            gain=0,
+            exclusive=True,
+        )
         weights = solutions.whole
         # A mean of log densities sums to less than 1, and gains by being scaled up.
         gain = weights @ gains - np.log(np.exp(weights @ np.log(p + 1e-300)).sum())
         # Degrees of freedom are linear in the fit, so a mean has the mean of its members'.
         parameters = weights @ [each.parameters for each in found]
-        return replace(solutions, gain=float(gain), parameters=float(parameters)), p.mean(axis=0)
+        return replace(solutions, gain=float(gain), parameters=float(parameters)), weights @ p
 
     @property
     def records(self) -> int:
@@ -155,6 +178,7 @@ class Solutions:
         covers = ~(self.lacking & ~lacks[:, None]).any(axis=2)
         own_gain = np.where(covers, self.gains, np.inf).min(axis=1, keepdims=True)
         weights = self.priors * np.exp(-self.sharpness * np.abs(self.gains - own_gain))
+        weights *= covers | (not self.exclusive)
         return weights / weights.sum(axis=1, keepdims=True)
 
     @property
@@ -186,8 +210,9 @@ class Aware:
     in_a_paper = (
         "Missing values were not imputed in the map. Each feature was constrained over the cells "
         "and records that have it (Huang and Salleb-Aouissi 2009), and the problem was solved "
-        "again without the layers of each common gap pattern and with a term for each gap. "
-        "Every cell was scored from the layers that it has by a weighted average of these "
+        "again without the layers of each common gap pattern and with a term for each gap. An "
+        "averaged fit added a solution with each missing measurement at its mean given the other "
+        "layers. Every cell was scored from the layers that it has by a weighted average of these "
         "solutions."
     )
 
@@ -197,7 +222,7 @@ class Aware:
     solutions: Solutions
     gap_layers: np.ndarray  # (gap term, layer): layers that are missing in just the same cells
     gap_coefficients: np.ndarray  # (solution, gap term)
-    # Many fits never meet a gap, so these wait, with the pool's values and p, until one does.
+    # Many fits never meet a gap, so these wait, with the pool's values and weights, until one does.
     stand_ins: StandIns | None
     pool: tuple[np.ndarray, np.ndarray] | None = field(default=None, metadata={"private": True})
 
@@ -207,9 +232,8 @@ class Aware:
         gap_layers = _alike(gaps)
         problem = sample.problem(recipe, gap_layers.argmax(axis=1))
         features, layers = problem.features, len(gaps)
-        patterns, pattern = find_patterns(np.isnan(problem.background[:layers]))
-        shares = np.bincount(pattern, problem.q)
-        solutions, p = Solutions.of(problem, *_worth_solving(patterns, shares))
+        expected = _expected(problem)
+        solutions, p = Solutions.of(problem, expected)
         is_gap_term, used = features.layer >= layers, np.abs(solutions.coefficients).sum(axis=0) > 0
         kept = ~is_gap_term & (used | StandIns.may_use(features))
         return cls(
@@ -220,7 +244,7 @@ class Aware:
             gap_layers[used[is_gap_term]],
             solutions.coefficients[:, is_gap_term & used],
             None,
-            (problem.background[:layers], p),
+            (expected.background[:layers], broadened(p)),
         )
 
     def standalone(self) -> Self:
@@ -290,19 +314,45 @@ def _alike(gaps: np.ndarray) -> np.ndarray:
     return np.array([*groups.values()], bool).reshape(-1, len(gaps))
 
 
-def _worth_solving(patterns: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def broadened(p: np.ndarray) -> np.ndarray:
+    """The weights for stand-ins, which serve poor habitat too: half way to an even spread."""
+    return np.sqrt(p) / np.sqrt(p).sum()
+
+
+def expectation(basis: Basis, background: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """What puts each missing measurement of a table at its mean given the others, within range."""
+    layers = np.flatnonzero(np.isfinite(basis.high - basis.low))
+    if not np.isnan(background[layers]).any():
+        return lambda values: values
+    gaussian = Gaussian.fit(background[layers], tolerance=EM_TOLERANCE, steps=EM_STEPS)
+
+    def expect(values: np.ndarray) -> np.ndarray:
+        filled, ends = values.copy(), (basis.low[layers, None], basis.high[layers, None])
+        filled[layers] = gaussian.fill(values[layers]).clip(*ends)
+        return filled
+
+    return expect
+
+
+def _expected(problem: Problem) -> Problem:
+    """Through the mask, a layer is also asked to make up for the gaps of others. Here it is not."""
+    expect = expectation(problem.basis, problem.background)
+    if (background := expect(problem.background)) is problem.background:
+        return problem
+    return problem.with_values(background, expect(problem.presences))
+
+
+def _support(share: float) -> float:
+    return float(np.interp(share, SUPPORT, (0, 1)))
+
+
+def _worth_solving(patterns: np.ndarray, shares: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
     """The commonest gap patterns, with priors by the share of cells that lack at least as much."""
-    lacking, support = [], []
     # Patterns with equal shares come or go together, so that the layers' order has no say.
     cut = np.sort(np.append(shares, np.zeros(MAX_SOLUTIONS + 1)))[-MAX_SOLUTIONS - 1]
     for lacks in patterns[shares > cut * (1 + 1e-9)]:
-        share = shares[(patterns >= lacks).all(axis=1)].sum()
-        if lacks.any() and share > SUPPORT[0]:
-            lacking.append(lacks)
-            support.append(share)
-    return np.array(lacking, bool).reshape(-1, patterns.shape[1]), np.interp(
-        support, SUPPORT, (0, 1)
-    )
+        if lacks.any() and (prior := _support(shares[(patterns >= lacks).all(axis=1)].sum())):
+            yield lacks, prior
 
 
 @dataclass(frozen=True)

@@ -166,4 +166,4 @@ def _iterate(
         scores = coefficients[acting] @ features.take(acting).evaluate(presences)[0]
         if np.std(scores - previous) < 0.005:
             break
-    return drawn.fit()
+    return drawn.fit(coefficients)

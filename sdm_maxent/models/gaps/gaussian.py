@@ -1,15 +1,15 @@
 """A Gaussian over the continuous layers, fitted to gappy data by EM (Schneider 2001)."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from sdm_maxent.core.scoring import find_patterns, group_cells
+from sdm_maxent.compiled import summing_kernel
+from sdm_maxent.core.algebra import dot, factorise, substitute
+from sdm_maxent.core.scoring import find_patterns
 
 RIDGE = 1e-3  # of each layer's variance; it keeps collinear layers invertible
-BATCH = 256  # patterns inverted at once
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class Gaussian:
         variance[variance == 0] = 1
         spread = np.sqrt(variance)
         standard = (values - centre[:, None]) / spread[:, None]
-        current = cls(np.zeros(len(values)), np.eye(len(values)))
+        current, table = cls(np.zeros(len(values)), np.eye(len(values))), _Table.of(standard)
         for _ in range(steps):
-            previous, current = current, current.step(standard, ridge)
+            previous, current = current, current._step(table, ridge)
             moved = np.append(
                 current.mean - previous.mean, current.covariance - previous.covariance
             )
@@ -38,37 +38,92 @@ class Gaussian:
 
     def step(self, values: np.ndarray, ridge: float = 0.0) -> Self:
         """One EM update. Without the conditional covariance it would shrink every variance."""
-        filled, unexplained = self._expect(values)
-        mean = filled.mean(axis=1)
-        filled -= mean[:, None]
-        covariance = (filled @ filled.T + unexplained) / values.shape[1]
-        return type(self)(mean, covariance + ridge * np.eye(len(mean)))
+        return self._step(_Table.of(values), ridge)
+
+    def _step(self, table: "_Table", ridge: float) -> Self:
+        filled, unexplained = self._expect(table.gappy)
+        mean = (table.sums + filled.sum(axis=0)) / table.cells
+        second = (table.products + filled.T @ filled + unexplained) / table.cells
+        return type(self)(mean, second - np.outer(mean, mean) + ridge * np.eye(len(mean)))
 
     def fill(self, values: np.ndarray) -> np.ndarray:
         """Each gap replaced by its mean, given the cell's other layers."""
-        return self._expect(values)[0]
+        filled, cells = values.astype(float, order="C"), _by_pattern(np.isnan(values))
+        filled[:, cells] = self._expect(filled.T[cells])[0].T
+        return filled
 
-    def _expect(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The filled values, and the sum of the cells' conditional covariances."""
-        filled, unexplained = values.astype(float, order="C"), np.zeros_like(self.covariance)
-        spread = np.sqrt(self.covariance.diagonal())
-        for cells, gaps, slopes, covariance in self._conditionals(np.isnan(values), spread):
-            known = filled.take(cells, axis=1)[~gaps] - self.mean[~gaps, None]
-            filled[np.ix_(gaps, cells)] = self.mean[gaps, None] + slopes[gaps][:, ~gaps] @ known
-            unexplained += len(cells) * covariance
+    def _expect(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For cells that have a row each: their fills, and the sum of the covariances of those."""
+        spread, size = np.sqrt(self.covariance.diagonal()), len(self.mean)
+        precision = np.linalg.inv(self.covariance / np.outer(spread, spread))
+        filled, unexplained = cells.astype(float, order="C"), np.zeros((size, size))
+        room = np.empty(size, np.int64), np.empty((3, size, size))
+        _condition(self.mean.astype(float), spread, precision, filled, unexplained, *room)
         return filled, unexplained
 
-    def _conditionals(
-        self, gaps: np.ndarray, spread: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, ...]]:
-        """For each pattern with gaps: its cells and gaps, the regression, and what that leaves."""
-        patterns, pattern = find_patterns(gaps)
-        groups, units = group_cells(pattern, len(patterns)), np.outer(spread, spread)
-        precision = np.linalg.inv(self.covariance / units)
-        for first in range(0, len(patterns), BATCH):
-            batch = patterns[first : first + BATCH]
-            both = batch[:, :, None] & batch[:, None, :]
-            left = np.linalg.inv(np.where(both, precision, np.eye(len(spread)))) * both
-            slopes = -(left @ precision) * (spread[:, None] / spread)
-            for row in np.flatnonzero(batch.any(axis=1)):
-                yield groups[first + row], batch[row], slopes[row], left[row] * units
+
+@dataclass(frozen=True)
+class _Table:
+    """No step changes the complete cells, so their sums stand for them."""
+
+    cells: int
+    sums: np.ndarray
+    products: np.ndarray
+    gappy: np.ndarray  # a row a cell
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        gaps = np.isnan(values)
+        complete, gappy = values.compress(~gaps.any(axis=0), axis=1), values.T[_by_pattern(gaps)]
+        return cls(values.shape[1], complete.sum(axis=1), complete @ complete.T, gappy)
+
+
+def _by_pattern(gaps: np.ndarray) -> np.ndarray:
+    """The cells that have gaps, with those of one pattern together."""
+    cells = np.flatnonzero(gaps.any(axis=0))
+    return cells[find_patterns(gaps.take(cells, axis=1))[1].argsort(kind="stable")]
+
+
+@summing_kernel
+def _condition(
+    mean: np.ndarray,
+    spread: np.ndarray,
+    precision: np.ndarray,
+    cells: np.ndarray,
+    unexplained: np.ndarray,
+    missing: np.ndarray,
+    room: np.ndarray,
+) -> None:
+    """Fill the cells. A run of one pattern shares its regression, which is in standard units."""
+    size, left, slopes, first = len(mean), room[1], room[2], 0
+    while first < len(cells):
+        count, end = 0, first + 1
+        for layer in range(size):
+            missing[count] = layer
+            count += np.isnan(cells[first, layer])
+        while end < len(cells) and _same_gaps(cells[first], cells[end]):
+            end += 1
+        factorise(precision, missing, 0, count, room[0])
+        for a in range(count):
+            for b in range(size):
+                left[a, b], slopes[a, b] = a == b, 0
+            substitute(room[0], count, left[a])
+            for b in range(count):
+                one, other = missing[a], missing[b]
+                unexplained[one, other] += (end - first) * left[a, b] * spread[one] * spread[other]
+                for layer in range(size):
+                    slopes[a, layer] -= left[a, b] * precision[other, layer]
+        for cell in range(first, end):
+            x, known = cells[cell], room[0, 0]
+            for layer in range(size):
+                known[layer] = 0 if np.isnan(x[layer]) else (x[layer] - mean[layer]) / spread[layer]
+            for a in range(count):
+                x[missing[a]] = mean[missing[a]] + spread[missing[a]] * dot(slopes[a], known, size)
+        first = end
+
+
+def _same_gaps(x: np.ndarray, y: np.ndarray) -> bool:
+    differing = 0
+    for layer in range(len(x)):
+        differing += np.isnan(x[layer]) != np.isnan(y[layer])
+    return differing == 0

@@ -86,7 +86,7 @@ def test_thousands_of_patterns_take_a_bounded_number_of_solutions(monkeypatch):
     calls, solve = [], Problem.solve
     monkeypatch.setattr(Problem, "solve", lambda *a, **k: calls.append(1) or solve(*a, **k))
     assert np.isfinite(sdm.Maxent().fit(X, y).predict(X)).all()
-    assert 1 <= len(calls) <= 1 + aware.MAX_SOLUTIONS
+    assert 1 <= len(calls) <= 2 + aware.MAX_SOLUTIONS
 
 
 def test_beats_the_single_model_and_the_mean_in_gaps():
