@@ -311,13 +311,17 @@ def test_a_migrants_headline_is_its_range_through_time(demo):
     result = sdm.assess(sdm.fit(demo / "seasons/records.csv", layers, background=500), layers)
     time, table = result.summary["time"], result.tables["times"]
     least, most = table["suitable_km2"].min(), table["suitable_km2"].max()
-    assert result.summary["suitable_km2"] < least
+    assert result.summary["suitable_km2"] < table["suitable_km2"].mean()  # the mean map hides it
     assert f"Suitable area: from {least:,.0f} km2 in " in said(result)
     assert f"{least:,.0f} to {most:,.0f} km²" in text_of(result.report)
     parts = time["suitable_by_evidence_km2"]
     assert sum(parts.values()) == pytest.approx(table["suitable_km2"].mean()) and parts["estimated"]
     assert "took the values of its own date in greenness and temperature" in result.report
     assert "of the map in an average step" in said(result)
+    winter = sdm.project(result.model, layers, period="2024-06/2024-08", present=layers)
+    page = text_of(winter.report)
+    assert page.index("The suitable area is from") < page.index("by the mean of the steps")
+    assert "compares the two times' mean maps" in said(winter)
 
 
 def test_a_duplicate_names_the_row_kept_and_a_suspect_its_layer(home, tmp_path):
