@@ -36,8 +36,8 @@ from sdm_maxent.layers.grid import (
     tile,
 )
 from sdm_maxent.layers.names import composed
-from sdm_maxent.layers.polygons import NO_POLYGONS, column_of, crs_of, read_vector, vector_files
 from sdm_maxent.layers.sources import names_a_raster
+from sdm_maxent.layers.vector_files import NO_POLYGONS, column_of, crs_of, read_vector, vector_files
 from sdm_maxent.models.metadata import Cells, Outline
 from sdm_maxent.threads import swapping_filters
 

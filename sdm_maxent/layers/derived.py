@@ -21,8 +21,8 @@ from sdm_maxent.layers.extent import infer_crs
 from sdm_maxent.layers.formats import file_bands
 from sdm_maxent.layers.grid import LONLAT, Grid
 from sdm_maxent.layers.names import composed, fits, listed, matching
-from sdm_maxent.layers.polygons import column_of, crs_of, read_vector, vector_files
 from sdm_maxent.layers.sources import names_a_raster
+from sdm_maxent.layers.vector_files import column_of, crs_of, read_vector, vector_files
 from sdm_maxent.limits import MAX_CLASSES
 from sdm_maxent.notes import Answer, Decision, OpenQuestions, option
 from sdm_maxent.settings import RECIPES, Settings

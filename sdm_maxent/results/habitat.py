@@ -15,7 +15,8 @@ from sdm_maxent.errors import InputError
 from sdm_maxent.layers.area import polygons_on
 from sdm_maxent.layers.extent import intersects
 from sdm_maxent.layers.grid import LONLAT, Grid
-from sdm_maxent.layers.polygons import NO_POLYGONS, column_of, crs_of, polygon_parts, read_vector
+from sdm_maxent.layers.polygons import polygon_parts
+from sdm_maxent.layers.vector_files import NO_POLYGONS, column_of, crs_of, read_vector
 from sdm_maxent.maps.patches import find_patches, zone_areas
 from sdm_maxent.notes import option
 from sdm_maxent.report.text.findings import listed
