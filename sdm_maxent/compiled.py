@@ -21,12 +21,14 @@ import numpy as np
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.files import replacing
+from sdm_maxent.progress import listener
 
 Arguments = ParamSpec("Arguments")
 Kinds = tuple[tuple[str, int], ...]  # each argument's dtype and dimensions; a number has none
 
 unsigned = np.uint64  # in a kernel, a signed index is checked for counting from the end
 
+COMPILING = "Compiling for this computer, only once"
 _ENTRY, _DIGEST_BYTES = "entry", 32
 _RUNTIME = "Py", "_Py", "numba_", "NRT_"
 _lock = threading.Lock()
@@ -72,7 +74,10 @@ def _load(loops: Any, kinds: Kinds, any_order: bool) -> Any:
     key = hashlib.sha256(repr(about).encode() + Path(__file__).read_bytes()).hexdigest()
     paths = [folder / f"{loops.__name__.strip('_')}-{key[:24]}.kernel" for folder in _folders()]
     if not (code := _kept(paths)):
+        tell = listener.get()
+        tell(COMPILING, 0, 1)
         _keep(code := _object_code(_compile(loops, kinds, any_order)), paths)
+        tell(COMPILING, 1, 1)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
@@ -108,13 +113,17 @@ def _compile(loops: Any, kinds: Kinds, any_order: bool) -> Any:
     # NaN keeps its meaning either way.
     fastmath = {"reassoc", "contract", "nsz"} if any_order else False
     options: dict[str, Any] = {"error_model": "numpy", "fastmath": fastmath}
-    inlined: dict[str, Any] = options | {"forceinline": True, "no_cpython_wrapper": True}
+    inlined: dict[str, Any] = options | {
+        "forceinline": True,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+    }
 
-    def jitted(function: Any) -> Any:
+    def jitted(function: Any, **more: Any) -> Any:
         named = {name: function.__globals__.get(name) for name in function.__code__.co_names}
         helpers = {name: jitted(f) for name, f in named.items() if isinstance(f, FunctionType)}
         copy = FunctionType(function.__code__, function.__globals__ | helpers)
-        return numba.njit(copy, **inlined)
+        return numba.njit(copy, **inlined | more)
 
     # An array crosses as its address and its shape, and is put together again on the other side.
     types, names, arguments = [], [], []
@@ -124,7 +133,7 @@ def _compile(loops: Any, kinds: Kinds, any_order: bool) -> Any:
         types += [numba.types.CPointer(element) if rank else element, *[numba.int64] * rank]
         names += [name, *shape]
         arguments.append(f"carray({name}, ({', '.join(shape)},))" if rank else name)
-    scope = {"loops": jitted(loops), "carray": numba.carray, "__name__": __name__}
+    scope = {"loops": jitted(loops, inline="always"), "carray": numba.carray, "__name__": __name__}
     exec(f"def entry({', '.join(names)}): loops({', '.join(arguments)}); return 1", scope)
     return numba.cfunc(numba.int64(*types), **options)(scope["entry"])
 

@@ -77,14 +77,18 @@ def test_solving_the_built_problem_gives_the_single_model(frog):
 def test_the_background_is_uniform_without_replacement_and_follows_the_seed(frog):
     layers = frog[1]
     everything = take_census(layers, 10**6, 0, NONE).background
-    drawn, other = (take_census(layers, 5000, seed, NONE).background for seed in (0, 1))
+    drawn = take_census(layers, 5000, 0, NONE).background
     assert len(set(drawn)) == 5000
     assert np.isin(drawn, everything).all()
     assert kstest(everything.searchsorted(drawn) / len(everything), "uniform").pvalue > 0.01
+    # One draw is a lattice, so it is over the seeds that every cell has the same chance.
     chance = 5000 / len(everything)
-    assert np.isin(drawn, other).mean() == pytest.approx(chance, abs=0.015)
+    others = [take_census(layers, 5000, seed, NONE).background for seed in range(1, 41)]
+    times = np.bincount(everything.searchsorted(np.concatenate(others)), minlength=len(everything))
+    assert times.var() < 2 * len(others) * chance * (1 - chance)
+    assert times[np.isin(everything, drawn)].mean() < 2 * len(others) * chance
     for step in (1, layers.grid.width):
-        assert np.isin(drawn + step, drawn).mean() == pytest.approx(chance, abs=0.015)
+        assert np.isin(drawn + step, drawn).mean() <= chance
 
 
 @pytest.fixture
