@@ -21,7 +21,7 @@ class Lowest:
 
     @classmethod
     def fit(cls, sample, recipe):
-        low = np.nanmin(sample.values, axis=1, keepdims=True)
+        low = np.nanmin(sample.background, axis=1, keepdims=True)
         filled = replace(sample, values=np.where(np.isnan(sample.values), low, sample.values))
         return cls(filled.problem(recipe).fit(), low)
 
