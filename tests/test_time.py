@@ -262,6 +262,11 @@ def test_files_that_differ_by_a_year_are_a_question_for_dated_records(records, t
         assert sdm.predict_map(model, folder).dims == ("y", "x")
 
 
+def test_dates_that_are_not_read_are_pointed_out(records, tmp_path, caplog):
+    sdm.fit(records, write_steps(tmp_path, seasons()[:3], "pr_{time:%m_%Y}.tif"), background=100)
+    assert "pr_01_2018 and 2 more are layers of their own" in caplog.text
+
+
 @pytest.mark.parametrize("time", ["mean", "separate"])
 def test_decades_are_never_paired_by_position(records, time):
     def decades(first, count):

@@ -50,11 +50,18 @@ _MONTH, _DAY = "0[1-9]|1[0-2]", "0[1-9]|[12][0-9]|3[01]"
 # 2018-08-01 or 20180801, with any time of day; MODIS's A2018213; 2018-08.
 _FULL_DATE = (
     rf"{_YEAR}(?:(?:[-_.]?(?:{_MONTH})[-_.]?(?:{_DAY}))(?:T?\d{{6}}|T\d\d:?\d\d)?"
-    rf"|(?<=[Ay]\d{{4}})[0-3]\d\d|-(?:{_MONTH}))"
+    rf"|(?<=[Ay]\d{{4}})[0-3]\d\d(?:000000)?|-(?:{_MONTH}))"
 )
 _DATED = re.compile(rf"(?<!\d)({_FULL_DATE})(?:(?:[-_]|[-_]to[-_])({_FULL_DATE}))?(?!\d)")
 # These may as well name different layers: bio_2018_12 can be December, or the twelfth variable.
 _PERHAPS_DATED = re.compile(rf"(?<!\d)({_YEAR}(?:[_.]?(?:{_MONTH}))?)()(?!\d)")
+# The day on which a MODIS or a Landsat file was processed says nothing of the image.
+_PROCESSED = re.compile(r"(?<=\.\d{3})\.\d{13}(?!\d)|(?<=_\d{8})_\d{8}(?=_0\d_(?:T\d|RT))")
+_FIELD_SHAPES = {
+    "year": r"\d{4}",
+    "month": r"\d\d?|[a-z]{3,9}",
+    "date": rf"{_DATED.pattern}|\d{{4}}(?:[-_.]?\d{{2,3}})?",
+}
 _MONTH_NAMES = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 
 
@@ -79,12 +86,12 @@ def step_bands(
         bands += _pattern_bands(Path(pattern).expanduser(), wanted)
     bands = _with_lengths(bands, on_an_axis)
     repeats = Counter(band.name for band in bands if band.variable)
-    return [
-        band.named(f"{band.name}_{label(band.period).replace('/', '_')}")
-        if band.period and repeats[band.name] > 1
-        else band
-        for band in bands
-    ], notes
+    return [_named_by_date(b) if b.period and repeats[b.name] > 1 else b for b in bands], notes
+
+
+def _named_by_date(step: Band) -> Band:
+    name = step.name if _undated(step.name) else step.variable
+    return step.named(f"{name}_{label(period_of(step)).replace('/', '_')}")
 
 
 def perhaps_series(bands: Sequence[Band]) -> dict[str, list[Period]]:
@@ -97,30 +104,53 @@ def perhaps_series(bands: Sequence[Band]) -> dict[str, list[Period]]:
     return {name: sorted(periods) for name, periods in found.items() if len(periods) > 1}
 
 
+def unread_dates(bands: Sequence[Band]) -> list[Note]:
+    """Notes on static layers whose names have one year each, and differ only by numbers."""
+    alike = defaultdict(list)
+    for band in bands:
+        is_static = not (band.period or band.steps or band.recipe or "bio" in band.name.lower())
+        if is_static and len(re.findall(rf"(?<!\d){_YEAR}", band.name)) == 1:
+            alike[re.sub("|".join([r"\d+", *_MONTH_NAMES]), "", band.name.lower())].append(band)
+    return [
+        Note(
+            f"{first.name} and {len(others)} more are layers of their own. If they are steps in "
+            "time, give their path with {year} and {month}, or {date}, in place of the date.",
+            "series",
+        )
+        for first, *others in alike.values()
+        if len(others) > 1
+    ]
+
+
 def _dated_by_name(bands: Sequence[Band], pattern: re.Pattern[str]) -> list[Band]:
     """A date is in the band's own name, or else in that of its file."""
 
     def dated(band: Band) -> Band:
         stem = band.file.stem if band.file else ""
         if band.period:  # a netCDF file of one variable is named after the file, date and all
-            in_name = (
-                len(found := [*_DATED.finditer(stem)] or [*_PERHAPS_DATED.finditer(stem)]) == 1
-            )
-            is_own = in_name and band.variable == stem and stems[_without(found[0])] > 1
-            return replace(band, variable=_without(found[0])) if is_own else band
+            is_own = band.variable == stem and stems[_undated(stem)] > 1
+            return replace(band, variable=_undated(stem) or _folder(band)) if is_own else band
         for text in () if band.is_result else (band.name, stem):
-            if (match := pattern.search(text)) and (period := _period(match[1], match[2])):
+            match = pattern.search(_PROCESSED.sub("", text))
+            if match and (period := _period(match[1], match[2])):
                 name = _without(match) if text == band.name else band.name
-                return replace(band, variable=name or stem or "layer", period=period)
+                name = name or (stem if text != stem else "") or _folder(band)
+                return replace(band, variable=name, period=period)
         return band
 
-    files = {band.file.stem for band in bands if band.file and band.period}
-    stems = Counter(
-        _without(match)
-        for stem in files
-        if (match := _DATED.search(stem) or _PERHAPS_DATED.search(stem))
-    )
+    stems = Counter(map(_undated, {band.file.stem for band in bands if band.file and band.period}))
     return [*map(dated, bands)]
+
+
+def _folder(band: Band) -> str:
+    """The name of a series whose files are named by their dates alone."""
+    return band.file.absolute().parent.stem if band.file else "layer"
+
+
+def _undated(name: str) -> str:
+    while match := _DATED.search(name) or _PERHAPS_DATED.search(name):
+        name = _without(match)
+    return name
 
 
 def _without(match: re.Match[str]) -> str:
@@ -137,7 +167,8 @@ def _period(first: str, last: str = "") -> Period | None:
     """None if the digits are no date."""
 
     def of(text: str) -> Period:
-        digits = re.sub(r"\D", "", text)[:8]
+        digits = re.sub(r"\D", "", text)
+        digits = digits[: 7 if len(digits) == 13 else 8]  # less the time of day
         if len(digits) == 7:
             if not 1 <= int(digits[4:]) <= 365 + calendar.isleap(int(digits[:4])):
                 raise ValueError(text)
@@ -156,7 +187,7 @@ def _pattern_bands(pattern: Path, wanted: Sequence[str]) -> list[Band]:
     """Each file or folder that a path with {date}, {year} or {month} matches is a step."""
     bands = []
     name = _tidy(re.sub(r"[-_. ]?\{\w+\}", "", pattern.stem)) or _tidy(pattern.parent.name)
-    for values, paths in field_matches(pattern):
+    for values, paths in field_matches(pattern, _FIELD_SHAPES):
         if others := values.keys() - TIME_FIELDS:
             raise InputError(
                 f"{pattern} has {{{others.pop()}}}. A series takes only {{date}}, {{year}} and "
@@ -167,7 +198,9 @@ def _pattern_bands(pattern: Path, wanted: Sequence[str]) -> list[Band]:
         for band in source_bands(paths, wanted)[0]:
             variable = band.variable or band.name
             if "*" in name or "{" in name:
-                variable = _tidy(re.sub("|".join(map(re.escape, values.values())), "", variable))
+                variable = _PROCESSED.sub("", variable)
+                for text in values.values():  # only where it stands last: b12_12 is of b12
+                    variable = _tidy(re.sub(rf"(.*)(?<!\d){text}(?!\d)", r"\1", variable))
             elif band.file in paths and variable.startswith(band.file.stem):
                 variable = name + variable.removeprefix(band.file.stem)
             bands.append(replace(band, variable=variable, period=band.period or period))
@@ -180,14 +213,8 @@ def _pattern_bands(pattern: Path, wanted: Sequence[str]) -> list[Band]:
 
 def _period_of_fields(values: dict[str, str]) -> Period | None:
     if "date" in values:
-        found = _DATED.fullmatch(text := values["date"]) or _PERHAPS_DATED.fullmatch(text)
-        return (
-            _period(found[1], found[2])
-            if found
-            else _period(text)
-            if re.fullmatch(r"\d{7}", text)
-            else None
-        )
+        found = _DATED.fullmatch(text := values["date"])
+        return _period(found[1], found[2]) if found else _period(text)
     year, month = values.get("year", str(ANY_YEAR)), values.get("month", "").lower()
     month = str(_MONTH_NAMES.index(month[:3]) + 1) if month[:3] in _MONTH_NAMES else month
     if not re.fullmatch(r"\d{4} (0?[1-9]|1[0-2])?", f"{year} {month}"):

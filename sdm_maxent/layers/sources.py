@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -217,8 +217,13 @@ def path_fields(path: Path) -> set[str]:
     return set(FIELD.findall(_split(path)[1]))
 
 
-def field_matches(path: Path) -> list[tuple[dict[str, str], list[Path]]]:
-    """The files of each set of values of the {fields} in a path. With a *, there may be several."""
+def field_matches(
+    path: Path, shapes: Mapping[str, str] | None = None
+) -> list[tuple[dict[str, str], list[Path]]]:
+    """The files of each set of values of the {fields} in a path. With a *, there may be several.
+
+    A field is any text, unless `shapes` has a regular expression for it.
+    """
     root, pattern = _split(path)
     wild, exact, seen = "", "", set()
     for piece in re.split(r"(\*|\{[^\W\d]\w*\})", pattern):
@@ -226,7 +231,8 @@ def field_matches(path: Path) -> list[tuple[dict[str, str], list[Path]]]:
             wild, exact = wild.removesuffix("*") + "*", exact + "[^/]*?"
         elif FIELD.fullmatch(piece):
             wild = wild.removesuffix("*") + "*"
-            exact += f"(?P={piece[1:-1]})" if piece in seen else f"(?P<{piece[1:-1]}>[^/]+)"
+            shape = (shapes or {}).get(name := piece[1:-1], "[^/]+")
+            exact += f"(?P={name})" if piece in seen else f"(?P<{name}>{shape})"
             seen.add(piece)
         else:
             wild, exact = wild + escape(piece), exact + re.escape(piece)

@@ -118,8 +118,9 @@ def _inferred(stamps: Sequence[Any]) -> list[Span]:
     days = [stamp.day for stamp in ordered]
     if len(months) and months.min() > 0 and max(days) - min(days) <= 3:
         if not (months % 12).any():
-            years = int(months.min()) // 12
-            return [(date(s.year, 1, 1), date(s.year + years, 1, 1)) for s in stamps]
+            years, gaps = int(months.min()) // 12, (months // 12).tolist()
+            lasts = {s: n for s, n in zip(ordered, gaps, strict=False) if n < 2 * years}
+            return [(date(s.year, 1, 1), date(s.year + lasts.get(s, years), 1, 1)) for s in stamps]
         length = int(months.min())
         before = 0 if min(days) < 10 else length // 2 if min(days) < 25 else length - 1
         firsts = [(s.year, s.month - before) for s in stamps]

@@ -6,7 +6,7 @@ A step is known by a code, the ordinal of its last day, which suits any table. 0
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from rasterio.windows import Window
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.runs import parts_in_time
-from sdm_maxent.layers.series import narrowed, perhaps_series, spread_evenly
+from sdm_maxent.layers.series import narrowed, perhaps_series, spread_evenly, unread_dates
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Surroundings
 from sdm_maxent.layers.timeline import Period, describe
@@ -50,6 +50,7 @@ def for_the_records(layers: Layers, records: pd.DataFrame, settings: Settings) -
                 Answer("they are layers of their own", "time", "separate"),
             )
             ask(Decision("time", name, evidence, others=answers))
+        layers = reduce(Layers.with_note, unread_dates(layers.bands), layers)
     if settings.time == "mean" and not settings.period:
         return _over_the_years(layers, _years(*date_spans(records[is_usable])))
     if not layers.series:

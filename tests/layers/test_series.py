@@ -34,6 +34,14 @@ def numbers(layers, name="step"):
         (DAYS, "X{time:%Y.%m.%d}_sst.tif", "", "sst", "2018-02-25"),
         (DAYS, "MOD11A1.A{time:%Y%j}.LST.tif", "", "MOD11A1.LST", "2018-02-25"),
         (DAYS, "{time:%Y-%m-%d}/sst.tif", "{date}", "sst", "2018-02-25"),
+        (DAYS, "sst/{time:%Y-%m-%d}.tif", "sst", "sst", "2018-02-25"),
+        (DAYS, "LST_doy{time:%Y%j}000000_aid1.tif", "", "LST_aid1", "2018-02-25"),
+        (DAYS, "MOD.A{time:%Y%j}.061.2021{time:%j%d}3456.tif", "", "MOD.061", "2018-02-25"),
+        (DAYS, "LC08_{time:%Y%m%d}_2020{time:%m%d}_02_T1.tif", "", "LC08_02_T1", "2018-02-25"),
+        (DAYS, "sst_{time:%Y_%j}.tif", "sst_{date}.tif", "sst", "2018-02-25"),
+        (DAYS, "{time:%Y%m%d}_sea_temp.tif", "{date}_*.tif", "sea_temp", "2018-02-25"),
+        (MONTHS, "sst_{time:%b%Y}.tif", "sst_{month}{year}.tif", "sst", "2018-01"),
+        (MONTHS, "b12_{time.month}.tif", "*_{month}.tif", "b12", "01"),
         (MONTHS, "sst_{time:%Y-%m}.tif", "", "sst", "2018-01"),
         (MONTHS, "sst_{time:%Y_%m}_15.tif", "", "sst", "2018-01"),
         (MONTHS, "sst_{time.month}.tif", "sst_{month}.tif", "sst", "01"),
@@ -62,6 +70,11 @@ def test_lone_dated_files_keep_their_names(tmp_path):
     assert sdm.open_layers(tmp_path).names == ("dem_2018-02-25", "soil_2018-02-25")
 
 
+def test_files_named_by_their_dates_take_their_folders_name(tmp_path):
+    folders = [write_steps(tmp_path / n, numbered(DAYS), "{time:%Y%m%d}.tif") for n in ("a", "b")]
+    assert [*sdm.open_layers(folders).series] == ["a", "b"]
+
+
 def test_dated_band_names(tmp_path):
     numbered(MONTHS).rio.to_raster(path := tmp_path / "stack.tif")
     with rasterio.open(path, "r+") as raster:
@@ -69,10 +82,16 @@ def test_dated_band_names(tmp_path):
     assert numbers(sdm.open_layers(path), "NDVI") == [*range(11, -1, -1)]
 
 
-def test_a_netcdf_file_a_year(tmp_path):
+def test_uneven_years_last_until_the_next():
+    series = numbered(pd.to_datetime(["2001", "2004", "2006", "2020"]))
+    assert labels(sdm.open_layers(series)) == ["2001/2003", "2004/2005", "2006/2007", "2020/2021"]
+
+
+@pytest.mark.parametrize("name", ["sst.{0}.nc", "tos_{0}01-{0}12.nc", "{0}.nc"])
+def test_a_netcdf_file_a_year(tmp_path, name):
     times = pd.date_range("2017-01-01", periods=24, freq="MS")
     for year, part in numbered(times).groupby("time.year"):
-        part.to_netcdf(tmp_path / f"sst.{year}.nc")
+        part.to_netcdf(tmp_path / name.format(year))
     layers = sdm.open_layers(tmp_path)
     assert len(layers.names) == 1 and numbers(layers, *layers.names) == [*range(24)]
 
