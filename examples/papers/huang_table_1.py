@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import sdm_maxent as sdm
+from sdm_maxent.core.gaussian import Gaussian
 from sdm_maxent.evaluation.scores import auc
-from sdm_maxent.models.gaps.gaussian import Gaussian
 from sdm_maxent.threads import one_blas_thread
 
 BETAS = (0.3, 0.1, 0.03, 0.01, 0.003, 0.001)  # on features scaled to 0..1; the widest wins a tie

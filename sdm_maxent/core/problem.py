@@ -1,5 +1,6 @@
 """From a table of values to the paper's problem: features, means, widths and weights."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,11 +18,13 @@ from sdm_maxent.core.features import (
     product_range,
     records_needed,
 )
+from sdm_maxent.core.gaussian import Gaussian
 from sdm_maxent.core.scoring import Basis, LogLinear
 from sdm_maxent.core.solver import Prior, Solution, minimise
 from sdm_maxent.errors import InputError
 
 KNOTS = 50
+EM_TOLERANCE, EM_STEPS = 1e-3, 20  # for expected values, a rough Gaussian will do
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Recipe:
     regularization: float = 1.0
     seed: int = 0
     averaging: bool = False
+    near: LogLinear | None = None  # a like model on the same layers, for the search to start from
 
 
 class Problem:
@@ -75,23 +79,39 @@ class Problem:
         indicators = Features.of(Kind.LINEAR, np.arange(count, len(background)), 0, 1)
         self.features = features = replace(Features.join([ordinary, indicators]), origin=origin)
         self.design = LayerDesign(layers, features)
-        n, self.m, deviation = LayerDesign(SortedLayers(presences), features).moments()
-        multiplier = recipe.regularization * (BETA_SHARE if recipe.averaging else 1)
-        self.beta = np.where(
-            features.layer < count,
-            default_beta(features, n, self.m, deviation, recipe.features, multiplier),
-            gap_beta(n, self.m, recipe.regularization),
-        )
+        self._moments = LayerDesign(SortedLayers(presences), features).moments()
+        _, self.m, deviation = self._moments
         unbounded = np.append(categorical, np.ones(len(indicators), bool))
         low, high = np.where(unbounded, [[-np.inf], [np.inf]], [layers.low, layers.high])
-        self.basis, self.penalty = Basis(features, low, high), None
+        self.basis, self._usual_penalty = Basis(features, low, high), None
         if recipe.averaging:
-            restraint = restraint_in_time(prior.share_within_steps(background))
-            smooth = features.kind <= Kind.QUADRATIC  # their deviation shrinks with the layer's
-            self.beta[smooth] *= np.sqrt(np.minimum(restraint, 1))[features.layer[smooth]]
-            self.penalty = VariancePenalty.of(
-                features, nodes, ascending, presences, deviation, recipe.regularization * restraint
+            self._restraint = restraint_in_time(prior.share_within_steps(background))
+            self._usual_penalty = VariancePenalty.of(
+                features, nodes, ascending, presences, deviation, self._restraint
             )
+        self._follow(recipe)
+
+    def _follow(self, recipe: Recipe) -> None:
+        """Set all that depends on the regularization, and the start."""
+        features, (n, m, deviation), factor = self.features, self._moments, recipe.regularization
+        multiplier = factor * (BETA_SHARE if recipe.averaging else 1)
+        self.beta = np.where(
+            features.layer < len(self.names),
+            default_beta(features, n, m, deviation, recipe.features, multiplier),
+            gap_beta(n, m, factor),
+        )
+        self.penalty = usual = self._usual_penalty
+        if usual:
+            smooth = features.kind <= Kind.QUADRATIC  # their deviation shrinks with the layer's
+            self.beta[smooth] *= np.sqrt(np.minimum(self._restraint, 1))[features.layer[smooth]]
+            self.penalty = replace(usual, strength=usual.strength * factor)
+        self.start = _nearest_terms(recipe.near, self.design) if recipe.near else None
+
+    def following(self, recipe: Recipe) -> Self:
+        """For a recipe that differs in its regularization and start alone. Nothing is sorted."""
+        other = copy(self)
+        other._follow(recipe)
+        return other
 
     @cached_property
     def _matrices(self) -> tuple[np.ndarray, np.ndarray]:
@@ -116,13 +136,22 @@ class Problem:
     def feature_names(self) -> list[str]:
         return self.features.names(self.names)
 
-    def with_values(self, background: np.ndarray, presences: np.ndarray) -> Self:
-        """The same features, widths and penalty, over other values of the same points."""
+    def expected(self) -> Self:
+        """The same features, widths and penalty, with each missing measurement at its mean."""
+        if not self._expected:
+            return self
         other = copy(self)
-        other.background, other.presences = background, presences
-        other.design = LayerDesign(SortedLayers(background), self.features)
-        other.m = LayerDesign(SortedLayers(presences), self.features).moments()[1]
+        other.design, other.m = self._expected
+        other.background = other.design.layers.values
         return other
+
+    @cached_property
+    def _expected(self) -> tuple[LayerDesign, np.ndarray] | None:
+        expect = expectation(self.basis, self.background)
+        if (background := expect(self.background)) is self.background:
+            return None
+        records = LayerDesign(SortedLayers(expect(self.presences)), self.features)
+        return LayerDesign(SortedLayers(background), self.features), records.moments()[1]
 
     def solve(
         self,
@@ -133,6 +162,7 @@ class Problem:
         """The optimum over the `allowed` features, sought from the coefficients `start`."""
         beta = self.beta if allowed is None else np.where(allowed, self.beta, np.inf)
         posed = self.design, self.m, beta, self.prior
+        start = self.start if start is None else start
         found = minimise(*posed, start, tolerance, self.penalty, sparing=True)
         if found.violation > 1e-4:
             raise InputError(
@@ -157,6 +187,41 @@ class Problem:
             -found.log_total,
             found.parameters,
         )
+
+
+def expectation(basis: Basis, background: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """What puts each missing measurement of a table at its mean given the others, within range."""
+    layers = np.flatnonzero(np.isfinite(basis.high - basis.low))
+    if not np.isnan(background[layers]).any():
+        return lambda values: values
+    gaussian = Gaussian.fit(background[layers], tolerance=EM_TOLERANCE, steps=EM_STEPS)
+
+    def expect(values: np.ndarray) -> np.ndarray:
+        filled, ends = values.copy(), (basis.low[layers, None], basis.high[layers, None])
+        filled[layers] = gaussian.fill(values[layers]).clip(*ends)
+        return filled
+
+    return expect
+
+
+def _nearest_terms(model: LogLinear, design: LayerDesign) -> np.ndarray | None:
+    """The model's coefficients, each moved to the feature of its kind whose knot is nearest."""
+    features, layers = design.features, design.layers
+    terms = model.basis.features
+    if not len(features) or bool(terms.origin.size) != bool(features.origin.size):
+        return None
+
+    def places(each: Features) -> np.ndarray:
+        """A whole number for the kind, direction and layers, and a fraction for the knot."""
+        kind, count = 2 * each.kind + (each.one < each.zero), len(layers.low)
+        knot = (each.zero - layers.low[each.layer]) / layers.extent[each.layer]
+        return (kind * count + each.layer) * count + each.other + np.nan_to_num(knot).clip(0, 1) / 4
+
+    own, wanted = places(features), places(terms)
+    order = own.argsort()
+    nearest = order[np.interp(wanted, own[order], np.arange(len(own))).round().astype(int)]
+    slopes = model.coefficients / (terms.one - terms.zero) * (abs(own[nearest] - wanted) < 0.5)
+    return np.bincount(nearest, slopes, len(own)) * design.width
 
 
 def _within_range(

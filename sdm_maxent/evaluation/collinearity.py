@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from sdm_maxent.core.gaussian import Gaussian
 from sdm_maxent.evaluation.gap_statistics import correlations
-from sdm_maxent.models.gaps.gaussian import Gaussian
 
 # A layer that is a sum of others has no finite VIF. All from here on count as equal.
 ENDLESS = 1e6

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sdm_maxent.core.gaussian import RIDGE, Gaussian
 from sdm_maxent.core.scoring import find_patterns, group_cells
-from sdm_maxent.models.gaps.gaussian import RIDGE, Gaussian
 
 FEWEST_CELLS = 30  # for a mean or a correlation to be worth reporting
 

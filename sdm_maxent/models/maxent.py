@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from inspect import signature
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -123,13 +124,18 @@ class Maxent:
         self.labels_, self.columns_ = labels, list(columns)
         return self
 
-    def fit_sample(self, sample: Sample) -> Self:
-        """Fit on a training table. A layer that no background cell has is carried but unused."""
+    def fit_sample(self, sample: Sample, near: "Maxent | None" = None) -> Self:
+        """Fit on a training table. A layer that no background cell has is carried but unused.
+
+        The search starts from the model that is `near`, which saves time on a like table.
+        """
         method = gap_method(self.missing)
         if not 0 < self.regularization < np.inf:
             raise InputError(f"regularization must be above 0, not {self.regularization}.")
         _check(sample)
-        recipe = Recipe(self.features, self.regularization, self.seed, self.averaging)
+        is_alike = near and near.informed_layers_ == [*compress(sample.names, sample.in_background)]
+        start = near.method_.complete if near and is_alike else None
+        recipe = Recipe(self.features, self.regularization, self.seed, self.averaging, start)
         with one_blas_thread():
             self.method_ = method.fit(sample.informed, recipe)
         self.layers_, self.categorical_ = sample.names, sample.categorical
@@ -146,9 +152,9 @@ class Maxent:
         for cached in ("thresholds_", "seen_"):
             vars(self).pop(cached, None)
 
-    def refit(self, sample: Sample, **changes: Any) -> Self:
+    def refit(self, sample: Sample, near: Self | None = None, **changes: Any) -> Self:
         """A new model with these settings, but for `changes`, fitted on another table."""
-        model = type(self)(**self.get_params() | changes).fit_sample(sample)
+        model = type(self)(**self.get_params() | changes).fit_sample(sample, near)
         model.labels_ = self.labels_
         own: dict[str, Any] = dict.fromkeys(("threshold", "facts", "gappy", "verdict"))
         model.about_ = replace(self.about_, **own)

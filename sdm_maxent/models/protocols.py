@@ -63,7 +63,7 @@ class Refittable(Scorer, Protocol):
     sample_: Sample | None
     method_: GapMethod
 
-    def refit(self, sample: Sample, **changes: Any) -> Self: ...
+    def refit(self, sample: Sample, near: Self | None = None, **changes: Any) -> Self: ...
 
 
 Model = TypeVar("Model", bound=Refittable)

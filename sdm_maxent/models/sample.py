@@ -1,5 +1,7 @@
 """The training table: presences and background with their gaps, and what it shows of each layer."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -137,6 +139,22 @@ class Sample:
 
     def problem(self, recipe: Recipe, gap_layers: np.ndarray | None = None) -> Problem:
         """The paper's problem on this table, with a feature for each of these layers' gaps."""
+        posed = vars(self).get("_posed", {})
+        key = recipe.features, recipe.averaging, None if gap_layers is None else (*gap_layers,)
+        known = posed.get(key)
+        posed[key] = known.following(recipe) if known else self._pose(recipe, gap_layers)
+        return posed[key]
+
+    @contextmanager
+    def sharing_problems(self) -> Iterator[None]:
+        """In this block, fits that differ only in their regularization sort the layers once."""
+        vars(self)["_posed"] = {}
+        try:
+            yield
+        finally:
+            del vars(self)["_posed"]
+
+    def _pose(self, recipe: Recipe, gap_layers: np.ndarray | None) -> Problem:
         sample = self.comparable
         values = sample.values
         if gap_layers is not None:

@@ -14,8 +14,9 @@ import numpy as np
 
 from sdm_maxent.core.features import Kind, product_range
 from sdm_maxent.core.outputs import OutputScale
+from sdm_maxent.core.problem import expectation
 from sdm_maxent.core.scoring import Basis, LogLinear
-from sdm_maxent.models.gaps.aware import Aware, StandIns, broadened, expectation
+from sdm_maxent.models.gaps.aware import Aware, StandIns, broadened
 from sdm_maxent.models.metadata import About
 from sdm_maxent.models.sample import Seen
 

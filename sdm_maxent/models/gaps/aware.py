@@ -10,7 +10,7 @@
 No mapped value is ever filled in. docs/method.md gives the reasons and the measurements.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -23,7 +23,6 @@ from sdm_maxent.core.features import Features, Kind
 from sdm_maxent.core.problem import Problem, Recipe
 from sdm_maxent.core.scoring import Basis, LogLinear, find_patterns
 from sdm_maxent.core.solver import Solution
-from sdm_maxent.models.gaps.gaussian import Gaussian
 from sdm_maxent.models.sample import Sample
 from sdm_maxent.progress import track_if_slow
 
@@ -112,7 +111,6 @@ PATTERNS_AT_ONCE = 8192
 # A solution's weight falls by e when its log likelihood is this far from that of a cell's own.
 TOLERATED_LOSS = 24
 PRIOR_OF_EXPECTED = 3  # the solution on expected values, against 1 for each through the mask
-EM_TOLERANCE, EM_STEPS = 1e-3, 20  # a rough Gaussian will do
 
 
 @dataclass(frozen=True)
@@ -232,7 +230,7 @@ class Aware:
         gap_layers = _alike(gaps)
         problem = sample.problem(recipe, gap_layers.argmax(axis=1))
         features, layers = problem.features, len(gaps)
-        expected = _expected(problem)
+        expected = problem.expected()
         solutions, p = Solutions.of(problem, expected)
         is_gap_term, used = features.layer >= layers, np.abs(solutions.coefficients).sum(axis=0) > 0
         kept = ~is_gap_term & (used | StandIns.may_use(features))
@@ -317,29 +315,6 @@ def _alike(gaps: np.ndarray) -> np.ndarray:
 def broadened(p: np.ndarray) -> np.ndarray:
     """The weights for stand-ins, which serve poor habitat too: half way to an even spread."""
     return np.sqrt(p) / np.sqrt(p).sum()
-
-
-def expectation(basis: Basis, background: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """What puts each missing measurement of a table at its mean given the others, within range."""
-    layers = np.flatnonzero(np.isfinite(basis.high - basis.low))
-    if not np.isnan(background[layers]).any():
-        return lambda values: values
-    gaussian = Gaussian.fit(background[layers], tolerance=EM_TOLERANCE, steps=EM_STEPS)
-
-    def expect(values: np.ndarray) -> np.ndarray:
-        filled, ends = values.copy(), (basis.low[layers, None], basis.high[layers, None])
-        filled[layers] = gaussian.fill(values[layers]).clip(*ends)
-        return filled
-
-    return expect
-
-
-def _expected(problem: Problem) -> Problem:
-    """Through the mask, a layer is also asked to make up for the gaps of others. Here it is not."""
-    expect = expectation(problem.basis, problem.background)
-    if (background := expect(problem.background)) is problem.background:
-        return problem
-    return problem.with_values(background, expect(problem.presences))
 
 
 def _support(share: float) -> float:

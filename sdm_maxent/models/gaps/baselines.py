@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from sdm_maxent.core.gaussian import Gaussian
 from sdm_maxent.core.problem import Recipe
 from sdm_maxent.core.scoring import LogLinear
 from sdm_maxent.errors import InputError
-from sdm_maxent.models.gaps.gaussian import Gaussian
 from sdm_maxent.models.sample import Sample
 
 

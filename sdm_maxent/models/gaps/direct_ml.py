@@ -153,7 +153,7 @@ def _iterate(
     drawn.design, drawn.prior = LayerDesign(SortedLayers(pool), features), prior
     records = LayerDesign(SortedLayers(presences), features)
 
-    coefficients, scores = np.zeros(len(beta)), np.zeros(len(record))
+    coefficients, scores = problem.start, np.zeros(len(record))
     for _ in range(MAX_ROUNDS):
         density = np.exp(scores - scores.max())
         total, count = records.sums(density / np.bincount(record, density)[record])

@@ -7,8 +7,8 @@ from scipy.stats import multivariate_normal
 from virtual import landscape
 
 import sdm_maxent as sdm
+from sdm_maxent.core.gaussian import Gaussian
 from sdm_maxent.models.gaps import direct_ml
-from sdm_maxent.models.gaps.gaussian import Gaussian
 
 COVARIANCE = np.array([[1, 0.6, 0.2], [0.6, 1, -0.3], [0.2, -0.3, 1]])
 
