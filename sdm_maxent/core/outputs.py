@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 from sdm_maxent.errors import InputError, unknown_name
 
 OUTPUTS = ("cloglog", "logistic", "raw", "cumulative")
-NEAR_ERRORS = 0.8  # a threshold counts e times less for so many standard errors of further loss
+# A threshold counts e times less for so many standard errors of further loss, or for this share of
+# the least loss if that is less: a narrow species' whole range is smaller than a standard error.
+NEAR_ERRORS, NEAR_SHARE = 0.8, 0.12
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,9 @@ def _near_lowest(share: np.ndarray, records: int, loss: np.ndarray) -> int:
     if not 0 < least < of_everywhere:
         return int(loss.argmin())
     error, level = np.sqrt(least * (of_everywhere - least) / records), np.sqrt(share.clip(0))
-    weights = -np.gradient(level) * np.exp((least - loss) / (NEAR_ERRORS * error))
+    weights = -np.gradient(level) * np.exp(
+        (least - loss) / min(NEAR_ERRORS * error, NEAR_SHARE * least)
+    )
     if not weights.sum() > 0:
         return int(loss.argmin())
     return int(np.abs(level - weights @ level / weights.sum()).argmin())

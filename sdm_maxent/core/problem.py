@@ -20,7 +20,7 @@ from sdm_maxent.core.features import (
 )
 from sdm_maxent.core.gaussian import Gaussian
 from sdm_maxent.core.scoring import Basis, LogLinear
-from sdm_maxent.core.solver import Prior, Solution, minimise
+from sdm_maxent.core.solver import ROUGH, TOLERANCE, Prior, Solution, minimise
 from sdm_maxent.errors import InputError
 
 KNOTS = 50
@@ -36,6 +36,7 @@ class Recipe:
     seed: int = 0
     averaging: bool = False
     near: LogLinear | None = None  # a like model on the same layers, for the search to start from
+    tolerance: float = TOLERANCE
 
 
 class Problem:
@@ -92,7 +93,7 @@ class Problem:
         self._follow(recipe)
 
     def _follow(self, recipe: Recipe) -> None:
-        """Set all that depends on the regularization, and the start."""
+        """Set all that depends on the regularization, and how to search."""
         features, (n, m, deviation), factor = self.features, self._moments, recipe.regularization
         multiplier = factor * (BETA_SHARE if recipe.averaging else 1)
         self.beta = np.where(
@@ -105,10 +106,11 @@ class Problem:
             smooth = features.kind <= Kind.QUADRATIC  # their deviation shrinks with the layer's
             self.beta[smooth] *= np.sqrt(np.minimum(self._restraint, 1))[features.layer[smooth]]
             self.penalty = replace(usual, strength=usual.strength * factor)
+        self.tolerance = recipe.tolerance
         self.start = _nearest_terms(recipe.near, self.design) if recipe.near else None
 
     def following(self, recipe: Recipe) -> Self:
-        """For a recipe that differs in its regularization and start alone. Nothing is sorted."""
+        """For a recipe that differs in its regularization and search alone. Nothing is sorted."""
         other = copy(self)
         other._follow(recipe)
         return other
@@ -157,14 +159,14 @@ class Problem:
         self,
         allowed: np.ndarray | None = None,
         start: np.ndarray | None = None,
-        tolerance: float = 1e-6,
+        tolerance: float = TOLERANCE,
     ) -> Solution:
         """The optimum over the `allowed` features, sought from the coefficients `start`."""
         beta = self.beta if allowed is None else np.where(allowed, self.beta, np.inf)
         posed = self.design, self.m, beta, self.prior
         start = self.start if start is None else start
-        found = minimise(*posed, start, tolerance, self.penalty, sparing=True)
-        if found.violation > 1e-4:
+        found = minimise(*posed, start, max(tolerance, self.tolerance), self.penalty, sparing=True)
+        if found.violation > ROUGH:
             raise InputError(
                 f"The fit stopped {found.violation:.2g} short of its optimum. Raise the "
                 "regularization, or use fewer feature classes or layers."

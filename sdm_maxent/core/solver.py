@@ -23,7 +23,9 @@ from sdm_maxent.errors import InputError
 
 MAX_STEPS = 500
 ENTRANTS = 16  # features that join the working set in a step, at the least
-ROUGH = 1e-4  # the tolerance of a solution that only tells which layers carry the model
+TOLERANCE = 1e-6  # of every optimality condition, as a share of the feature's range
+ROUGH = 1e-4  # enough to compare scores: it moves an AUC by about as much
+SPARING_FROM = 30  # times the tolerance, at which it is clear which layers carry the model
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,7 @@ def minimise(
     beta: np.ndarray,
     prior: Prior,
     start: np.ndarray | None = None,
-    tolerance: float = 1e-6,
+    tolerance: float = TOLERANCE,
     penalty: VariancePenalty | None = None,
     sparing: bool = False,
 ) -> Solution:
@@ -171,7 +173,7 @@ def minimise(
         excess, slack = total - m * known, beta * known
         pull = penalty.gradient(working.coefficients) if penalty else np.zeros(len(m))
         violations, violation = working.violations(excess + pull, slack, live)
-        if penalty and sparing and violation <= ROUGH:
+        if penalty and sparing and violation <= max(ROUGH, SPARING_FROM * tolerance):
             penalty, sparing = penalty.spared(working.coefficients), False
             pull = penalty.gradient(working.coefficients)
             violations, violation = working.violations(excess + pull, slack, live)

@@ -5,7 +5,7 @@ round draws new records from it: fitted to the very records that made the map, a
 rewarded for copying their noise.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -103,12 +103,22 @@ def log_density(model: Maxent, values: np.ndarray) -> np.ndarray:
     return np.nan_to_num(model.log_score(values) - scale.log_total + np.log(scale.size))
 
 
-def refitted_density(model: Maxent, training: Sample, values: np.ndarray) -> np.ndarray:
-    """`log_density` after a refit. A method that cannot be fitted leaves one large hole."""
-    try:
-        return log_density(model.refit(training), values)
-    except InputError:
-        return np.zeros(values.shape[1])
+def refitted_densities(
+    tasks: Iterable[tuple[Maxent, Sample, np.ndarray]],
+) -> Iterator[np.ndarray]:
+    """`log_density` at some values, after a refit on a table. The tables hold the same points.
+
+    Each fit starts from the first. A method that cannot be fitted leaves one large hole.
+    """
+    first = None
+    for model, training, values in tasks:
+        try:
+            fitted = model.refit(training, first, rough=True)
+        except InputError:
+            yield np.zeros(values.shape[1])
+        else:
+            first = first or fitted
+            yield log_density(fitted, values)
 
 
 def held_out_auc(
@@ -123,17 +133,17 @@ def held_out_auc(
     groups = {name: g for name, g in every.items() if (g & presence).any() and g[~presence].any()}
     found = {group: {name: np.empty(len(gappy)) for name in models} for group in groups}
 
-    def rank(task: tuple[int, str]) -> None:
-        fold, name = task
-        sample = table_of(models[name])
-        density = refitted_density(models[name], sample.take(folds.train(fold)), sample.values)
-        for group, members in groups.items():
-            held, background = members & presence & (folds.fold == fold), members & ~presence
-            weights = (sample.area * sample.effort)[background]
-            found[group][name][held] = ranks(density[held], density[background], weights)
+    def rank(fold: int) -> None:
+        tables = [(model, table_of(model)) for model in models.values()]
+        tasks = ((model, own.take(folds.train(fold)), own.values) for model, own in tables)
+        for name, density in zip(models, refitted_densities(tasks), strict=True):
+            sample = table_of(models[name])
+            for group, members in groups.items():
+                held, background = members & presence & (folds.fold == fold), members & ~presence
+                weights = (sample.area * sample.effort)[background]
+                found[group][name][held] = ranks(density[held], density[background], weights)
 
-    tasks = [(fold, name) for fold in range(len(folds)) for name in models]
-    list(track(in_order(rank, tasks), "Testing on held-out records", len(tasks)))
+    list(track(in_order(rank, range(len(folds))), "Testing on held-out records", len(folds)))
     clusters = make_folds(table_of(next(iter(models.values()))), "block", CLUSTERS).fold
     return {
         group: Standing.of(
@@ -175,7 +185,7 @@ def recover(
     models: Mapping[str, Maxent],
     cells: Sample,
     records: int,
-    cuts: Iterable[Cut],
+    cuts: Iterable[Callable[[], Cut]],
     rng: np.random.Generator,
 ) -> Recovery:
     """Play one round for each cut of the complete `cells`: TURNS of them for each model."""
@@ -183,21 +193,14 @@ def recover(
     truths = [_shares(log_density(m, cells.values), cells.area) for m in models.values()] * TURNS
     draws = [rng.choice(count, records, p=_shares(0, truth * cells.effort)) for truth in truths]
 
-    def play(task: tuple[np.ndarray, np.ndarray, Cut]) -> list[float]:
-        truth, drawn, cut = task
+    def play(task: tuple[np.ndarray, np.ndarray, Callable[[], Cut]]) -> list[float]:
+        truth, drawn, cut = *task[:2], task[2]()
         points = np.append(np.arange(count), drawn)
         sample = replace(cells.take(points), presence=np.arange(len(points)) >= count)
-
-        def error(model: Maxent, values: np.ndarray) -> float:
-            training = replace(sample, values=values.take(points, axis=1))
-            found = _shares(refitted_density(model, training, values), cells.area)
-            return float(np.abs(found - truth).sum() / 2)
-
-        return [
-            np.isnan(cut.measured).any(axis=0).mean(),
-            error(any_model, cells.values),
-            *(error(m, cut.values_for(m)) for m in models.values()),
-        ]
+        players = [(any_model, cells.values), *((m, cut.values_for(m)) for m in models.values())]
+        tasks = ((m, replace(sample, values=own.take(points, axis=1)), own) for m, own in players)
+        found = [_shares(density, cells.area) for density in refitted_densities(tasks)]
+        return [np.isnan(cut.measured).any(axis=0).mean(), *np.abs(found - truth).sum(axis=1) / 2]
 
     rounds = in_order(play, zip(truths, draws, cuts, strict=True))
     share_cut, uncut, *errors = np.transpose([*track(rounds, "Restoring cut gaps", len(truths))])
@@ -224,14 +227,14 @@ class ShiftedFill:
     shift: np.ndarray  # for each of those, in its own unit
 
     @classmethod
-    def of(cls, em: Maxent, deviations: np.ndarray | float) -> Self:
+    def of(cls, em: Maxent, deviations: np.ndarray | float, rough: bool = False) -> Self:
         """`deviations` is one number, or one a layer. Classes have no above or below, and stay."""
         sample = table_of(em)
         informed, imputer = sample.in_background, em.method_.imputer  # type: ignore[attr-defined]
         steps = (deviations * ~sample.categorical)[informed]
         unfitted = cls(em, imputer, informed, steps * np.nanstd(sample.informed.background, axis=1))
         filled = replace(sample.informed, values=unfitted.fill(sample.values))
-        return replace(unfitted, model=em.refit(filled, missing="mean"))
+        return replace(unfitted, model=em.refit(filled, em, rough, missing="mean"))
 
     def fill(self, values: np.ndarray) -> np.ndarray:
         values = values[self.informed]
@@ -259,11 +262,10 @@ def layer_sensitivity(em: Maxent) -> dict[str, dict[str, float]]:
 
     def changes(layer: int) -> tuple[str, dict[str, float]]:
         only = np.arange(len(cells)) == layer
+        moved = {s: ShiftedFill.of(em, sign * only, rough=True) for s, sign in DIRECTIONS.items()}
         return sample.names[layer], {
-            side: float(
-                np.abs(ShiftedFill.of(em, sign * only).predict_values(cells) - before).mean()
-            )
-            for side, sign in DIRECTIONS.items()
+            side: float(np.abs(fill.predict_values(cells) - before).mean())
+            for side, fill in moved.items()
         }
 
     return dict(track(in_order(changes, layers), "Moving the hidden values", len(layers)))

@@ -1,11 +1,12 @@
 """How well a model predicts what it was not fitted on, and tuning by that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import product
+from functools import cached_property
+from itertools import groupby, product
 from math import isnan, nan
-from typing import Any, Generic
+from operator import itemgetter
+from typing import Any, Generic, Self
 
 import numpy as np
 import pandas as pd
@@ -51,6 +52,11 @@ class Trial(Generic[Model]):
             "omission_10_percentile": rules["10-percentile"],
         }
 
+    def made(self) -> Self:
+        """With its scores and thresholds worked out, by the thread that calls this."""
+        _ = self.cloglog, self.thresholds
+        return self
+
     def split(self, values: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...]:
         """Of the points that have a score: values at records and background, and its weights."""
         points, sample = points & ~np.isnan(self.log_score), self.sample
@@ -81,8 +87,8 @@ def try_fold(
     return Trial(folds.names[fold], fitted, sample, train, folds.test(fold))
 
 
-def try_folds(model: Model, sample: Sample, folds: Folds, **changes: Any) -> list[Trial[Model]]:
-    trials = (try_fold(model, sample, folds, fold, **changes) for fold in range(len(folds)))
+def try_folds(model: Model, sample: Sample, folds: Folds) -> list[Trial[Model]]:
+    trials = (try_fold(model, sample, folds, fold) for fold in range(len(folds)))
     return [trial for trial in trials if trial]
 
 
@@ -179,12 +185,24 @@ def tune(
     folds = folds_for(model) if folds is None else folds
     grid, usual = _grid(features, regularization, int(sample.presence.sum()))
 
-    def assess(candidate: Candidate) -> tuple[dict[str, Any], list[np.ndarray]]:
-        trials = try_folds(model, sample, folds, **candidate)
-        row = candidate | pooled_scores(trials) | information(model.refit(sample, **candidate))
-        return row, _ranks(trials)
+    def attempt(task: tuple[list[Candidate], int | None]) -> list[Any]:
+        path, fold = task
+        if fold is None:
+            return _along(model, replace(sample), path, information, rough=False)
 
-    rows, ranks = zip(*track(in_order(assess, grid), "Tuning", len(grid)), strict=True)
+        def trial(fitted: Model) -> Trial[Model]:
+            return Trial(folds.names[fold], fitted, sample, folds.train(fold), folds.test(fold))
+
+        return _along(model, sample.take(folds.train(fold)), path, lambda each: trial(each).made())
+
+    tasks = [*product(_paths(grid), [None, *range(len(folds))])]
+    results = track(in_order(attempt, tasks), "Tuning", len(tasks))
+    rows, ranks = list[dict[str, Any]](), list[list[np.ndarray]]()
+    for _, own in groupby(zip(results, tasks, strict=True), lambda each: each[1][0]):
+        for criteria, *tried in zip(*(result for result, _ in own), strict=True):
+            trials = [trial for trial in tried if trial]
+            rows.append(grid[len(rows)] | pooled_scores(trials) | criteria)
+            ranks.append([trial.ranks(trial.scored()) for trial in trials])
     winner = _choose(by, rows, ranks, usual)
     tuned = model.refit(sample, **grid[winner])
     table = [row | {"default": n in usual, "chosen": n == winner} for n, row in enumerate(rows)]
@@ -197,22 +215,92 @@ def tuning_table(model: Refittable) -> pd.DataFrame:
     return pd.DataFrame(model.about_.tuning)
 
 
-def try_tuned_fold(model: Model, folds: Folds, fold: int) -> Trial[Model] | None:
-    """The trial of the candidate that wins when the fold has no part in the choice."""
-    sample, train, table = training_sample(model), folds.train(fold), model.about_.tuning or []
-    rest, inner, by = sample.take(train), folds.within(train, INNER_FOLDS), model.about_.tuned_by
+def _paths(grid: list[Candidate]) -> list[list[Candidate]]:
+    """The runs of candidates that differ only in their regularization."""
+    return [[*path] for _, path in groupby(grid, itemgetter("features"))]
+
+
+def _along(
+    model: Model,
+    training: Sample,
+    path: list[Candidate],
+    judge: Callable[[Model], Any],
+    rough: bool = True,
+) -> list[Any]:
+    """Each candidate's fit, judged; None if there is too little to fit on. Each starts the next."""
+    fitted, judged = None, []
+    with training.sharing_problems():
+        for candidate in path:
+            try:
+                fitted = model.refit(training, fitted, rough, **candidate)
+            except InputError:
+                if not rough:
+                    raise
+                fitted = None
+            judged.append(fitted and judge(fitted))
+    return judged
+
+
+def _winners_within(model: Model, folds: Folds) -> list[Candidate]:
+    """For each fold, the candidate that wins when the fold has no part in the choice."""
+    sample, table, by = training_sample(model), model.about_.tuning or [], model.about_.tuned_by
     grid = [{name: row[name] for name in ("features", "regularization")} for row in table]
+    # Testing on one block without a second, and on the second without the first, take one fit.
+    tests: dict[bytes, list[tuple[int, np.ndarray]]] = {}
+    for fold in range(len(folds)):
+        for train, scored in _inner_splits(folds, fold, by):
+            tests.setdefault(train.tobytes(), []).append((fold, scored))
 
-    def assess(candidate: Candidate) -> tuple[dict[str, Any], list[np.ndarray]]:
-        if by == "aicc":
-            trial = try_fold(model, sample, folds, fold, **candidate)
-            return {"aicc": aicc_of(trial.model) if trial else np.nan, "auc": np.nan}, []
-        trials = try_folds(model, rest, inner, **candidate)
-        return pooled_scores(trials), _ranks(trials)
+    def attempt(task: tuple[list[Candidate], bytes]) -> list[Any]:
+        path, train = task[0], np.frombuffer(task[1], bool)
 
-    rows, ranks = zip(*map(assess, grid), strict=True)
-    usual = [n for n, row in enumerate(table) if row.get("default", True)]
-    return try_fold(model, sample, folds, fold, **grid[_choose(by, rows, ranks, usual)])
+        def judge(fitted: Model) -> list[dict[str, np.ndarray]]:
+            trial = Trial("", fitted, sample, train, ~train)
+            return [_criteria(trial, scored, by) for _, scored in tests[task[1]]]
+
+        return _along(model, sample.take(train), path, judge)
+
+    found: list[list[list[dict[str, np.ndarray]]]] = [[[] for _ in grid] for _ in folds.names]
+    tasks = [*product(_paths(grid), tests)]
+    results = track(in_order(attempt, tasks), "Tuning within each fold", len(tasks))
+    for judged, (path, train) in zip(results, tasks, strict=True):
+        for candidate, each in zip(path, judged, strict=True):
+            for (fold, _), criteria in zip(tests[train], each or (), strict=False):
+                found[fold][grid.index(candidate)].append(criteria)
+
+    usual, winners = [n for n, row in enumerate(table) if row.get("default", True)], []
+    for own in found:
+        columns = [{name: [each[name] for each in tried] for name in _CRITERIA} for tried in own]
+        rows = [{n: scores.known_mean(_joined(parts)) for n, parts in c.items()} for c in columns]
+        winners.append(grid[_choose(by, rows, [each["auc"] for each in columns], usual)])
+    return winners
+
+
+def _inner_splits(folds: Folds, fold: int, by: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The points to fit on and those to score, none of them of this fold. AICc holds none out."""
+    rest = folds.train(fold)
+    if by == "aicc":
+        yield rest, rest
+        return
+    inner = folds.within(rest, INNER_FOLDS)
+    for number in range(len(inner)):
+        train = rest.copy()
+        train[rest] = inner.train(number)
+        yield train, rest & ~(train & folds.presence)
+
+
+_CRITERIA = "aicc", "omission_10_percentile", "auc"
+
+
+def _criteria(trial: Trial[Any], points: np.ndarray, by: str) -> dict[str, np.ndarray]:
+    """What a rule chooses by: a value for the model, or one for each of these points' records."""
+    found: dict[str, np.ndarray] = dict.fromkeys(_CRITERIA, np.empty(0))
+    if by == "aicc":
+        return found | {"aicc": np.array([aicc_of(trial.model)])}
+    if by == "omission":
+        name = "omission_10_percentile"
+        found[name] = trial.split(trial.cloglog, points)[0] < trial.thresholds[name]
+    return found | {"auc": trial.ranks(points)}
 
 
 def _grid(
@@ -240,10 +328,6 @@ def _multiplier(text: float | str) -> float:
     except ValueError:
         pass
     raise InputError(f"Each regularization to try must be a number above 0, not {text!r}.")
-
-
-def _ranks(trials: Sequence[Trial[Any]]) -> list[np.ndarray]:
-    return [trial.ranks(trial.scored()) for trial in trials]
 
 
 def _choose(
@@ -291,10 +375,12 @@ def cross_validate(model: Refittable, folds: Any = None, **how: Any) -> pd.DataF
 
 def hold_out(model: Model, folds: Folds) -> list[Trial[Model]]:
     """The trial of each fold that leaves enough to fit on."""
-    if model.about_.tuning:
-        attempt = partial(try_tuned_fold, model, folds)
-    else:
-        attempt = partial(try_fold, model, training_sample(model), folds)
+    winners = _winners_within(model, folds) if model.about_.tuning else [{}] * len(folds)
+
+    def attempt(fold: int) -> Trial[Model] | None:
+        trial = try_fold(model, training_sample(model), folds, fold, **winners[fold])
+        return trial and trial.made()
+
     trials = track(in_order(attempt, range(len(folds))), "Cross-validating", len(folds))
     return [trial for trial in trials if trial]
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from sdm_maxent.core.outputs import OutputScale, apply_rules
 from sdm_maxent.core.problem import Recipe
+from sdm_maxent.core.solver import ROUGH
 from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.limits import MAX_CLASSES, MAX_LAYERS
 from sdm_maxent.models import model_file, tables
@@ -124,10 +125,11 @@ class Maxent:
         self.labels_, self.columns_ = labels, list(columns)
         return self
 
-    def fit_sample(self, sample: Sample, near: "Maxent | None" = None) -> Self:
+    def fit_sample(self, sample: Sample, near: Self | None = None, rough: bool = False) -> Self:
         """Fit on a training table. A layer that no background cell has is carried but unused.
 
-        The search starts from the model that is `near`, which saves time on a like table.
+        Both `near`, a like model to start from, and `rough` save time. A rough fit stops once its
+        scores are settled, and serves only to compare those.
         """
         method = gap_method(self.missing)
         if not 0 < self.regularization < np.inf:
@@ -136,6 +138,7 @@ class Maxent:
         is_alike = near and near.informed_layers_ == [*compress(sample.names, sample.in_background)]
         start = near.method_.complete if near and is_alike else None
         recipe = Recipe(self.features, self.regularization, self.seed, self.averaging, start)
+        recipe = replace(recipe, tolerance=ROUGH) if rough else recipe
         with one_blas_thread():
             self.method_ = method.fit(sample.informed, recipe)
         self.layers_, self.categorical_ = sample.names, sample.categorical
@@ -152,9 +155,11 @@ class Maxent:
         for cached in ("thresholds_", "seen_"):
             vars(self).pop(cached, None)
 
-    def refit(self, sample: Sample, near: Self | None = None, **changes: Any) -> Self:
+    def refit(
+        self, sample: Sample, near: Self | None = None, rough: bool = False, **changes: Any
+    ) -> Self:
         """A new model with these settings, but for `changes`, fitted on another table."""
-        model = type(self)(**self.get_params() | changes).fit_sample(sample, near)
+        model = type(self)(**self.get_params() | changes).fit_sample(sample, near, rough)
         model.labels_ = self.labels_
         own: dict[str, Any] = dict.fromkeys(("threshold", "facts", "gappy", "verdict"))
         model.about_ = replace(self.about_, **own)

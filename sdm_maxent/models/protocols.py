@@ -63,7 +63,9 @@ class Refittable(Scorer, Protocol):
     sample_: Sample | None
     method_: GapMethod
 
-    def refit(self, sample: Sample, near: Self | None = None, **changes: Any) -> Self: ...
+    def refit(
+        self, sample: Sample, near: Self | None = None, rough: bool = False, **changes: Any
+    ) -> Self: ...
 
 
 Model = TypeVar("Model", bound=Refittable)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from sdm_maxent.evaluation.method_comparison import (
     DIRECTIONS,
     MEASURED_ONLY,
     TURNS,
+    Cut,
     Recovery,
     ShiftedFill,
     Standing,
@@ -136,8 +138,11 @@ class Comparison(Result, dict[str, Any]):
             area=layers.grid.cell_areas(plots.cells),
             effort=np.maximum(effort, LEAST_EFFORT * (effort.max() or 1)),
         )
-        moves = rng.spawn(TURNS * len(self.models))
-        cuts = (plots.cut(plots.moved_gaps(move), settings.fill_radius) for move in moves)
+
+        def cut(move: np.random.Generator) -> Cut:
+            return plots.cut(plots.moved_gaps(move), settings.fill_radius)
+
+        cuts = [partial(cut, move) for move in rng.spawn(TURNS * len(self.models))]
         return recover(self.models, complete, len(training.used), cuts, rng)
 
     def rounds(self, folder: PurePath) -> Iterator[list[Pass]]:

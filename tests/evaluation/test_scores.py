@@ -19,6 +19,15 @@ from sdm_maxent.evaluation.validation import survey_scores, verdict
 NAN = np.nan
 
 
+@pytest.mark.parametrize(("records", "shift"), [(5000, 0.6), (100, 1.5), (5, 4)])
+def test_a_smoothed_threshold_stays_near_the_optimum_of_weak_and_narrow_species(records, shift):
+    rng, ones = np.random.default_rng(0), np.ones(100_000)
+    cells, found = (np.exp(rng.normal(*each) - 9) for each in ((0, 1, 10**5), (shift, 1, records)))
+    exact, smoothed = (apply_rules(found, cells, cells, ones, ones, on) for on in (False, True))
+    areas = [np.mean(cells >= rules["max-sss"]) for rules in (exact, smoothed)]
+    assert areas[1] == pytest.approx(areas[0], rel=0.25)
+
+
 def test_auc_matches_scikit_learn_with_ties_weights_and_holes():
     rng = np.random.default_rng(0)
     found, cells = rng.integers(3, 12, 40), rng.integers(0, 10, 300)

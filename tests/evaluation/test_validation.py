@@ -162,6 +162,28 @@ def test_the_other_tuning_rules_take_the_lowest_score(by, score):
         ev.tune(model, regularization=["one"], by=by)
 
 
+@pytest.mark.parametrize("missing", ["aware", "em"])
+def test_candidates_that_share_their_work_score_as_they_would_alone(missing):
+    model = sdm.Maxent(missing, categorical=["cover"]).fit(*landscape(cells=600)[:2])
+    for row in ev.tuning_table(ev.tune(model, ["lq", "lqh"], [4, 1, 0.5])).itertuples():
+        settings = {"features": row.features, "regularization": row.regularization}
+        alone = model.refit(model.sample_, **settings)
+        assert row.auc == pytest.approx(ev.cross_validate(alone)["auc"][0], abs=5e-4)
+        assert row.aicc == pytest.approx(ev.fit_statistics(alone)["aicc"], abs=0.05)
+
+
+def test_each_fold_gets_the_candidate_that_tuning_without_it_would_choose():
+    grid, chosen = (["l", "lp", "qp"], [0.3, 2]), set()
+    for seed in range(4):
+        model = random_species(seed, 24, 120)
+        folds = ev.folds_for(model, "random", count=4)
+        for trial in hold_out(ev.tune(model, *grid, folds), folds):
+            alone = ev.tune(trial.model, *grid, folds.within(trial.trained, 3))
+            assert alone.get_params() == trial.model.get_params()
+            chosen.add((alone.features, alone.regularization))
+    assert len(chosen) > 2
+
+
 def test_null_models_of_a_random_species_give_uniform_p_values():
     def p(model):
         observed = ev.cross_validate(model, "random", count=2)["auc"][0]

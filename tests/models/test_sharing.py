@@ -81,7 +81,7 @@ def test_the_shared_file_holds_no_point_and_still_maps(tmp_path, missing):
 
 @pytest.mark.parametrize(
     ("records", "complete", "any_cell", "area"),
-    [(5, 0.007, 0.02, 0.12), (20, 0.002, 0.008, 0.04), (100, 0.0005, 0.004, 0.01)],
+    [(5, 0.007, 0.02, 0.13), (20, 0.002, 0.008, 0.04), (100, 0.0005, 0.004, 0.01)],
 )
 def test_the_shared_file_gives_nearly_the_owners_map(tmp_path, records, complete, any_cell, area):
     """The table of docs/sharing.md."""

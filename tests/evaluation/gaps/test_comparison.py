@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -95,7 +96,7 @@ def test_held_out_auc_matches_a_plain_loop_and_holes_earn_nothing(sample):
             test = members & ~(train & sample.presence)
             aucs.append(roc_auc_score(sample.presence[test], model.predict(sample.values.T[test])))
             sizes.append(sample.presence[test].sum())
-        assert found[group].score["mean"] == pytest.approx(np.average(aucs, weights=sizes))
+        assert found[group].score["mean"] == pytest.approx(np.average(aucs, None, sizes), 2e-4)
     assert found["gappy"].score["listwise"] == pytest.approx(0.5)
     assert found["all"].is_clearly_worse("listwise")
     assert not found["complete"].is_clearly_worse("listwise")
@@ -107,7 +108,7 @@ def play(sample, rng, share):
     cells = sample.take(~np.isnan(sample.values).any(axis=0) & ~sample.presence)
     gaps = rng.random((TURNS * len(models), 1, len(cells.area))) < share
     cuts = np.where(gaps & np.array([[True], [False], [True]]), np.nan, cells.values)
-    return recover(models, cells, RECORDS, [Cut(cut, cells.values, cut) for cut in cuts], rng)
+    return recover(models, cells, RECORDS, [partial(Cut, c, cells.values, c) for c in cuts], rng)
 
 
 def test_with_nothing_cut_the_recovery_test_favours_no_method(sample, rng):
