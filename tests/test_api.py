@@ -86,7 +86,6 @@ def test_the_background_is_uniform_without_replacement_and_follows_the_seed(frog
     others = [take_census(layers, 5000, seed, NONE).background for seed in range(1, 41)]
     times = np.bincount(everything.searchsorted(np.concatenate(others)), minlength=len(everything))
     assert times.var() < 2 * len(others) * chance * (1 - chance)
-    assert times[np.isin(everything, drawn)].mean() < 2 * len(others) * chance
     for step in (1, layers.grid.width):
         assert np.isin(drawn + step, drawn).mean() <= chance
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from sdm_maxent.compiled import kernel, unsigned
 from sdm_maxent.errors import InputError
 from sdm_maxent.limits import HUGE
 from sdm_maxent.models.protocols import Scorer
@@ -74,51 +74,69 @@ class Spread:
     distinct: np.ndarray
     below: np.ndarray  # the share under each of them, and then 1
     table: np.ndarray  # similarity in even bins from the least to the greatest; NaN for "search"
+    firsts: np.ndarray  # of `distinct`: where the search starts in each bin
 
     @classmethod
     def of(cls, seen: Seen) -> Self:
         distinct, below = seen.distinct, seen.below
+        if len(below) != len(distinct) + 1:  # a kernel checks no index
+            raise InputError("The model's record of its training values is damaged.")
         # Bins overlap a little, since a value on an edge may be rounded to either side.
         starts = np.linspace(distinct[0], distinct[-1], BINS + 1)
         step = starts[1] - starts[0]
-        low = 200 * below[distinct.searchsorted(starts - 0.01 * step)]
+        firsts = distinct.searchsorted(starts - 0.01 * step)
+        low = 200 * below[firsts]
         high = 200 * below[distinct.searchsorted(starts + 1.01 * step, "right")]
         middle = np.minimum(low + high, 400 - low - high) / 2
         table = np.where(high - low > 2 * TOLERANCE, np.nan, middle)
         table[[0, -1]] = np.nan  # values beyond the range land here
-        return cls(distinct, below, table.astype(np.float32))
+        return cls(
+            distinct, below, table.astype(np.float32), np.append(firsts, [len(distinct)] * 2)
+        )
 
     def similarity(self, x: np.ndarray) -> np.ndarray:
-        low, high = self.distinct[[0, -1]]
-        position = (x - low) * (BINS / (high - low))
-        bins = np.fmin(np.fmax(position, 0, out=position), BINS, out=position).astype(np.intp)
-        similarity = self.table.take(bins, mode="clip")
-        search = np.isnan(similarity) & (x == x)
-        if 8 * np.count_nonzero(search) > len(x):  # a layer of rounded values
-            value, at_value = self._first_in_bin
-            found = search & (value.take(bins, mode="clip") == x)
-            similarity = np.where(found, at_value.take(bins, mode="clip"), similarity)
-            search ^= found
-        rest = np.flatnonzero(search)
-        similarity[rest] = self._exactly(x[rest])
-        return similarity
+        x = np.ascontiguousarray(x, np.float32 if x.dtype == np.float32 else float)
+        seen = np.ascontiguousarray(self.distinct, float), np.ascontiguousarray(self.below, float)
+        _look_up(x, *seen, self.table, self.firsts, found := np.empty(len(x), np.float32))
+        return found
 
-    @cached_property
-    def _first_in_bin(self) -> tuple[np.ndarray, np.ndarray]:
-        """The first training value from each bin's start on, and its similarity."""
-        starts = np.linspace(self.distinct[0], self.distinct[-1], BINS + 1)
-        value = self.distinct.take(
-            self.distinct.searchsorted(starts - 0.01 * (starts[1] - starts[0])), mode="clip"
-        )
-        return value, self._exactly(value).astype(np.float32)
 
-    def _exactly(self, x: np.ndarray) -> np.ndarray:
-        low, high = self.distinct[[0, -1]]
-        at = self.distinct.searchsorted(x)
-        up_to = self.below[at + (self.distinct.take(at, mode="clip") == x)]
-        inside = 200 * np.clip(np.minimum(up_to, 1 - self.below[at]), 0, 0.5)
-        beyond = 100 * np.minimum(x - low, high - x) / (high - low)
-        return np.where(beyond < 0, np.maximum(beyond, -1e30), inside)
+@kernel
+def _look_up(
+    values: np.ndarray,
+    distinct: np.ndarray,
+    below: np.ndarray,
+    table: np.ndarray,
+    firsts: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    low, high = distinct[0], distinct[-1]
+    scale = BINS / (high - low)
+    for at in range(len(values)):
+        x = np.float64(values[at])
+        if not low <= x <= high:
+            beyond = 100 * min(x - low, high - x) / (high - low)
+            found[at] = max(beyond, -1e30) if x == x else x
+            continue
+        position = (x - low) * scale
+        own = int(position) if 0 < position < BINS else BINS * int(position > 0)
+        found[at] = table[unsigned(own)]
+        if found[at] == found[at]:
+            continue
+        first, last = firsts[own], min(firsts[own + 2], len(distinct) - 1)
+        while first < last:
+            middle = (first + last) // 2
+            first, last = (middle + 1, last) if distinct[middle] < x else (first, middle)
+        up_to = below[first + (distinct[first] == x)]
+        found[at] = 200 * max(0.0, min(up_to, 1 - below[first], 0.5))
+
+
+@kernel
+def _keep_least(similarity: np.ndarray, code: int, least: np.ndarray, limiting: np.ndarray) -> None:
+    for at in range(len(least)):
+        is_less = similarity[at] == similarity[at] and not similarity[at] >= least[at]
+        limiting[at] = code if is_less and similarity[at] < 0 else limiting[at]
+        least[at] = similarity[at] if is_less else least[at]
 
 
 @dataclass(frozen=True)
@@ -149,9 +167,7 @@ class Reference:
             similarity = layer.similarity(x)
             if spans := self.unvisited.get(self.names[code - 1]):
                 similarity[is_unvisited(spans, x) & (similarity >= 0)] = UNSEEN
-            novel = np.flatnonzero(similarity < 0)
-            limiting[novel[~(similarity[novel] >= least[novel])]] = code
-            np.fmin(least, similarity, out=least)
+            _keep_least(similarity, code, least, limiting)
         return result
 
 

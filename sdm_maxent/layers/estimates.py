@@ -101,12 +101,19 @@ class Scene:
 
     def filled(self, cells: np.ndarray, names: Sequence[str], values: np.ndarray) -> np.ndarray:
         """These layers' `values` at flat positions, with the gaps in reach estimated."""
-        values, gaps, row_of = values.copy(), np.isnan(values), names.index
+        values, row_of = values.copy(), names.index
+        gaps = {name: np.flatnonzero(np.isnan(values[row_of(name)])) for name in self.images}
         if not self.is_series:  # a cell with no layer is outside the study area, and not clouded
-            gaps &= ~gaps.all(axis=0)
-        reach = {name: self._reach(name) for name in self.images if gaps[row_of(name)].any()}
+            empty = min(gaps.values(), key=len)
+            for row in values:
+                empty = empty[np.isnan(row.take(empty))]
+            gaps = {
+                name: np.setdiff1d(own, empty, True) if len(empty) else own
+                for name, own in gaps.items()
+            }
+        reach = {name: self._reach(name) for name in self.images if len(gaps[name])}
         for known, group in self.alike([name for name in reach if reach[name]]):
-            own = np.flatnonzero(gaps[row_of(group[0])])
+            own = gaps[group[0]]
             ring = Ring.around(cells[own], known, self.neighbours.radius)
             near = np.flatnonzero(ring.depth <= max(reach[name] for name in group))
             if len(near) < len(own):

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import compress
 from math import floor
 from typing import Any, TypeVar
 
@@ -128,7 +129,7 @@ class Surroundings:
         self, fill: Fill, names: tuple[str, ...], positions: np.ndarray, values: np.ndarray
     ) -> np.ndarray:
         """Some layers' `values` at flat positions in the window, with their gaps filled."""
-        gappy = {name for name, row in zip(names, values, strict=True) if np.isnan(row).any()}
+        gappy = {*compress(names, np.isnan(values.min(axis=1, initial=0)))}
         if isinstance(fill, Neighbours):
             if not (gappy := {*filter(fill.estimates, gappy)}):
                 return values
