@@ -117,6 +117,19 @@ def small(bench: Bench) -> Iterator[Row]:
     yield from _commands(bench, records, layers, DEMO / "future", "Cloud frog", others)
 
 
+def fits(bench: Bench) -> Iterator[Row]:
+    """Commands that fit hundreds of models."""
+    data, classes = SHARED / "kerguelen", ("--categorical=geomorphology", "--categorical=sediments")
+    urchin = data / "ctenocidaris.csv", data / "layers", *classes
+    frog = DEMO / "records.csv", DEMO / "layers", "--species=Cloud frog"
+    for label, command, inputs in (
+        ("`fit --tune` on the demo's frog", ("fit", "--tune"), frog),
+        ("`fit --tune` on Kerguelen", ("fit", "--tune"), urchin),
+        ("`compare` on Kerguelen", ("compare",), urchin),
+    ):
+        yield Row(label, bench.sdm(*command, *inputs), f"`{BARE}`", bench.sdm("fit", *inputs, BARE))
+
+
 def large(bench: Bench) -> Iterator[Row]:
     records, layers = bench.stack()
     derived = "fit", records, layers, "--terrain=layer01", BARE
@@ -197,7 +210,7 @@ def timed(bench: Bench, rows: list[Row], repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    every = stacks, species, series, cloudy, small, large, shapes, tenfold
+    every = stacks, species, series, cloudy, small, fits, large, shapes, tenfold
     groups = {group.__name__: group for group in every}
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)

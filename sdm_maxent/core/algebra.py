@@ -76,6 +76,17 @@ def substitute(factor: Any, count: int, x: Any) -> None:
             x[b] -= value * factor[a, b]
 
 
+def is_positive_definite(matrix: np.ndarray) -> bool:
+    factor = np.empty_like(matrix)
+    _factorise_whole(matrix, np.arange(len(matrix)), factor)
+    return bool((factor.diagonal() > 0).all())
+
+
+@summing_kernel
+def _factorise_whole(matrix: np.ndarray, index: np.ndarray, factor: np.ndarray) -> None:
+    factorise(matrix, index, 0, len(index), factor)
+
+
 def minimise_quadratic(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
     """The w >= 0 that minimises the quadratic with this Hessian, and this gradient at `start`.
 

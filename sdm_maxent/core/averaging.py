@@ -12,6 +12,7 @@ import numpy as np
 
 from sdm_maxent.compiled import summing_kernel
 from sdm_maxent.core.algebra import dot
+from sdm_maxent.core.design import write_columns
 from sdm_maxent.core.features import Features, Kind
 
 STRENGTH = 180  # over the number of records
@@ -56,12 +57,16 @@ class VariancePenalty:
         products = np.flatnonzero(features.kind == Kind.PRODUCT)
         group, count = features.layer.copy(), len(restraint)
         group[products] = count + np.arange(len(products))
-        roots = np.zeros((len(features), max(map(len, nodes), default=0) + 1))
+        # One row a layer, and past its last node, NaN with no weight.
+        places = np.full((count, max(map(len, nodes), default=0) + 3), np.nan)
+        weights, is_class = np.zeros(places.shape), np.zeros(count, bool)
+        is_class[features.layer[features.kind == Kind.CLASS]] = True
+        for layer in np.unique(features.layer[features.layer < len(nodes)]).tolist():
+            x, given = nodes[layer], (background[layer], presences[layer], is_class[layer])
+            places[layer, : len(x)], weights[layer, : len(x)] = x, _node_weights(x, *given)
+        roots = _roots(features, places, weights, is_class)
+        roots[products] = 0
         roots[products, 0] = np.sqrt(deviation[products] ** 2 + LEAST_PRODUCT_VARIANCE)
-        for layer, x in enumerate(nodes):
-            if (own := np.flatnonzero(group == layer)).size:
-                on_layer = features.take(own)
-                roots[own, : len(x)] = _roots(on_layer, x, background[layer], presences[layer])
         pairs = np.sqrt(restraint[features.layer[products]] * restraint[features.other[products]])
         return cls(roots, group, np.append(restraint, pairs) * STRENGTH / presences.shape[1])
 
@@ -103,20 +108,43 @@ def _add_pulls(
 
 
 def _roots(
-    features: Features, nodes: np.ndarray, background: np.ndarray, presences: np.ndarray
+    features: Features, nodes: np.ndarray, weights: np.ndarray, is_class: np.ndarray
 ) -> np.ndarray:
-    """For the features of one layer."""
-    is_class = features.kind[0] == Kind.CLASS
-    quantiles = background[(2 * np.arange(QUANTILES) + 1) * len(background) // (2 * QUANTILES)]
+    """Each feature at its layer's nodes, without its mean and a part of its trend and curvature."""
+    count, root = len(features), np.sqrt(weights)
+    roots = np.empty((count, nodes.shape[1]))
+    write_columns(features, nodes, np.arange(count), np.ones(count), np.zeros(count), roots)
+    along = np.nan_to_num(nodes - nodes[:, :1])
+    along /= np.maximum(along.max(axis=1, keepdims=True), np.finfo(float).tiny)
+    axes = np.linalg.qr(np.stack([root, root * along, root * along**2], axis=2))[0]
+    forgiven = 1 - np.sqrt(np.where(is_class[:, None], [0, 1, 1], [0, TREND, CURVATURE]))
+    _forgive(roots, features.layer, root, axes.transpose(0, 2, 1).copy(), forgiven)
+    return roots
+
+
+@summing_kernel
+def _forgive(
+    rows: np.ndarray, layers: np.ndarray, root: np.ndarray, axes: np.ndarray, shares: np.ndarray
+) -> None:
+    """Weight each row, and take away shares of what lies along its layer's orthonormal axes."""
+    nodes = rows.shape[1]
+    for j, layer in enumerate(layers):
+        for node in range(nodes):
+            rows[j, node] *= root[layer, node]
+        for shape in range(axes.shape[1]):
+            part = shares[layer, shape] * dot(rows[j], axes[layer, shape], nodes)
+            for node in range(nodes):
+                rows[j, node] -= part * axes[layer, shape, node]
+
+
+def _node_weights(
+    nodes: np.ndarray, background: np.ndarray, presences: np.ndarray, is_class: bool
+) -> np.ndarray:
+    quantiles = background[np.arange(1, 2 * QUANTILES, 2) * len(background) // (2 * QUANTILES)]
     joining = BACKGROUND_RECORDS_OF_CLASSES if is_class else BACKGROUND_RECORDS
     weights = _shared_out(presences[presences == presences], nodes)
-    weights += _shared_out(quantiles, nodes) * joining / len(quantiles)
-    root = np.sqrt(weights / weights.sum())
-    at_nodes = features.along(nodes) * root
-    shapes = np.vander((nodes - nodes[0]) / np.ptp(nodes), 1 if is_class else 3, increasing=True)
-    axes = np.linalg.qr(shapes * root[:, None])[0]
-    forgiven = 1 - np.sqrt([0, TREND, CURVATURE])[: axes.shape[1]]
-    return at_nodes - at_nodes @ axes * forgiven @ axes.T
+    weights += _shared_out(quantiles, nodes) * joining / QUANTILES
+    return weights / weights.sum()
 
 
 def _shared_out(x: np.ndarray, nodes: np.ndarray) -> np.ndarray:

@@ -93,16 +93,6 @@ class Features:
     def _centred(self, values: Any, layer: int) -> np.ndarray:
         return values[layer] - self.origin[layer] if self.origin.size else values[layer]
 
-    def along(self, x: np.ndarray) -> np.ndarray:
-        """Features of one layer, a row each, at these values of it."""
-        kind, zero, one = self.kind[:, None], self.zero[:, None], self.one[:, None]
-        F = (x - zero) / (one - zero)
-        if (square := self.kind == Kind.QUADRATIC).any():
-            centred = x - self.origin[self.layer[0]]
-            F[square] = (centred**2 - zero[square]) / (one - zero)[square]
-        steps = np.where(kind == Kind.CLASS, F == 0, F >= 0)
-        return np.where(kind < Kind.THRESHOLD, F.clip(0, 1), steps)
-
     def evaluate(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The paper's F and O, one row a feature. F is 0 where O is."""
         F = np.empty((len(self), values.shape[1]))

@@ -194,7 +194,7 @@ class Problem:
 def expectation(basis: Basis, background: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """What puts each missing measurement of a table at its mean given the others, within range."""
     layers = np.flatnonzero(np.isfinite(basis.high - basis.low))
-    if not np.isnan(background[layers]).any():
+    if not np.isnan(background).any(axis=1)[layers].any():
         return lambda values: values
     gaussian = Gaussian.fit(background[layers], tolerance=EM_TOLERANCE, steps=EM_STEPS)
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sdm_maxent.core.algebra import minimise_quadratic, weighted_products
+from sdm_maxent.core.algebra import is_positive_definite, minimise_quadratic, weighted_products
 from sdm_maxent.core.averaging import VariancePenalty
 from sdm_maxent.core.design import DenseDesign, Design
 from sdm_maxent.errors import InputError
@@ -277,13 +277,11 @@ class _WorkingSet:
         second = weighted_products(rows, p + 1e-20)  # clear of slow subnormal numbers
         covariance = second - self.prior.between_steps(rows, p, gradient)
         ridge = np.diag(15 * np.finfo(rows.dtype).eps * second.diagonal() + 1e-14)
-        while True:
-            try:
-                np.linalg.cholesky(covariance + ridge)
-            except np.linalg.LinAlgError:
-                ridge *= 10
-            else:
-                return covariance + 2 * ridge
+        while not is_positive_definite(covariance + ridge):
+            if not np.isfinite(covariance + ridge).all():
+                raise InputError("The layers' values are too large to fit on. Check for nodata.")
+            ridge *= 10
+        return covariance + 2 * ridge
 
 
 def _worst(violations: np.ndarray, beta: np.ndarray, tolerance: float, count: int) -> np.ndarray:
