@@ -243,6 +243,31 @@ def test_range_change_between_two_years(model):
     np.testing.assert_array_equal(warmer.change == 1, now & ~then)
 
 
+@pytest.mark.parametrize("time", ["matched", "mean"])
+def test_a_season_or_a_mean_is_no_range_change(records, time):
+    model = sdm.fit(records, seasons(), time=time, background=300)
+    later = seasons().assign_coords(time=MONTHS + pd.DateOffset(years=32))
+    for future, period in ((later, "2050-06/2050-08"), (later.mean("time"), None)):
+        result = sdm.project(model, future, present=seasons(), period=period)
+        change = result.summary["change"]
+        assert change["lost_km2"] + change["gained_km2"] < 0.002 * change["kept_km2"]
+    if time == "matched":
+        with pytest.raises(sdm.InputError, match="seasons would pass for a range change"):
+            sdm.project(model, later, present=seasons()[:4])
+
+
+@pytest.mark.parametrize("time", ["matched", "mean"])
+def test_unchanged_series_are_carried_to_another_time(records, time):
+    food = cube([field(step) for step in range(12)], MONTHS, "food")
+    cover = cube([(field(8) > 0) + 1, (field(9) > 0) + 1], pd.to_datetime(["2017", "2018"]), "lc")
+    now = [seasons(), food, cover]
+    model = sdm.fit(records, now, shares="lc=20000", time=time, background=300)
+    later = seasons().assign_coords(time=MONTHS + pd.DateOffset(years=32))
+    result = sdm.project(model, later, present=now, unchanged=["food", "lc"], period="2050")
+    np.testing.assert_allclose(result.suitability, sdm.assess(model, now).suitability, atol=1e-5)
+    assert not result.summary["change"]["lost_km2"]
+
+
 def test_undated_records_stop_and_name_the_setting(records):
     with pytest.raises(sdm.OpenQuestions, match=r"2018-01 to 2018-12(?s:.*)add: --time mean"):
         sdm.fit(records.drop(columns="date"), seasons())

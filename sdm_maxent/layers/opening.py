@@ -190,7 +190,10 @@ def open_layers(
         (area,) = without_questions(declare([mask.with_crs(crs)], nodata, offered=offered))
     layers = examined(layers if area is None else layers.within(area))
     layers = _with_derived(layers, recipes, patterns, helpers) if recipes else layers
-    return _in_time(layers, time, dates or next((each.period for each in opened), None))
+    layers = _in_time(layers, time, dates or next((each.period for each in opened), None))
+    if not remembered:  # a projection has yet to bring its unchanged series to its own time
+        _ = layers.steps  # which refuses series that have none to map
+    return layers
 
 
 def _in_time(layers: Layers, time: str | None, period: Period | None) -> Layers:
@@ -200,9 +203,7 @@ def _in_time(layers: Layers, time: str | None, period: Period | None) -> Layers:
             raise no_series("period")
         return layers
     layers = layers.with_bands(in_name_order(as_series(layers.bands)))
-    layers = layers.averaged(period) if time == "mean" else layers.during(period)
-    _ = layers.steps  # which refuses series that have none to map
-    return layers
+    return layers.averaged(period) if time == "mean" else layers.during(period)
 
 
 def _chosen(

@@ -33,6 +33,7 @@ from sdm_maxent.layers.timeline import (
     describe,
     inferred_periods,
     label,
+    middle,
     overlaps,
     span,
     whole,
@@ -381,9 +382,30 @@ def averaged(band: Band, period: Period | None) -> Band:
     return mean.noting(Note(f"{band.name} is the {how} of {describe(periods)}.", "mean"))
 
 
+def in_any_year(band: Band, period: Period | None) -> Band:
+    """A series as each month's mean over a period; or as one mean, if its steps are longer."""
+    steps = in_period(steps_of(band), period)
+    if max(days(period_of(step)) for step in steps) > 31:
+        return averaged(band, period)
+    months = defaultdict(list)
+    for step in steps:
+        months[middle(period_of(step)).month].append(step)
+    means = [
+        replace(mean_of(own), period=replace(whole(ANY_YEAR, month), climatology=True))
+        for month, own in sorted(months.items())
+    ]
+    dates = label(span(map(period_of, steps)))
+    return replace(band, steps=tuple(means)).noting(f"{band.name} is each month's mean of {dates}.")
+
+
+def averaged_steps(band: Band) -> tuple[Band, ...]:
+    """Those that `averaged` made a layer of."""
+    return band.store.bands if band.period and isinstance(band.store, MeanStore) else ()
+
+
 def narrowed(band: Band, period: Period) -> Band:
     """What `averaged` gave, over only those of its steps that are in a period, if any are."""
-    steps = band.store.bands if band.period and isinstance(band.store, MeanStore) else ()
+    steps = averaged_steps(band)
     if any(overlaps(period_of(step), period) for step in steps):
         return averaged(replace(band, steps=steps), period)
     return band

@@ -30,7 +30,7 @@ from sdm_maxent.layers.grid import LONLAT, Grid, blocks_under, indices, overlap,
 from sdm_maxent.layers.names import composed, listed
 from sdm_maxent.layers.series import as_step, averaged, mean_of, period_of, settled, time_decisions
 from sdm_maxent.layers.sources import in_name_order, source_bands
-from sdm_maxent.layers.timeline import Period, Timeline, describe, label, overlaps, span
+from sdm_maxent.layers.timeline import Period, Timeline, describe, in_season, label, overlaps, span
 from sdm_maxent.models.metadata import Outline
 from sdm_maxent.notes import Answer, Decision, option
 from sdm_maxent.threads import in_order
@@ -92,6 +92,7 @@ class Layers:
     confined: tuple[str, ...] = ()  # layers that end at their own coast: a cell with one is inside
     collinearity: dict[str, Any] | None = None  # as a summary gives it, once layers are chosen
     period: Period | None = None  # of a series, the time to map, if not all
+    months: frozenset[int] | None = None  # of the year: the season to map, if not all
     time: Moment | None = None  # set by `at`
     _frame: Window | None = None  # of _cells: the grid, if it is not that of the study area
     _decoded: Decoded | None = None
@@ -151,7 +152,7 @@ class Layers:
                 f"The layers have no step in {option('period', label(self.period))}. They have "
                 f"{describe(every)}."
             )
-        return steps
+        return tuple(step for step in steps if in_season(step, self.months)) or steps
 
     def during(self, period: Period | None) -> "Layers":
         """With only the steps of this period to map."""

@@ -205,6 +205,19 @@ def days(period: Period) -> int:
     return (period.end - period.start).days
 
 
+def middle(period: Period) -> date:
+    return period.start + (days(period) - 1) // 2 * DAY
+
+
+def months_of(periods: Iterable[Period]) -> frozenset[int]:
+    """The months of the year in which the periods have a day."""
+    return frozenset((p.start + n * DAY).month for p in periods for n in range(min(days(p), 366)))
+
+
+def in_season(step: Period, months: frozenset[int] | None) -> bool:
+    return months is None or days(step) >= 360 or middle(step).month in months
+
+
 def overlaps(step: Period, period: Period) -> bool:
     shifts = range(period.start.year - 1, period.end.year + 1) if step.climatology else [None]
     placed = (step if year is None else _in_year(step, year) for year in shifts)
@@ -220,7 +233,8 @@ def describe(periods: Sequence[Period]) -> str:
     ]
     first, last = label(periods[0]).split("/")[0], label(periods[-1]).split("/")[-1]
     steps = " ".join([f"{len(periods):,}", *kind, "step" + "s" * (len(periods) > 1)])
-    return f"{steps} from {first} to {last}{' of any year' * periods[0].climatology}"
+    dates = f"in {first}" if first == last else f"from {first} to {last}"
+    return f"{steps} {dates}{' of any year' * periods[0].climatology}"
 
 
 def groups(steps: Sequence[Period], every: str | None) -> dict[str, list[Period]]:
@@ -228,8 +242,7 @@ def groups(steps: Sequence[Period], every: str | None) -> dict[str, list[Period]
     every = every or ("month" if min(map(days, steps)) < 360 else "step")
     grouped: dict[str, list[Period]] = {}
     for step in steps:
-        middle = step.start + (days(step) - 1) // 2 * DAY
-        names = {"month": f"{middle:%m}", "year": f"{middle.year:04}", "none": ""}
+        names = {"month": f"{middle(step):%m}", "year": f"{middle(step).year:04}", "none": ""}
         grouped.setdefault(names.get(every, label(step).replace("/", "_")), []).append(step)
     return dict(sorted(grouped.items()))
 

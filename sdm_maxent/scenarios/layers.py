@@ -14,13 +14,23 @@ import numpy as np
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.area import grid_of, outline_band
 from sdm_maxent.layers.bands import Band
+from sdm_maxent.layers.derived import recipes_of
 from sdm_maxent.layers.extent import cell_offset, covering, footprint
 from sdm_maxent.layers.grid import LONLAT, Grid
 from sdm_maxent.layers.names import listed, matching, pairs
 from sdm_maxent.layers.opening import open_layers
-from sdm_maxent.layers.series import averaged, no_series, period_of
+from sdm_maxent.layers.series import averaged, averaged_steps, in_any_year, no_series, period_of
 from sdm_maxent.layers.stack import Layers
-from sdm_maxent.layers.timeline import days, describe, label, parse_period, span
+from sdm_maxent.layers.timeline import (
+    days,
+    describe,
+    in_season,
+    label,
+    months_of,
+    overlaps,
+    parse_period,
+    span,
+)
 from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.notes import (
     Answer,
@@ -36,6 +46,7 @@ from sdm_maxent.sampling.background import take_census
 from sdm_maxent.sampling.land_sea import Coverage, side_of_layers
 from sdm_maxent.scenarios.checks import check_redundant, check_units, is_as_fitted
 from sdm_maxent.scenarios.pairing import (
+    Remaking,
     candidates,
     match_notes,
     matched_bands,
@@ -121,8 +132,10 @@ def _paired(
 ) -> tuple[Layers, dict[str, Band], list[Band]]:
     """The layers under the model's names and types, the band of each, and the bands left over."""
     settings = as_in_the_fit(model, settings)
-    offered, notes = offered_bands(sources, settings, model.layers_)
     about = model.about_
+    # The share cover_1 is not the first step of cover.
+    as_given = {*model.layers_} - {*recipes_of(about.decisions)}
+    offered, notes = offered_bands(sources, settings, as_given)
     remade = remaking(
         model.layers_, about.decisions, offered, settings, present, about.ground.unused
     )
@@ -165,7 +178,7 @@ def _paired(
     )
     if remade.recipes:
         layers = layers.select({*layers.names} & {*model.layers_} or layers.names)
-    layers = in_time(model, layers, settings)
+    layers = in_time(model, _carried_over(model, layers, remade), settings)
     fitted = about.ground.cells or about.landmarks
     trained = fitted.crs if fitted else None
     if layers.grid.crs is None and layers.grid.fits_degrees and (trained or "").startswith("GEOG"):
@@ -321,6 +334,73 @@ def windows_of(model: Maxent, bands: Mapping[str, Band]) -> list[str]:
     ]
 
 
+def _carried_over(model: Maxent, layers: Layers, remade: Remaking) -> Layers:
+    """An unchanged series has no step in another time, so it brings its seasons of the fit."""
+    settings = remade.settings
+
+    def is_unchanged(band: Band) -> bool:
+        sources = (recipe.source for recipe in remade.recipes if recipe.may_make(band.name))
+        return not {band.name, *sources}.isdisjoint(settings.unchanged)
+
+    dated = {
+        band: span(map(period_of, band.steps))
+        for band in layers.bands
+        if band.steps and not period_of(band.steps[0]).climatology
+    }
+    times = [own for band, own in dated.items() if not is_unchanged(band)]
+    times = [parse_period(settings.period)] if settings.period else times
+    ways, fitted, carried = remembered(model, "time"), fitted_period(model), {}
+    for band in filter(is_unchanged, dated):
+        period = parse_period(fitted) if fitted else None
+        period = period if period and overlaps(dated[band], period) else None
+        if ways.get(band.name) == "mean":
+            carried[band] = averaged(band, period)
+        elif not all(overlaps(dated[band], time) for time in times):
+            carried[band] = in_any_year(band, period)
+    return layers.with_bands([carried.get(b, b) for b in layers.bands]) if carried else layers
+
+
+def like_with_like(now: Layers, then: Layers) -> tuple[Layers, list[str]]:
+    """The present in the other time's months, and averaged as far as that is, with notes.
+
+    Summer against the whole year, or one mean image against twelve, would pass for a change.
+    """
+    bands, notes, others = [], [], dict(zip(then.names, then.bands, strict=True))
+    for band in now.bands:
+        other = others.get(band.name, band)
+        steps = band.steps or averaged_steps(band)
+        if steps and not other.steps:
+            months = months_of(map(period_of, averaged_steps(other))) or None
+            in_months = tuple(step for step in steps if in_season(period_of(step), months))
+            if band.steps or 0 < len(in_months) < len(steps):
+                band = averaged(replace(band, steps=in_months or steps), now.period)
+                notes.append(f"To compare like with like, the present's {band.notes[-1]}")
+        elif band.steps and period_of(other.steps[0]).climatology > period_of(steps[0]).climatology:
+            band = in_any_year(band, now.period)
+        elif other.steps and not band.steps and days(period_of(other.steps[0])) < 360:
+            notes.append(
+                f"The present's {band.name} is one layer, and here it has seasons. That alone can "
+                f"show as range change. To compare the means, give {option('time', 'mean')}."
+            )
+        bands.append(band)
+    now = now if bands == [*now.bands] else now.with_bands(bands)
+    if not (now.series and then.series):
+        return now, notes
+    months = months_of(then.steps)
+    if (seasonal := replace(now, months=months)).steps != now.steps:
+        notes.append(
+            f"To compare like with like, the present is of the same months: "
+            f"{describe(seasonal.steps)}."
+        )
+        now = seasonal
+    if not all(in_season(step, months_of(now.steps)) for step in then.steps):
+        raise InputError(
+            f"The present has {describe(now.steps)}, and the other time has other months, so the "
+            f"seasons would pass for a range change. Choose its months with {option('period')}."
+        )
+    return now, notes
+
+
 def in_time(model: Maxent, layers: Layers, settings: Settings) -> Layers:
     """The layers, with each series kept or averaged as suits the model."""
     ways, fitted = remembered(model, "time"), remembered(model, "period")
@@ -333,7 +413,7 @@ def in_time(model: Maxent, layers: Layers, settings: Settings) -> Layers:
         raise no_series("period")
     bands = []
     for band in layers.bands:
-        own = fitted.get(band.name)
+        own = fitted.get(band.name, fitted.get(""))
         is_mapped_in_time = ways.get(band.name) == "matched" and settings.time != "mean"
         if band.steps and not (is_mapped_in_time or settings.every):
             band = _for_a_static_model(band, settings, own)
@@ -361,7 +441,9 @@ def in_time(model: Maxent, layers: Layers, settings: Settings) -> Layers:
             band = band.noting(f"{band.name} is the step of {label(band.period)}.")
         bands.append(band)
     layers = layers if bands == [*layers.bands] else layers.with_bands(bands)
-    return layers.during(period or layers.period) if layers.series else layers
+    layers = layers.during(period or layers.period) if layers.series else layers
+    _ = layers.steps  # which refuses series that have none to map
+    return layers
 
 
 def _for_a_static_model(band: Band, settings: Settings, fitted: str | None) -> Band:

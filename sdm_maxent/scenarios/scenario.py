@@ -28,7 +28,7 @@ from sdm_maxent.models.maxent import Maxent
 from sdm_maxent.models.sharing import has_entropy
 from sdm_maxent.notes import asking_once, concerning, option
 from sdm_maxent.scenarios.checks import check_members, is_trusted
-from sdm_maxent.scenarios.layers import fitted_period, layers_for
+from sdm_maxent.scenarios.layers import fitted_period, layers_for, like_with_like
 from sdm_maxent.settings import RECIPES, Settings
 
 LONE = ""  # the one member of a scenario that is not a set
@@ -226,7 +226,10 @@ class Scenario:
         grid = _joint_grid(members)
         members = {name: reframed(layers, grid, name) for name, layers in members.items()}
         try:
-            present, notes = self._present(model, grid, settings), []
+            present, notes = self._present(model, grid, settings), list[str]()
+            if isinstance(present, PresentLayers):
+                alike, notes = like_with_like(present.layers, next(iter(members.values())))
+                present = PresentLayers(alike)
         except InputError as error:
             if self.compares:
                 raise
