@@ -128,6 +128,16 @@ def test_a_target_group_keeps_its_own_dates(records):
     assert weights / weights.sum() == pytest.approx(held / held.sum())
 
 
+@pytest.mark.parametrize("dated", [0.1, 1])
+def test_no_step_is_left_without_background(records, dated):
+    """The points are all of the spring, and may mostly have no date."""
+    points = records_on(xr.ones_like(seasons()[:3]), 200, seed=3, species="Other")
+    points["date"] = points["date"].where(np.random.default_rng(0).random(600) < dated)
+    model = sdm.fit(records, seasons(), background_points=points)
+    assert np.unique(model.sample_.steps, return_counts=True)[1].min() > 150
+    assert divergence(liking(seasons()), sdm.predict_map(model, seasons(), "raw")) < 0.05
+
+
 def test_a_survey_keeps_its_own_dates(model):
     """The same cells are visited in January and in July, and hold the species where it suits."""
     sites = records_on(xr.ones_like(seasons()[[0, 6]]), 300, seed=5)

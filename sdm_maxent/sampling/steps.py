@@ -13,7 +13,6 @@ import pandas as pd
 import rasterio
 from rasterio.windows import Window
 
-from sdm_maxent.errors import InputError
 from sdm_maxent.layers.runs import parts_in_time
 from sdm_maxent.layers.series import narrowed, perhaps_series, spread_evenly, unread_dates
 from sdm_maxent.layers.stack import Layers
@@ -176,31 +175,32 @@ def with_steps(census: Census, layers: Layers) -> Census:
 def background_in_time(
     background: Background, given: pd.DataFrame | None, layers: Layers, steps: np.ndarray
 ) -> Background:
-    """A background for each step that has records. Given points that have dates keep to them."""
+    """A background for each step that has records.
+
+    Given points keep to their dates, if most have one in the series. A step that none of them is
+    of takes all their places.
+    """
     codes, records = np.unique(steps, return_counts=True)
-    visits = np.empty((2, 0), int)  # steps and cells
-    if given is not None and given["step"].any():
-        own = background.cells[: background.group or None]
-        usable = given[given["step"].isin(codes) & given["cell"].isin(own)]
-        visits = np.unique(usable[["step", "cell"]].to_numpy().T, axis=1)
-        if not visits.size:
-            raise InputError(
-                f"No point of {given.attrs.get('source', 'the background')} is of a step that has "
-                f"a record. Check its dates."
-            )
-        pools = [np.arange(background.group, len(background.cells))] if background.group else []
-    else:
-        pools = np.split(
-            np.arange(len(background.cells)), [background.group] * bool(background.group)
-        )
-    drawn = [_in_each_step(pool, codes, records, len(layers.names)) for pool in pools]
+    main, *mixed_in = np.split(
+        np.arange(len(background.cells)), [background.group] * bool(background.group)
+    )
+    visits, when = np.empty((2, 0), int), "at the records' dates"  # steps and cells
+    if given is not None and (own := given[given["cell"].isin(background.cells[main])]).size:
+        usable = own[own["step"].isin(codes)]
+        if len(usable) and (own["step"] > 0).mean() >= 0.5:
+            visits = np.unique(usable[["step", "cell"]].to_numpy().T, axis=1)
+            when = f"each at its own date for the {len(usable):,} that share a step with a record"
+    lacking = ~np.isin(codes, visits[0])
+    if visits.size and lacking.any():
+        when += f", and all of them in the other {lacking.sum():,} of the steps"
+    pools = [(main, lacking)] * lacking.any().item() + [(pool, codes > 0) for pool in mixed_in]
+    drawn = [_in_each_step(pool, codes[at], records[at], len(layers.names)) for pool, at in pools]
     cells = np.concatenate([visits[1], *(background.cells[points] for points, _ in drawn)])
     steps = np.concatenate([visits[0], *(own for _, own in drawn)])
     effort = np.concatenate(
         [np.ones(visits.shape[1]), *(background.effort[points] for points, _ in drawn)]
     )
     group = len(cells) - len(drawn[-1][0]) if background.group else 0
-    when = "each at its own date" if visits.size else "at the records' dates"
     size = f"{len(cells):,} points in {len(codes):,} steps"
     return replace(
         background,
