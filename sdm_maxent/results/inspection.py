@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sdm_maxent.evaluation.gap_statistics import correlations, gap_contrasts, little_test
+from sdm_maxent.evaluation.layer_statistics import correlations, gap_contrasts, little_test
 from sdm_maxent.layers.timeline import describe
 from sdm_maxent.maps.series import MeasuredMap
 from sdm_maxent.maps.writing import CoverageMap, Map

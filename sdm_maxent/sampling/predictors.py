@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from sdm_maxent.errors import InputError
-from sdm_maxent.evaluation.collinearity import ENDLESS, Collinearity, collinearity
+from sdm_maxent.evaluation.layer_statistics import ENDLESS, Collinearity, collinearity
 from sdm_maxent.layers.names import fits, matching
 from sdm_maxent.layers.opening import in_one_pass, open_layers
 from sdm_maxent.layers.stack import Layers

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sdm_maxent.evaluation.collinearity import collinearity
+from sdm_maxent.evaluation.layer_statistics import collinearity
 from sdm_maxent.layers.bands import Band
 from sdm_maxent.layers.grid import reproject
 from sdm_maxent.layers.names import fits, matching

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from sdm_maxent.evaluation.collinearity import ENDLESS, collinearity
+from sdm_maxent.evaluation.layer_statistics import ENDLESS, collinearity
 
 NAMES = list("abcdefghij")
 

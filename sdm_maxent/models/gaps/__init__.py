@@ -1,4 +1,4 @@
-"""The gap methods, one module each. They are listed by name so that `--help` loads none."""
+"""The gap methods. They are listed by name so that `--help` loads none."""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ METHODS = {
     "listwise": f"{__name__}.baselines:Listwise",
     "mean": f"{__name__}.baselines:MeanFill",
     "em": f"{__name__}.baselines:EmFill",
-    "direct-ml": f"{__name__}.direct_ml:DirectMl",
+    "direct-ml": f"{__name__}.baselines:DirectMl",
     "spatial": f"{__name__}.baselines:SpatialFill",
 }
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, stats
 
-from sdm_maxent.evaluation.gap_statistics import correlations, gap_contrasts, little_test
+from sdm_maxent.evaluation.layer_statistics import correlations, gap_contrasts, little_test
 
 NAN = np.nan
 

@@ -8,7 +8,7 @@ from virtual import landscape
 
 import sdm_maxent as sdm
 from sdm_maxent.core.gaussian import Gaussian
-from sdm_maxent.models.gaps import direct_ml
+from sdm_maxent.models.gaps import baselines
 
 COVARIANCE = np.array([[1, 0.6, 0.2], [0.6, 1, -0.3], [0.2, -0.3, 1]])
 
@@ -89,7 +89,7 @@ def test_direct_ml_scores_a_cell_by_the_mean_density_of_its_draws(clamp):
     method, values = model.method_, model.values_of(X)[:, :300]
     values[~model.categorical_, ::7] *= 3  # beyond the training range
     values[np.random.default_rng(0).random(values.shape) < 0.3] = np.nan
-    drawn = (method.draws.complete(values, np.full(300, draw)) for draw in range(direct_ml.DRAWS))
+    drawn = (method.draws.complete(values, np.full(300, draw)) for draw in range(baselines.DRAWS))
     expected = np.log(np.mean([np.exp(method.complete.score(x, clamp)) for x in drawn], axis=0))
     assert method.score(values, clamp) == pytest.approx(expected, abs=1e-9)
 
@@ -124,9 +124,9 @@ def test_class_codes_are_never_numbers(missing):
 def test_direct_ml_gives_each_draw_of_a_record_its_share_of_the_background(monkeypatch):
     """Otherwise the likelihood is highest with all the mass piled on those draws."""
     seen = []
-    iterate = direct_ml._iterate
-    monkeypatch.setattr(direct_ml, "_iterate", lambda *parts: seen.extend(parts) or iterate(*parts))
+    iterate = baselines._iterate
+    monkeypatch.setattr(baselines, "_iterate", lambda *parts: seen.extend(parts) or iterate(*parts))
     sdm.Maxent("direct-ml", "l").fit(*landscape(cells=300, records=20)[:2])
     _, pool, prior, draws, _ = seen
     weights = [prior.q[np.isclose(pool.T, draw).all(axis=1)].sum() for draw in draws.T]
-    assert min(weights) == pytest.approx(1 / 300 / direct_ml.DRAWS)
+    assert min(weights) == pytest.approx(1 / 300 / baselines.DRAWS)
