@@ -12,10 +12,11 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from measure import ROOT, SDM, SHARED, hardware, run_process
+from measure import ROOT, SDM, SHARED, Usage, hardware, run_process
 from synthetic import DEFLATE, TILED, write_layers, write_records, write_species, write_year
 
 DEMO, BARE = ROOT / "data" / "demo", "--map-only"
@@ -189,20 +190,22 @@ def _linked(source: Path, folder: Path) -> None:
 
 
 def timed(bench: Bench, rows: list[Row], repeats: int) -> None:
-    """The commands take turns, since a machine's speed drifts. The median ratio is shown."""
-    commands = dict.fromkeys(each for row in rows for each in (row.other, row.command))
-    rounds = []
-    for _ in range(repeats):
-        shutil.rmtree(results := bench.folder / "results", ignore_errors=True)
-        results.mkdir()
-        rounds.append({})
-        for command in commands:
-            rounds[-1][command] = run_process(list(command))
-            shutil.rmtree(results / "out", ignore_errors=True)
+    """A command takes turns with its yardstick, since a machine's speed drifts.
+
+    The median ratio is shown. With no repeats, the rows that share a yardstick run it once.
+    """
+    shutil.rmtree(results := bench.folder / "results", ignore_errors=True)
+    results.mkdir()
+
+    def run(command: tuple) -> Usage:
+        shutil.rmtree(results / "out", ignore_errors=True)
+        return run_process(list(command))
+
+    yardstick = cache(run) if repeats == 1 else run
     for row in rows:
-        pairs = [(each[row.command], each[row.other]) for each in rounds]
-        ours, other = sorted(pairs, key=lambda pair: pair[0].wall / pair[1].wall)[repeats // 2]
-        peak = max(each.peak_bytes for each, _ in pairs)
+        pairs = [(yardstick(row.other), run(row.command)) for _ in range(repeats)]
+        other, ours = sorted(pairs, key=lambda pair: pair[1].wall / pair[0].wall)[repeats // 2]
+        peak = max(each.peak_bytes for _, each in pairs)
         ratio = f"{ours.wall / other.wall:.1f} times {row.yardstick} ({other.wall:.1f} s)"
         cpu = f"{ours.cpu:.1f} s, against {other.cpu:.1f} s"
         cells = row.label, f"{ours.wall:.1f} s", ratio, cpu, f"{peak / 1e6:.0f} MB"

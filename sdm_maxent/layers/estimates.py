@@ -12,8 +12,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from rasterio.fill import fillnodata
 
-from sdm_maxent.layers.rings import NO_DEPTH, Blocks, Ring, distinct
-from sdm_maxent.layers.runs import Guidance, Steps
+from sdm_maxent.compiled import kernel, unsigned
+from sdm_maxent.layers.neighbours import NO_DEPTH, Blocks, Ring, distinct
+from sdm_maxent.layers.time_guides import Guidance, Steps
 from sdm_maxent.models.metadata import InTime, Neighbours
 from sdm_maxent.threads import swapping_filters
 
@@ -25,7 +26,6 @@ class Slopes:
 
     def __init__(self, blocks: Blocks, neighbours: Neighbours) -> None:
         self.blocks, self.neighbours = blocks, neighbours
-        self._last: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     def at(
         self, cells: np.ndarray, images: Mapping[str, np.ndarray], has: np.ndarray
@@ -46,33 +46,54 @@ class Slopes:
         slopes *= [self._span(layer) / self._span(guide) for guide in guides]
         return slopes.T.astype(images[layer].dtype).take(case, axis=1)
 
-    def _differences(self, layer: str, image: np.ndarray) -> np.ndarray:
-        """A row for each block: from every fourth cell to the next across and down, in ranges."""
-        if layer not in self._last or self._last[layer][0] is not image:
-            (rows, cols), side = self.blocks.shape, self.blocks.side
-            whole = image[self.blocks.top :, self.blocks.left :][: rows * side, : cols * side]
-            blocks = whole.reshape(rows, side, cols, side).swapaxes(1, 2)
-            found = np.empty((rows, cols, 2, side // 2, side // 2), image.dtype)
-            np.subtract(blocks[..., ::2, 1::2], blocks[..., ::2, ::2], out=found[:, :, 0])
-            np.subtract(blocks[..., 1::2, ::2], blocks[..., ::2, ::2], out=found[:, :, 1])
-            found /= self._span(layer)
-            self._last[layer] = image, found.reshape(rows * cols, -1).astype(np.float32, copy=False)
-        return self._last[layer][1]
-
     def _pooled(self, blocks: np.ndarray, images: Mapping[str, np.ndarray]) -> np.ndarray:
         """Sums of products of differences in and around each block. A guide's gap counts as 0."""
         *guides, layer = images
         neighbours, (needed, around) = self.neighbours, self.blocks.around(blocks)
-        rows = np.stack([self._differences(*each)[needed] for each in images.items()], axis=1)
-        lacking = np.isnan(rows)
-        np.copyto(rows, 0, where=lacking | lacking[:, -1:])
+        rows = np.empty((len(needed), len(images), self.blocks.side**2 // 2), np.float32)
+        where = self.blocks.starts(needed), self.blocks.width, self.blocks.side
+        for row, (name, image) in enumerate(images.items()):
+            _differences(image.ravel(), *where, self._span(name), row, rows)
+        _blank_gaps(rows)
         kept = [*map(neighbours.guides[layer].index, guides), -1]
         prior = neighbours.prior_steps * np.array(neighbours.moments[layer])[np.ix_(kept, kept)]
         return self.blocks.pooled((rows @ rows.swapaxes(1, 2)).astype(float), around, prior)
 
     def _span(self, layer: str) -> float:
         low, high = self.neighbours.limits[layer]
-        return high - low or 1.0
+        return float(high - low or 1)
+
+
+@kernel
+def _differences(
+    image: np.ndarray,
+    starts: np.ndarray,
+    width: int,
+    side: int,
+    span: float,
+    row: int,
+    rows: np.ndarray,
+) -> None:
+    """In each block: from every fourth cell to the next across and down, as shares of `span`."""
+    for block in range(len(starts)):
+        found, at = rows[block, row], 0
+        for first in range(starts[block], starts[block] + side * width, 2 * width):
+            for cell in range(first, first + side, 2):
+                own = image[unsigned(cell)]
+                found[unsigned(at)] = (image[unsigned(cell + 1)] - own) / span
+                found[unsigned(at + 1)] = (image[unsigned(cell + width)] - own) / span
+                at += 2
+
+
+@kernel
+def _blank_gaps(rows: np.ndarray) -> None:
+    """Zeros where a row lacks a difference, or the last row does."""
+    for block in range(len(rows)):
+        last = rows[block, -1]
+        for row in range(rows.shape[1]):
+            own = rows[block, row]
+            for at in range(len(own)):
+                own[at] = 0 if np.isnan(own[at] + last[at]) else own[at]
 
 
 class Parts(NamedTuple):

@@ -10,9 +10,9 @@ import numpy as np
 from rasterio.windows import Window
 
 from sdm_maxent.layers.estimates import DEPTHS, Scene, blended
-from sdm_maxent.layers.rings import Ring
-from sdm_maxent.layers.runs import Run, Steps, run_around
+from sdm_maxent.layers.neighbours import Ring
 from sdm_maxent.layers.stack import Layers
+from sdm_maxent.layers.time_guides import Run, Steps, run_around
 from sdm_maxent.layers.timeline import Period
 from sdm_maxent.limits import SPAN
 from sdm_maxent.models.metadata import FARTHEST, InTime, Neighbours

@@ -16,8 +16,8 @@ from sdm_maxent.errors import InputError, unknown_name
 from sdm_maxent.layers.alignment import Alignment
 from sdm_maxent.layers.area import StudyArea, read_area
 from sdm_maxent.layers.bands import Band
+from sdm_maxent.layers.block_cache import GLANCE_BYTES, BlockCache
 from sdm_maxent.layers.decisions import decisions_on, without_questions
-from sdm_maxent.layers.decoded import GLANCE_BYTES, Decoded
 from sdm_maxent.layers.extent import (
     check_extents,
     check_room,
@@ -95,7 +95,7 @@ class Layers:
     months: frozenset[int] | None = None  # of the year: the season to map, if not all
     time: Moment | None = None  # set by `at`
     _frame: Window | None = None  # of _cells: the grid, if it is not that of the study area
-    _decoded: Decoded | None = None
+    _cache: BlockCache | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -322,7 +322,7 @@ class Layers:
     def decoded_once(self) -> "Layers":
         """For several passes. These layers, and all that are made of them, share what they read."""
         is_large = self.grid.height * self.grid.width > TILE_SIDE**2
-        return replace(self, _decoded=Decoded(self.bands)) if is_large else self
+        return replace(self, _cache=BlockCache(self.bands)) if is_large else self
 
     def keeping_to(self, side: str | None, confined: Sequence[str] = ()) -> "Layers":
         same = (side, tuple(confined)) == (self.side, self.confined)
@@ -473,19 +473,19 @@ class Layers:
     def _read(
         self, alignment: Alignment, bands: list[Band], window: Window, outs: list[np.ndarray]
     ) -> None:
-        decoded, crop = self._decoded, self._crop
-        if self._frame or not (decoded and decoded.bands.issuperset(bands)):
+        cache, crop = self._cache, self._crop
+        if self._frame or not (cache and cache.bands.issuperset(bands)):
             return alignment.read(bands, window, outs)
         own = Window(window.col_off - crop.col_off, window.row_off - crop.row_off, *outs[0].T.shape)
         for block, part, place in blocks_under(own, self.grid.shape, self._block_shape):
             block = shifted(block, crop)
             where = shifted(Window.from_slices(*part), block)
-            decoded.read(alignment.read, bands, block, where, [out[place] for out in outs])
+            cache.read(alignment.read, bands, block, where, [out[place] for out in outs])
 
     @cached_property
     def _block_shape(self) -> tuple[int, int]:
         """The same for any selection of the layers."""
-        bands = in_name_order(self._decoded.bands) if self._decoded else self.bands
+        bands = in_name_order(self._cache.bands) if self._cache else self.bands
         return window_shape(bands, self.grid.width, TILE_SIDE**2)
 
     def _window_shape(self, cells: int) -> tuple[int, int]:

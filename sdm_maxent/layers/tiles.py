@@ -13,10 +13,10 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
-from sdm_maxent.layers.decoded import GLANCE_BYTES, place_within
+from sdm_maxent.layers.block_cache import GLANCE_BYTES, place_within
 from sdm_maxent.layers.estimates import Scene, fill_cells
-from sdm_maxent.layers.runs import other_steps, read_with_runs
 from sdm_maxent.layers.stack import Layers
+from sdm_maxent.layers.time_guides import other_steps, read_with_runs
 from sdm_maxent.models.metadata import FARTHEST, Fill, Neighbours
 from sdm_maxent.models.protocols import Scorer
 from sdm_maxent.progress import track

@@ -13,9 +13,9 @@ import rasterio
 from rasterio.windows import Window
 
 from sdm_maxent.compiled import kernel, summing_kernel
-from sdm_maxent.layers.runs import parts_in_time
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Spread, Tile
+from sdm_maxent.layers.time_guides import parts_in_time
 from sdm_maxent.layers.timeline import Period, groups, label
 from sdm_maxent.maps.geotiff import RasterFormat, Writer, read_map, remove, writer_for
 from sdm_maxent.maps.writing import (

@@ -6,9 +6,9 @@ import numpy as np
 import xarray
 from rasterio.windows import Window
 
-from sdm_maxent.layers.runs import parts_in_time
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile, over_tiles
+from sdm_maxent.layers.time_guides import parts_in_time
 from sdm_maxent.maps.arrays import georeferenced
 from sdm_maxent.sampling.predictors import census_of
 from sdm_maxent.sampling.region import tested_neighbours

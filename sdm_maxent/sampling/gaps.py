@@ -12,7 +12,7 @@ from rasterio.windows import Window
 from sdm_maxent.core.scoring import find_patterns
 from sdm_maxent.errors import InputError
 from sdm_maxent.evaluation.method_comparison import FEWEST_CELLS, MOST_CELLS, Cut
-from sdm_maxent.layers.decoded import GLANCE_BYTES
+from sdm_maxent.layers.block_cache import GLANCE_BYTES
 from sdm_maxent.layers.estimates import Scene, fill_image
 from sdm_maxent.layers.grid import Grid
 from sdm_maxent.layers.reach import measure_reach, mosaic

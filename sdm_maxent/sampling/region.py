@@ -10,7 +10,7 @@ import rasterio
 
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.area import buffer_area
-from sdm_maxent.layers.decoded import GLANCE_BYTES
+from sdm_maxent.layers.block_cache import GLANCE_BYTES
 from sdm_maxent.layers.reach import measure_reach, measure_series
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.gaps import DEFAULT

@@ -13,10 +13,10 @@ import pandas as pd
 import rasterio
 from rasterio.windows import Window
 
-from sdm_maxent.layers.runs import parts_in_time
 from sdm_maxent.layers.series import narrowed, perhaps_series, spread_evenly, unread_dates
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Surroundings
+from sdm_maxent.layers.time_guides import parts_in_time
 from sdm_maxent.layers.timeline import Period, describe
 from sdm_maxent.limits import MAX_BACKGROUND_VALUES
 from sdm_maxent.models.metadata import Fill

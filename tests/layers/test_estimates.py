@@ -16,8 +16,8 @@ from sdm_maxent.layers import tiles
 from sdm_maxent.layers.bands import Band
 from sdm_maxent.layers.estimates import fill_image
 from sdm_maxent.layers.grid import tile
+from sdm_maxent.layers.neighbours import Ring
 from sdm_maxent.layers.reach import measure_reach
-from sdm_maxent.layers.rings import Ring
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.tiles import Tile
 from sdm_maxent.maps.writing import CoverageMap, write_maps

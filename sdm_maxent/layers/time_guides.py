@@ -15,7 +15,7 @@ from rasterio.windows import Window
 
 from sdm_maxent.compiled import kernel, summing_kernel, unsigned
 from sdm_maxent.layers.grid import tile
-from sdm_maxent.layers.rings import Blocks, Ring, distinct
+from sdm_maxent.layers.neighbours import Blocks, Ring, distinct
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.layers.timeline import Period
 from sdm_maxent.limits import SPAN

@@ -20,10 +20,10 @@ MOST_DECODED_BYTES = 4 * 2**30  # in a process, and a quarter of the free memory
 SLOW = 0.6e-9  # seconds for a byte. What is read faster than this would gain nothing.
 
 Read = Callable[[Sequence[Band], Window, Sequence[np.ndarray]], None]  # as `Alignment.read`
-_every: "weakref.WeakSet[Decoded]" = weakref.WeakSet()
+_every: "weakref.WeakSet[BlockCache]" = weakref.WeakSet()
 
 
-class Decoded:
+class BlockCache:
     """Blocks of some bands on the grid's cells, in temporary files that have no name.
 
     The system holds such files in spare memory, and removes them however the process ends. With
@@ -41,7 +41,7 @@ class Decoded:
         weakref.finalize(self, _close, self._files)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Decoded, ()
+        return BlockCache, ()
 
     def read(
         self, read: Read, bands: Sequence[Band], block: Window, part: Window, outs: Sequence[Any]

@@ -12,14 +12,14 @@ from cubes import SHAPE, cube, field, liking, records_on, seasons
 from rasterio.windows import Window
 
 import sdm_maxent as sdm
-from sdm_maxent.layers import decoded, stack
+from sdm_maxent.layers import block_cache, stack
 from sdm_maxent.layers.formats import FileStore
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(stack, "TILE_SIDE", 16)
-    monkeypatch.setattr(decoded, "SLOW", 0)
+    monkeypatch.setattr(block_cache, "SLOW", 0)
     layers = {"heat": seasons()[0].drop_vars("time").where(field(5) < 1), "rain": cube(field(2))}
     layers["coarse"] = cube(field(3)).coarsen(x=2, y=2).mean()
     (tmp_path / "layers").mkdir()
@@ -53,7 +53,7 @@ def test_any_window_reads_alike_and_no_block_is_decoded_twice(folder, monkeypatc
 def test_the_files_go_with_the_layers(folder):
     layers = sdm.open_layers(folder).decoded_once()
     layers.read(Window(0, 0, *SHAPE[::-1]))
-    ((file, _),) = layers._decoded._files
+    ((file, _),) = layers._cache._files
     del layers
     gc.collect()
     assert file.closed
@@ -73,7 +73,7 @@ def test_the_map_is_the_same_with_little_room_or_a_full_disk(folder, cli, tmp_pa
 
     whole = mapped()
     gc.collect()
-    monkeypatch.setattr(decoded, "MOST_DECODED_BYTES", 5000)
+    monkeypatch.setattr(block_cache, "MOST_DECODED_BYTES", 5000)
     np.testing.assert_array_equal(mapped(), whole)
     monkeypatch.setattr(tempfile, "TemporaryFile", full)
     np.testing.assert_array_equal(mapped(), whole)
