@@ -4,6 +4,7 @@ import logging
 import sys
 import tempfile
 import time
+from argparse import ArgumentParser
 from pathlib import Path
 
 import numpy as np
@@ -106,11 +107,15 @@ def start_up() -> None:
 
 
 def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--fits-only", action="store_true", help="time no map")
+    fits_only = parser.parse_args().fits_only
     logging.disable()
     with tempfile.TemporaryDirectory() as scratch:
         fitting(Path(scratch))
-        files_to_map(Path(scratch))
-    start_up()
+        if not fits_only:
+            files_to_map(Path(scratch))
+            start_up()
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from measure import SHARED
 
 import sdm_maxent as sdm
 
+MAINE = SHARED / "series" / "maine"
 OPTIMA, TOLERANCE = (8, 12, 16, 20), 3  # °C
 CHLOROPHYLL = 0.5  # the power of it that density follows
 EFFORT = {"even": np.ones(12), "summer": np.array([1, 1, 1, 2, 5, 15, 25, 25, 15, 5, 2, 1])}
@@ -52,14 +53,35 @@ def models(records: pd.DataFrame, layers: xarray.Dataset) -> dict[str, sdm.Maxen
     }
 
 
+def repeated_image(layers: xarray.Dataset, gaps: bool, background: int) -> dict[str, float]:
+    """The change from the sunfish's static map of August, with one record a cell."""
+    august = layers.isel(time=7, drop=True)
+    august = august if gaps else august.where(august.to_array().notnull().all("variable"))
+    series = august.expand_dims(time=layers["time"].values)
+    fates = sdm.fit(MAINE / "sunfish.csv", august).records_.query("fate == 'used'")
+    records = fates[["species", "date", "geometry"]]
+    static, *others = (
+        sdm.predict_map(sdm.fit(records, each, background=background, seed=seed), each)
+        for each, seed in ((august, 0), (august, 1), (series, 0))
+    )
+    changes = zip(("another seed", "repeated"), (abs(m - static) for m in others), strict=True)
+    return {"gaps": gaps, "background": background} | {
+        f"{name}, {how}": float(getattr(change, how)())
+        for name, change in changes
+        for how in ("mean", "max")
+    }
+
+
 def main() -> None:
     arguments = ArgumentParser(description=__doc__)
-    arguments.add_argument("--draws", type=int, default=3, help="of records, for each case")
+    arguments.add_argument("--draws", type=int, default=5, help="of records, for each case")
     arguments.add_argument("--seed", type=int, default=0)
     options = arguments.parse_args()
     logging.disable()
-    with sdm.open_layers(SHARED / "series" / "maine" / "monthly") as opened:
+    with sdm.open_layers(MAINE / "monthly") as opened:
         layers = opened.to_xarray()
+    cases = product((False, True), (2000, 10_000))
+    print(pd.DataFrame(repeated_image(layers, *case) for case in cases).round(4).to_string())
     rng, rows = np.random.default_rng(options.seed), []
     for effort, count, optimum, _ in product(EFFORT, RECORDS, OPTIMA, range(options.draws)):
         warmth = np.exp(-(((layer(layers, "sst").astype(float) - optimum) / TOLERANCE) ** 2) / 2)
