@@ -33,6 +33,7 @@ from sdm_maxent.results.manifest import Manifest
 from sdm_maxent.results.projection import Projection, present_source
 from sdm_maxent.sampling.training import training_for
 from sdm_maxent.scenarios.layers import fitted_period, layers_for, remembered
+from sdm_maxent.scenarios.pairing import left_out
 from sdm_maxent.scenarios.scenario import Scenario, as_sources, find_scenarios
 from sdm_maxent.settings import OF_ANY_SITES, Settings
 from sdm_maxent.threads import using_threads
@@ -173,7 +174,7 @@ def project(
         members = found.members
     with using_threads(chosen.threads):
         present = None if chosen.present is None else present_source(chosen.present, model)
-        return Projection(model.without(*chosen.without), Scenario(members, present), chosen)
+        return Projection(_without(model, chosen), Scenario(members, present), chosen)
 
 
 @_with_settings
@@ -338,13 +339,17 @@ def _folder(out: File | None, settings: Settings) -> Path | None:
     return None if out is None else Path(out).expanduser()
 
 
+def _without(model: Maxent, settings: Settings) -> Maxent:
+    return model.without(*left_out(settings.without, model.layers_, model.about_.decisions))
+
+
 def _ready(model: Maxent, sources: Any, settings: Settings) -> tuple[Scorer, Layers]:
     if settings.present is not None and not settings.unchanged:
         raise InputError(
             f"For one map, {option('present')} only supplies the layers that are "
             f"{option('unchanged')}. For range change, use sdm.project."
         )
-    model = model.without(*settings.without)
+    model = _without(model, settings)
     return as_mapped(model, settings.extrapolation), layers_for(model, sources, settings)
 
 

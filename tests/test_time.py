@@ -193,6 +193,14 @@ def test_a_layer_that_only_changes_in_time_leaves_the_level_of_the_months_alone(
     assert np.abs(with_it / with_it.sum() - without / without.sum()).sum() / 2 < 0.1
 
 
+def test_records_in_steps_that_the_model_rules_out_are_pointed_out(model):
+    """People only ever look in the warmest places, so winter seems to suit nothing."""
+    heat = cube([field(1) + 4 * np.cos(step / 2) for step in range(12)], MONTHS)
+    biased = sdm.fit(records_on(np.exp(1.5 * heat), 30), heat, background=300)
+    for each, is_told in ((biased, True), (model, False)):
+        assert ("do not trust the areas" in str(each.about_.facts["notes"])) == is_told
+
+
 def test_the_maps_of_a_fit(records, cli, tmp_path, monkeypatch):
     times = pd.date_range("2017-01-01", periods=36, freq="MS")
     series = seasons(times).where(~np.tile(clouds(0.1), (3, 1, 1)))

@@ -23,6 +23,7 @@ from sdm_maxent.sampling.region import Region
 from sdm_maxent.sampling.swd import Tables
 from sdm_maxent.sampling.training import TooFewRecords, Training
 from sdm_maxent.scenarios.layers import opening_once
+from sdm_maxent.scenarios.pairing import left_out
 from sdm_maxent.scenarios.scenario import Scenario
 from sdm_maxent.settings import Settings
 from sdm_maxent.threads import in_order
@@ -150,10 +151,11 @@ class Batch:
 
             assert job.model_file
             model = load_model(job.model_file)
+            without = left_out(settings.without, model.layers_, model.about_.decisions)
             if job.labels:  # a study's species may have layers of their own
-                without = tuple(name for name in settings.without if name in model.layers_)
+                without = tuple(name for name in without if name in model.layers_)
                 settings = replace(settings, without=without)
-            model = model.without(*settings.without)
+            model = model.without(*without)
             if isinstance(source, Path):
                 return TablePredictions(model, source, settings)
             return Projection(model, source, settings, job.modelled)

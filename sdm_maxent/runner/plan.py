@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sdm_maxent.errors import InputError, unknown_name
+from sdm_maxent.layers.derived import recipes_of
 from sdm_maxent.layers.names import pairs
 from sdm_maxent.layers.stack import Layers
 from sdm_maxent.models.loading import load_model
@@ -29,7 +30,13 @@ from sdm_maxent.sampling.records import chosen_species
 from sdm_maxent.sampling.swd import Tables
 from sdm_maxent.scenarios.checks import layers_to_keep
 from sdm_maxent.scenarios.layers import remembered
-from sdm_maxent.scenarios.pairing import match_notes, matched_bands, offered_bands, remaking
+from sdm_maxent.scenarios.pairing import (
+    left_out,
+    match_notes,
+    matched_bands,
+    offered_bands,
+    remaking,
+)
 from sdm_maxent.scenarios.scenario import (
     READING,
     PresentSource,
@@ -306,7 +313,8 @@ class StudyPlan(Plan):
         for name, other in self.study.scenarios.items():
             own = replace(_for_predict(settings), rename=self._renames(settings, other))
             own = own.updated(other.changes, "predict")
-            needed = [each for each in layers.names if each not in (*own.without, *own.unchanged)]
+            skipped = *own.without, *own.unchanged, *recipes_of(layers.decisions)
+            needed = [each for each in layers.names if each not in skipped]
             for sources in other.found.members.values():
                 with concerning(f"[scenarios.{name}]"):
                     offered, _ = offered_bands(self.inputs.bands(sources), own, needed)
@@ -359,12 +367,14 @@ class StudyPlan(Plan):
             present = PresentSource((variation or self.study).layers, reading)
         else:
             present = present_source(settings.present)
-        needed = [name for name in fit.source.layers.names if name not in settings.without]
+        names, decisions = fit.source.layers.names, fit.source.layers.decisions
+        without = left_out(settings.without, names, decisions)
+        needed = [name for name in names if name not in without]
         today = present_as_named(inputs.bands(present.sources), present, settings)
         for member, sources in members.items():
             with concerning(member and f"The member {member}"):
-                offered, _ = offered_bands(inputs.bands(sources), settings, needed)
-                remade = remaking(needed, fit.source.layers.decisions, offered, settings, today)
+                offered, _ = offered_bands(inputs.bands(sources), settings, needed, decisions)
+                remade = remaking(needed, decisions, offered, settings, today)
                 found = matched_bands(remade.needed, offered, remade.settings, today)
             self.notes |= dict.fromkeys([*match_notes(found, remade.settings), *remade.notes])
         is_wanted = not settings.map_only or bool(settings.unchanged)
@@ -398,7 +408,9 @@ def _for_predict(settings: Settings) -> Settings:
 
 
 def _check_without(settings: Settings, sources: list[Source]) -> None:
-    known = {name for each in sources if isinstance(each, Site) for name in each.layers.names}
+    sites = [each.layers for each in sources if isinstance(each, Site)]
+    known = {name for layers in sites for name in layers.names}
+    known |= {each.source for layers in sites for each in recipes_of(layers.decisions).values()}
     for name in settings.without:
         if name not in known:
             raise unknown_name("layer to go without", name, known)

@@ -342,6 +342,7 @@ def training_for(occurrences: Any, sources: Any, settings: Settings) -> Training
 
 
 NOTICEABLE_GAP_TERM = 0.05
+HARDLY_SUITABLE = 0.01
 LEAST_WITHIN_STEPS = 0.05  # the share of a series' variance
 GROUP_SPECIES, GROUP_ROWS = 3, 150  # the least that make a target group
 
@@ -375,6 +376,14 @@ def _on_the_model(training: Training, model: Maxent) -> Iterator[str]:
             "reached, so suitability there is unknown and the map is a guess. Give more background "
             f"points, or narrow {option('area')} to where they are."
         )
+    if (sample := model.sample_) and sample.steps.size:
+        low = np.mean(model.predict_values(sample.presences) < HARDLY_SUITABLE)
+        if low > 1 / 4:
+            yield (
+                f"{low:.0%} of the records have a suitability under {HARDLY_SUITABLE} at their own "
+                "date. The model learns within each step, and carries that too far from one step "
+                "to another. Compare places within a map, and do not trust the areas through time."
+            )
     for names, effect in model.gap_terms_.items():
         if abs(effect) >= NOTICEABLE_GAP_TERM:
             more, rated = ("more", "higher") if effect > 0 else ("fewer", "lower")

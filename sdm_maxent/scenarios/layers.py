@@ -14,7 +14,6 @@ import numpy as np
 from sdm_maxent.errors import InputError
 from sdm_maxent.layers.area import grid_of, outline_band
 from sdm_maxent.layers.bands import Band
-from sdm_maxent.layers.derived import recipes_of
 from sdm_maxent.layers.extent import cell_offset, covering, footprint
 from sdm_maxent.layers.grid import LONLAT, Grid
 from sdm_maxent.layers.names import listed, matching, pairs
@@ -133,9 +132,7 @@ def _paired(
     """The layers under the model's names and types, the band of each, and the bands left over."""
     settings = as_in_the_fit(model, settings)
     about = model.about_
-    # The share cover_1 is not the first step of cover.
-    as_given = {*model.layers_} - {*recipes_of(about.decisions)}
-    offered, notes = offered_bands(sources, settings, as_given)
+    offered, notes = offered_bands(sources, settings, model.layers_, about.decisions)
     remade = remaking(
         model.layers_, about.decisions, offered, settings, present, about.ground.unused
     )

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from sdm_maxent.notes import Answer, Decision, ask, asking_once, option
 from sdm_maxent.settings import RECIPES, Settings
 
 BIOCLIMS = 19
+_VECTOR_SUFFIXES = ".gpkg", ".shp", ".geojson"
 _WORLDCLIM_1 = {"bi": "bio", "tn": "tmin", "tx": "tmax", "pr": "prec"}
 # How products write a variable, and the plain way. They are applied in this order.
 _PRODUCTS: list[tuple[str, Any]] = [
@@ -106,13 +108,14 @@ def match_names(needed: Sequence[str], bands: Sequence[Band]) -> dict[str, Band]
 
 
 def offered_bands(
-    sources: Any, settings: Settings, needed: Collection[str] = ()
+    sources: Any, settings: Settings, needed: Collection[str], decisions: Iterable[Decision] = ()
 ) -> tuple[list[Band], list[str]]:
     """The bands of the sources, picked and renamed, and notes on those passed over.
 
     A series is one band, unless its steps were layers of their own among the `needed`.
     """
     bands, notes = list_bands(sources, settings.time)
+    needed = {*needed} - {*recipes_of(decisions)}  # the share cover_1 is not cover's first step
     try:
         bands = chosen(bands, settings.layer, settings.rename)
     except InputError:  # a study's `layer` is for the present's names, and the model has those
@@ -249,6 +252,15 @@ class Remaking:
         return {name: [r.value for r in usable if r.setting == name] for name in RECIPES}
 
 
+def left_out(
+    without: Sequence[str], names: Sequence[str], decisions: Iterable[Decision]
+) -> tuple[str, ...]:
+    """The layers to go `without`, and those of `names` that are made from them."""
+    recipes = {name: own for name, own in recipes_of(decisions).items() if name in names}
+    made = {name: own.source for name, own in recipes.items() if own.source in without}
+    return *(name for name in without if name in names or name not in made.values()), *made
+
+
 def remaking(
     names: Sequence[str],
     decisions: Iterable[Decision],
@@ -313,9 +325,10 @@ def _file_for(
     name, typed = recipe.file.name, recipe.file.parts
     if given and given.file and given.file.parts[-len(typed) :] != typed:
         return given.file, f"{recipe.name} is made from {given.file.name}, as given."
-    for folder in dict.fromkeys(folders):
-        if (folder / name).exists():
-            return folder / name, f"{recipe.name} is made from {name} in {folder.absolute().name}."
+    others = _VECTOR_SUFFIXES if recipe.file.suffix.lower() in _VECTOR_SUFFIXES else ()
+    for folder, suffix in product(dict.fromkeys(folders), (recipe.file.suffix, *others)):
+        if (own := (folder / name).with_suffix(suffix)).exists():
+            return own, f"{recipe.name} is made from {own.name} in {folder.absolute().name}."
     # The fit's path starts from a folder that is likely to be above some of the layers.
     paths = [getattr(each, "file", each) for each in (*listed(present), *offered[:1])]
     above = [up for path in paths if isinstance(path, Path) for up in path.absolute().parents]

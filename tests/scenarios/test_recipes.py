@@ -66,12 +66,17 @@ def test_a_projection_makes_the_same_layers(cli, grid, tmp_path, monkeypatch):
     ok(cli("predict", fit, "future", "--present", fit, *held, "--out", "b"))
     assert "distance_to_rivers is taken as unchanged" in str(summary(tmp_path / "b")["notes"])
 
+    assert "--without landcover" in asked.err
+    lacking = "--without", "elevation", "--without", "landcover"
+    ok(cli("predict", fit, "future", *lacking, "--out", "c", "--map-only"))
+    assert {*summary(tmp_path / "c")["layers"]} == {"temperature", "distance_to_rivers", "name"}
+
 
 def test_a_projection_may_have_its_own_file_and_the_present_keeps_the_fits(cli, grid, tmp_path):
     ok(cli("fit", "records.csv", "layers", *FROG, *RECIPES[4:6], "--out", "a", "--map-only"))
-    write_rivers(tmp_path / "new" / "rivers.gpkg", grid, 0.1)
+    write_rivers(tmp_path / "new" / "rivers.shp", grid, 0.1)
     project = "predict", "a/Cloud_frog", "--present", "layers", "--trust-units"
-    ok(cli(*project, "layers", "--distance-to", "new/rivers.gpkg", "--out", "given"))
+    ok(cli(*project, "layers", "--distance-to", "new/rivers.shp", "--out", "given"))
     shutil.copytree("layers", "new", dirs_exist_ok=True)
     ok(cli(*project, "new", "--out", "found"))
     assert_array_equal(read("given/change.tif"), read("found/change.tif"))
@@ -108,3 +113,13 @@ def test_the_settings_reach_every_command_and_python(cli, grid, tmp_path, monkey
     assert_array_equal(read(model_file.with_name("suitability.tif")), fitted)
     with zipfile.ZipFile(model_file) as archive:
         assert tmp_path.name not in archive.read("model.json").decode()
+
+
+def test_a_study_may_drop_collinear_layers_and_go_without_a_source(cli, grid, tmp_path):
+    (tmp_path / "study.toml").write_text(
+        'records = "records.csv"\nlayers = "layers"\nspecies = "Cloud frog"\nbackground = 300\n'
+        'map_only = true\nout = "out"\nshares = "landcover"\nmax_vif = 5\n'
+        '[scenarios.warm]\nlayers = "future"\nunchanged = "elevation"\nwithout = "landcover"\n'
+    )
+    ok(cli("run", "study.toml", "--workers", 1))
+    assert "landcover" not in str([*summary(tmp_path / "out" / "warm" / "Cloud_frog")["layers"]])
