@@ -1,6 +1,7 @@
 """Making batches of the jobs, and keeping an engine's workers busy with them."""
 
 import os
+import pickle
 import signal
 import threading
 from collections import defaultdict, deque
@@ -57,6 +58,7 @@ class Local:
 
     def submit(self, batch: Batch, jobs: int) -> Future[list[Outcome]]:
         """With fewer jobs than workers, the spare cores go to tiles."""
+        import cloudpickle
         import loky
 
         idle = (each for each, last in self._latest.items() if last.done() and not last.exception())
@@ -64,7 +66,8 @@ class Local:
             1, initializer=_end_with, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
         )
         threads = max(1, self._cores // min(self.size, jobs))
-        self._latest[worker] = worker.submit(_with_threads, batch, threads)
+        # Pickled now: loky would do it on a thread, while this one goes on filling its caches.
+        self._latest[worker] = worker.submit(_with_threads, cloudpickle.dumps(batch), threads)
         return self._latest[worker]
 
     def close(self) -> None:
@@ -102,9 +105,9 @@ def helpers_for(jobs: list[Planned]) -> int:
     return min(thread_count(), MOST_WORKERS_UNASKED, (len(jobs) + 1) // 2) - 1
 
 
-def _with_threads(batch: Batch, threads: int) -> list[Outcome]:
+def _with_threads(batch: bytes, threads: int) -> list[Outcome]:
     with using_threads(threads):
-        return batch()
+        return pickle.loads(batch)()
 
 
 def _end_with(parent: int) -> None:

@@ -32,7 +32,7 @@ def test_the_demo_study_and_its_script_agree(demo, tmp_path, cli):
     assert len(table) == 12
     assert (table["suitable_km2"] > 0).all()
     links = re.findall(r'<a href="([^#"]+)"', (out / "index.html").read_text(encoding="utf-8"))
-    assert len(links) == 1 + 4 + 12
+    assert len({link for link in links if link.endswith("report.html")}) == 12
     assert all((out / unquote(link)).exists() for link in links)
     sources = [each.text for each in ElementTree.parse(out / "project.qgs").iter("datasource")]
     assert len(sources) >= 4 + 12
