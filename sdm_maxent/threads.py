@@ -73,7 +73,7 @@ def reuse_memory() -> None:
     """
     trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # from malloc.h
     if platform.libc_ver()[0] == "glibc":
-        for setting in ((arena_max, 1), (mmap_threshold, 32 * 2**20), (trim_threshold, 2**27)):
+        for setting in ((arena_max, 1), (mmap_threshold, 32 * 2**20), (trim_threshold, 2**26)):
             ctypes.CDLL(None).mallopt(*setting)
 
 

@@ -50,7 +50,7 @@ def run_process(command: list, cores: int | None = None) -> Usage:
 
     def watch(root: psutil.Process) -> None:
         nonlocal peak
-        while not finished.wait(0.1):
+        while not finished.wait(0.25):
             with suppress(psutil.Error, OSError, StopIteration):
                 for each in (root, *root.children(recursive=True)):
                     peak = max(peak, peak_of(each))

@@ -146,7 +146,7 @@ class RasterFile:
         try:
             with rasterio.env.env_ctx_if_needed():  # sends GDAL's messages to the log
                 if dataset is None:
-                    dataset = rasterio.open(gdal_address(self.address), **self.options)
+                    dataset = self._open()
                 yield dataset
         except RasterioIOError as error:
             if not self.files:  # GDAL's message would hold the whole address
@@ -164,6 +164,12 @@ class RasterFile:
         with _lock:
             while self._idle:
                 self._drop(next(iter(self._idle)))
+
+    def _open(self) -> DatasetReader:
+        # GDAL would list the folder each time, and that of a series may hold thousands of files.
+        is_tiff = self.address.lower().endswith((".tif", ".tiff")) and self.files
+        with rasterio.Env(**{"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"} if is_tiff else {}):
+            return rasterio.open(gdal_address(self.address), **self.options)
 
     def _give_back(self, thread: int, dataset: DatasetReader) -> None:
         with _lock:

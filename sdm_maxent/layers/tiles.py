@@ -288,6 +288,15 @@ def windows_of(layers: Layers) -> list[Window]:
     return sorted(windows, key=lambda window: window.col_off // LANE_WIDTH)
 
 
+def gdal_cache(layers: Layers) -> rasterio.Env:
+    """For a pass. Steps share blocks if they share a file, and each reads the static layers."""
+    is_shared = layers.share_blocks or any(
+        len(band.store.files) < len(band.steps) if band.steps else bool(layers.series)
+        for band in layers.bands
+    )
+    return rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES if is_shared else GLANCE_BYTES)
+
+
 def over_tiles(
     layers: Layers, work: Callable[[Tile], Result], label: str, spread: Spread = in_order
 ) -> Generator[tuple[Window, Result], None, None]:
@@ -304,9 +313,8 @@ def over_windows(
 ) -> Generator[tuple[Window, Result], None, None]:
     """The same for some of `windows_of`, and for work that reads only what it needs."""
     margins = Margins(layers, windows_of(layers), windows) if spread is in_order else None
-    cache = GDAL_CACHE_BYTES if layers.share_blocks else GLANCE_BYTES
     try:
-        with rasterio.Env(GDAL_CACHEMAX=cache):
+        with gdal_cache(layers):
             results = spread(partial(_on_window, layers, margins, work), windows)
             yield from track(zip(windows, results, strict=True), label, len(windows))
     finally:

@@ -9,12 +9,11 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
-import rasterio
 from rasterio.windows import Window
 
 from sdm_maxent.compiled import kernel, summing_kernel
 from sdm_maxent.layers.stack import Layers
-from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Spread, Tile
+from sdm_maxent.layers.tiles import Spread, Tile, gdal_cache
 from sdm_maxent.layers.time_guides import parts_in_time
 from sdm_maxent.layers.timeline import Period, groups, label
 from sdm_maxent.maps.geotiff import RasterFormat, Writer, read_map, remove, writer_for
@@ -235,7 +234,7 @@ def _write_steps(
     work: Any = partial(_add_up, layers, scorings, group_of)
     results: Any = in_order(work, parts, True) if spread is in_order else spread(work, parts)
     so_far: dict[tuple[PurePath, Window], _Sums] = {}
-    with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), layers, ExitStack() as cleanup:
+    with gdal_cache(layers), layers, ExitStack() as cleanup:
         cleanup.enter_context(closing(results))
         coming = zip(parts, track(results, "Mapping steps", len(parts)), strict=True)
         for (window, steps), sums in coming:

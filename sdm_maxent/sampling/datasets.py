@@ -7,7 +7,7 @@ import xarray
 from rasterio.windows import Window
 
 from sdm_maxent.layers.stack import Layers
-from sdm_maxent.layers.tiles import Tile, over_tiles
+from sdm_maxent.layers.tiles import Tile, gdal_cache, over_tiles
 from sdm_maxent.layers.time_guides import parts_in_time
 from sdm_maxent.maps.arrays import georeferenced
 from sdm_maxent.sampling.predictors import census_of
@@ -34,7 +34,7 @@ def layers_dataset(layers: Layers, estimate: bool) -> xarray.Dataset:
     data = np.empty((len(layers.names), len(layers.steps) or 1, *layers.grid.shape), layers.dtype)
     if layers.series:
         parts = parts_in_time(layers, range(len(layers.steps)))
-        with layers:
+        with gdal_cache(layers), layers:
             for (window, some), values in zip(parts, in_order(images, parts, True), strict=True):
                 data[:, some[0] : some[-1] + 1][..., *window.toslices()] = values
     else:

@@ -10,12 +10,11 @@ from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
-import rasterio
 from rasterio.windows import Window
 
 from sdm_maxent.layers.series import narrowed, perhaps_series, spread_evenly, unread_dates
 from sdm_maxent.layers.stack import Layers
-from sdm_maxent.layers.tiles import GDAL_CACHE_BYTES, Surroundings
+from sdm_maxent.layers.tiles import Surroundings, gdal_cache
 from sdm_maxent.layers.time_guides import parts_in_time
 from sdm_maxent.layers.timeline import Period, describe
 from sdm_maxent.limits import MAX_BACKGROUND_VALUES
@@ -148,7 +147,7 @@ def values_in_steps(
                 values[:, points] = fill_in(fill, layers.names, positions[own], measured[:, points])
 
     label = "Reading steps" if measured is None else "Filling gaps"
-    with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), layers:
+    with gdal_cache(layers), layers:
         list(track(in_order(read, parts, in_turns=bool(fill)), label, len(parts)))
     return values
 
