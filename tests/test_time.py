@@ -265,7 +265,8 @@ def test_range_change_between_two_years(model):
 def test_a_season_or_a_mean_is_no_range_change(records, time):
     model = sdm.fit(records, seasons(), time=time, background=300)
     later = seasons().assign_coords(time=MONTHS + pd.DateOffset(years=32))
-    for future, period in ((later, "2050-06/2050-08"), (later.mean("time"), None)):
+    years = cube([later.mean("time")] * 2, pd.to_datetime(["2050", "2051"]))
+    for future, period in ((later, "2050-06/2050-08"), (years[0], None), (years, "2050/2051")):
         result = sdm.project(model, future, present=seasons(), period=period)
         change = result.summary["change"]
         assert change["lost_km2"] + change["gained_km2"] < 0.002 * change["kept_km2"]
@@ -284,6 +285,11 @@ def test_unchanged_series_are_carried_to_another_time(records, time):
     result = sdm.project(model, later, present=now, unchanged=["food", "lc"], period="2050")
     np.testing.assert_allclose(result.suitability, sdm.assess(model, now).suitability, atol=1e-5)
     assert not result.summary["change"]["lost_km2"]
+
+
+def test_twelve_numbered_files_draw_the_remedy(model, tmp_path):
+    with pytest.raises(sdm.OpenQuestions, match=r"path with \{month}"):
+        sdm.predict_map(model, write_steps(tmp_path, seasons(), "heat_{time.month}.tif"))
 
 
 def test_undated_records_stop_and_name_the_setting(records):

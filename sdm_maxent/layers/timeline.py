@@ -240,6 +240,7 @@ def describe(periods: Sequence[Period]) -> str:
 def groups(steps: Sequence[Period], every: str | None) -> dict[str, list[Period]]:
     """The steps of each map, by its file's name. "month" is the month of any year."""
     every = every or ("month" if min(map(days, steps)) < 360 else "step")
+    every = "none" if every == "year" and steps[0].climatology else every
     grouped: dict[str, list[Period]] = {}
     for step in steps:
         names = {"month": f"{middle(step):%m}", "year": f"{middle(step).year:04}", "none": ""}

@@ -342,7 +342,7 @@ def _carried_over(model: Maxent, layers: Layers, remade: Remaking) -> Layers:
     dated = {
         band: span(map(period_of, band.steps))
         for band in layers.bands
-        if band.steps and not period_of(band.steps[0]).climatology
+        if band.steps and not _is_climatology(band)
     }
     times = [own for band, own in dated.items() if not is_unchanged(band)]
     times = [parse_period(settings.period)] if settings.period else times
@@ -357,6 +357,14 @@ def _carried_over(model: Maxent, layers: Layers, remade: Remaking) -> Layers:
     return layers.with_bands([carried.get(b, b) for b in layers.bands]) if carried else layers
 
 
+def _is_climatology(series: Band) -> bool:
+    return period_of(series.steps[0]).climatology
+
+
+def _step_days(band: Band) -> float:
+    return days(period_of(band.steps[0])) if band.steps else np.inf
+
+
 def like_with_like(now: Layers, then: Layers) -> tuple[Layers, list[str]]:
     """The present in the other time's months, and averaged as far as that is, with notes.
 
@@ -366,15 +374,15 @@ def like_with_like(now: Layers, then: Layers) -> tuple[Layers, list[str]]:
     for band in now.bands:
         other = others.get(band.name, band)
         steps = band.steps or averaged_steps(band)
-        if steps and not other.steps:
+        if steps and (not other.steps or _step_days(other) >= 360 > _step_days(band)):
             months = months_of(map(period_of, averaged_steps(other))) or None
             in_months = tuple(step for step in steps if in_season(period_of(step), months))
             if band.steps or 0 < len(in_months) < len(steps):
                 band = averaged(replace(band, steps=in_months or steps), now.period)
                 notes.append(f"To compare like with like, the present's {band.notes[-1]}")
-        elif band.steps and period_of(other.steps[0]).climatology > period_of(steps[0]).climatology:
+        elif band.steps and not _is_climatology(band) and _is_climatology(other):
             band = in_any_year(band, now.period)
-        elif other.steps and not band.steps and days(period_of(other.steps[0])) < 360:
+        elif not band.steps and _step_days(other) < 360:
             notes.append(
                 f"The present's {band.name} is one layer, and here it has seasons. That alone can "
                 f"show as range change. To compare the means, give {option('time', 'mean')}."

@@ -192,6 +192,8 @@ def _ask_about_absent(absent: list[str], needed: Sequence[str], spare: Sequence[
             f"{option('unchanged', unlike[0])}, or go without it as in "
             f"{option('without', unlike[0])}."
         )
+        if sum(_stem(name) == variable(unlike[0]) for name in spare) == 12:
+            evidence += " If those are months, give their path with {month} in place of the number."
         ask(Decision("pairing", unlike[0], evidence))
 
 
