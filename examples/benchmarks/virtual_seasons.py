@@ -74,7 +74,7 @@ def repeated_image(layers: xarray.Dataset, gaps: bool, background: int) -> dict[
 
 def main() -> None:
     arguments = ArgumentParser(description=__doc__)
-    arguments.add_argument("--draws", type=int, default=3, help="of records, for each case")
+    arguments.add_argument("--draws", type=int, default=5, help="of records, for each case")
     arguments.add_argument("--seed", type=int, default=0)
     options = arguments.parse_args()
     logging.disable()
