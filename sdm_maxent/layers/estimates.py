@@ -141,7 +141,11 @@ class Scene:
                 ring, own = ring.take(near), own[near]
             for name, parts in self.parts(ring, group).items():
                 found = self.estimate(name, ring, parts)
-                values[row_of(name)][own] = np.where(ring.depth <= reach[name], found, np.nan)
+                is_near = ring.depth <= reach[name]
+                if self._in_time(name):  # that reach is for the cells which another step shows
+                    seen = self.from_steps(name, ring.cells, 0) if parts.own is None else parts.own
+                    is_near &= (seen == seen) | (ring.depth <= self.neighbours.reach[name])
+                values[row_of(name)][own] = np.where(is_near, found, np.nan)
         for name in reach:
             if (in_time := self._in_time(name)) and in_time.steps:
                 left = np.flatnonzero(np.isnan(row := values[row_of(name)]))

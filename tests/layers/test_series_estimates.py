@@ -52,6 +52,14 @@ def test_a_step_without_a_clear_cell_is_taken_from_the_steps_around_it():
     assert np.isnan(found[LAKE]).all()
 
 
+def test_a_cell_that_no_step_shows_has_only_the_reach_of_its_own_step():
+    rough = cube([field(1, 0) + field(200 + day, 8) / 9 for day in range(len(DAYS))], DAYS)
+    never = field(7) > 1
+    layers = sdm.open_layers([rough.where(~CLOUDS & ~never), cube(field(9), name="depth")])
+    found = layers.to_xarray(estimate=True)["heat"].values
+    assert np.isnan(found[:, never]).all() and np.isnan(found[:, ~never]).mean() < 0.01
+
+
 def test_noise_in_space_and_time_stays_missing():
     noise = cube(np.random.default_rng(0).normal(size=TRUE.shape), DAYS).where(~CLOUDS)
     assert np.isnan(estimated(noise)[CLOUDS]).all()
