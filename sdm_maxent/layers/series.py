@@ -24,7 +24,7 @@ from sdm_maxent.layers.bands import ANY, Band
 from sdm_maxent.layers.extent import commonest_grid, joint_extent
 from sdm_maxent.layers.grid import Grid, blocks_under
 from sdm_maxent.layers.names import matching, pairs
-from sdm_maxent.layers.sources import field_matches, path_fields, source_bands
+from sdm_maxent.layers.sources import PROCESSED, field_matches, path_fields, source_bands
 from sdm_maxent.layers.timeline import (
     ANY_YEAR,
     DAY,
@@ -56,8 +56,6 @@ _FULL_DATE = (
 _DATED = re.compile(rf"(?<!\d)({_FULL_DATE})(?:(?:[-_]|[-_]to[-_])({_FULL_DATE}))?(?!\d)")
 # These may as well name different layers: bio_2018_12 can be December, or the twelfth variable.
 _PERHAPS_DATED = re.compile(rf"(?<!\d)({_YEAR}(?:[_.]?(?:{_MONTH}))?)()(?!\d)")
-# The day on which a MODIS or a Landsat file was processed says nothing of the image.
-_PROCESSED = re.compile(r"(?<=\.\d{3})\.\d{13}(?!\d)|(?<=_\d{8})_\d{8}(?=_0\d_(?:T\d|RT))")
 _FIELD_SHAPES = {
     "year": r"\d{4}",
     "month": r"\d\d?|[a-z]{3,9}",
@@ -132,7 +130,7 @@ def _dated_by_name(bands: Sequence[Band], pattern: re.Pattern[str]) -> list[Band
             is_own = band.variable == stem and stems[_undated(stem)] > 1
             return replace(band, variable=_undated(stem) or _folder(band)) if is_own else band
         for text in () if band.is_result else (band.name, stem):
-            match = pattern.search(_PROCESSED.sub("", text))
+            match = pattern.search(PROCESSED.sub("", text))
             if match and (period := _period(match[1], match[2])):
                 name = _without(match) if text == band.name else band.name
                 name = name or (stem if text != stem else "") or _folder(band)
@@ -199,7 +197,7 @@ def _pattern_bands(pattern: Path, wanted: Sequence[str]) -> list[Band]:
         for band in source_bands(paths, wanted)[0]:
             variable = band.variable or band.name
             if "*" in name or "{" in name:
-                variable = _PROCESSED.sub("", variable)
+                variable = PROCESSED.sub("", variable)
                 for text in values.values():  # only where it stands last: b12_12 is of b12
                     variable = _tidy(re.sub(rf"(.*)(?<!\d){text}(?!\d)", r"\1", variable))
             elif band.file in paths and variable.startswith(band.file.stem):

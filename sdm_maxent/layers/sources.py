@@ -254,6 +254,8 @@ def _split(path: Path) -> tuple[Path, str]:
     return root, path.relative_to(root).as_posix()
 
 
+# The day on which a MODIS or a Landsat file was processed says nothing of the image.
+PROCESSED = re.compile(r"(?<=\.\d{3})\.\d{13}(?!\d)|(?<=_\d{8})_\d{8}(?=_0\d_(?:T\d|RT))")
 _SHARED_CELLS = 2  # neighbours may both hold a row or two, as SRTM's do
 
 _COMPASS = "(?i:(?:north|south)?(?:east|west)|north|south|left|right|top|bottom|[ns][ew]|[nsew])"
@@ -304,16 +306,18 @@ def joined(bands: Sequence[Band]) -> list[Band]:
             alike.setdefault((*_PLACE.split(band.name)[::2], cell, storage), []).append(band)
     mosaics: dict[Band, Band] = {}
     for group in alike.values():
-        for name, tiles in _by_layer(group).items():
+        for name, tiles in (layers := _by_layer(group)).items():
             if len(tiles) > 1 and (mosaic := _mosaic(name, tiles)):
                 mosaics |= dict.fromkeys(tiles, mosaic)
+        if not mosaics.keys().isdisjoint(group):  # a date may have only one of the tiles
+            mosaics |= {own[0]: own[0].named(n) for n, own in layers.items() if n and len(own) == 1}
     return list(dict.fromkeys(mosaics.get(band, band) for band in bands))
 
 
 def _by_layer(bands: Sequence[Band]) -> dict[str, list[Band]]:
     """The bands by their names without the words that change with the place, and only with it."""
     places = [(band.transform, band.shape) for band in bands]
-    names = [_PLACE.split(band.name) for band in bands]
+    names = [_PLACE.split(PROCESSED.sub("", band.name)) for band in bands]
     for i in range(1, len(names[0]), 2):
         seen = {(place, name[i]) for place, name in zip(places, names, strict=True)}
         is_counter = re.fullmatch(r"\d{10}", names[0][i])  # Earth Engine's row or column

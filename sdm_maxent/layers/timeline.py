@@ -60,7 +60,8 @@ def _counted(axis: "xarray.DataArray") -> list[Period] | None:
     """The axes that grouping by month, day of the year or year leaves."""
     if axis.dtype.kind not in "iuf" or " since " in str(axis.attrs.get("units")):
         return None
-    name, numbers = str(axis.name).lower(), set(axis.values.tolist())
+    name = str(axis.attrs.get("units") if axis.name == "time" else axis.name).lower()
+    numbers = set(axis.values.tolist())
     steps = axis.values.astype(int).tolist()
     if name in ("month", "months") and numbers <= set(range(1, 13)):
         return [Period(_first(ANY_YEAR, n), _first(ANY_YEAR, n + 1), True) for n in steps]

@@ -75,6 +75,20 @@ def test_files_named_by_their_dates_take_their_folders_name(tmp_path):
     assert [*sdm.open_layers(folders).series] == ["a", "b"]
 
 
+def test_dated_tiles_are_one_series_though_one_is_absent(tmp_path):
+    name = "MOD.A{{time:%Y%j}}.h{0}v05.061.2021{{time:%j}}1234{0}.tif"
+    write_steps(tmp_path, numbered(MONTHS)[:, :, :20], name.format(10))
+    layers = sdm.open_layers(write_steps(tmp_path, numbered(MONTHS)[1:, :, 20:], name.format(11)))
+    assert layers.names == ("MOD.061",) and layers.grid.shape == SHAPE
+    assert np.isnan(layers.at(0).read(WHOLE)).mean() == 0.5 and numbers(layers, "MOD.061")[11] == 11
+
+
+def test_an_axis_may_count_years():
+    series = numbered([2016, 2017])
+    series["time"].attrs["units"] = "year"
+    assert labels(sdm.open_layers(series)) == ["2016", "2017"]
+
+
 def test_dated_band_names(tmp_path):
     numbered(MONTHS).rio.to_raster(path := tmp_path / "stack.tif")
     with rasterio.open(path, "r+") as raster:
