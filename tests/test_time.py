@@ -285,6 +285,15 @@ def test_unchanged_series_are_carried_to_another_time(records, time):
     result = sdm.project(model, later, present=now, unchanged=["food", "lc"], period="2050")
     np.testing.assert_allclose(result.suitability, sdm.assess(model, now).suitability, atol=1e-5)
     assert not result.summary["change"]["lost_km2"]
+    assert any(note.startswith("food is") and "mean of" in note for note in result.notes)
+
+
+def test_a_new_class_among_shares_is_pointed_out(records):
+    cover = cube((field(8) > 0) + 1, name="cover")
+    model = sdm.fit(records, [seasons(), cover], shares="cover", background=100)
+    for then, is_told in ((cover, False), (cover.where(field(3) > 0, 7), True)):
+        notes = sdm.project(model, [seasons()[0], then], map_only=True).notes
+        assert ("never saw (7)" in str(notes)) == is_told
 
 
 def test_twelve_numbered_files_draw_the_remedy(model, tmp_path):

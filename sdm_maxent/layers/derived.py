@@ -21,6 +21,7 @@ from sdm_maxent.layers.extent import infer_crs
 from sdm_maxent.layers.formats import file_bands
 from sdm_maxent.layers.grid import LONLAT, Grid
 from sdm_maxent.layers.names import composed, fits, listed, matching
+from sdm_maxent.layers.nodata import in_words
 from sdm_maxent.layers.sources import names_a_raster
 from sdm_maxent.layers.vector_files import column_of, crs_of, read_vector, vector_files
 from sdm_maxent.limits import MAX_CLASSES
@@ -302,6 +303,13 @@ def _shares(recipe: Recipe, steps: Sequence[Band], cells: Grid, region: Grid) ->
         own = Grid(step.crs, shares.transform, *shares.shape[::-1])
         names = [f"{{}}_{name}{suffix}" for name, _ in chosen]
         bands += _made(replace(recipe, chosen=chosen), how, shares, names, own, step)
+    has_no_other = recipe.chosen and len(codes) == len(chosen)
+    if has_no_other and len(new := np.setdiff1d(class_counts(steps, region)[0], codes)):
+        note = (
+            f"{recipe.source} has classes that the fit never saw ({in_words(new)}). They count "
+            "only as a loss of the other classes."
+        )
+        return [band.noting(note) for band in bands]
     return bands
 
 

@@ -388,12 +388,12 @@ def in_any_year(band: Band, period: Period | None) -> Band:
     months = defaultdict(list)
     for step in steps:
         months[middle(period_of(step)).month].append(step)
+    note = f"{band.name} is each month's mean of {label(span(map(period_of, steps)))}."
     means = [
-        replace(mean_of(own), period=replace(whole(ANY_YEAR, month), climatology=True))
+        replace(mean_of(own), period=replace(whole(ANY_YEAR, month), climatology=True)).noting(note)
         for month, own in sorted(months.items())
     ]
-    dates = label(span(map(period_of, steps)))
-    return replace(band, steps=tuple(means)).noting(f"{band.name} is each month's mean of {dates}.")
+    return replace(band, steps=tuple(means)).noting(note)
 
 
 def averaged_steps(band: Band) -> tuple[Band, ...]:

@@ -382,6 +382,7 @@ def like_with_like(now: Layers, then: Layers) -> tuple[Layers, list[str]]:
                 notes.append(f"To compare like with like, the present's {band.notes[-1]}")
         elif band.steps and not _is_climatology(band) and _is_climatology(other):
             band = in_any_year(band, now.period)
+            notes.append(f"To compare like with like, the present's {band.notes[-1]}")
         elif not band.steps and _step_days(other) < 360:
             notes.append(
                 f"The present's {band.name} is one layer, and here it has seasons. That alone can "

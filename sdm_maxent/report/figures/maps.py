@@ -368,7 +368,7 @@ def draw_maps(atlas: Atlas, panels: Sequence[Panel], width: float) -> drawing.Pr
 
 
 def _columns(count: int, shape: float, width: float) -> int:
-    most = 1 if shape < 0.3 else 2 if shape < 0.7 else 4 if count > 6 else 3
+    most = (1 if shape < 0.3 else 2 if shape < 0.7 else 3) + (count > 6)
     most = max(1, min(most, int(width / NARROWEST)))
     return -(-count // -(-count // most))
 
