@@ -2,7 +2,9 @@
 
 import json
 from dataclasses import replace
+from itertools import pairwise
 
+import cvxpy as cp
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -25,6 +27,8 @@ from cubes import (
 from sklearn.metrics import roc_auc_score
 
 import sdm_maxent as sdm
+from sdm_maxent.core.problem import Recipe
+from sdm_maxent.core.solver import minimise
 from sdm_maxent.evaluation import cross_validate, make_folds
 from sdm_maxent.layers.stack import Layers
 
@@ -92,6 +96,24 @@ def test_effort_that_varies_in_time_cancels(model, records):
     static = sdm.predict_map(sdm.fit(records, seasons(), time="mean"), seasons(), "raw")
     assert static.dims == ("y", "x")
     assert matched < 0.03 and matched < divergence(truth, static.expand_dims(time=12)) / 5
+
+
+def test_the_optimum_in_time_is_that_of_an_independent_solver():
+    table = records_on(liking(seasons()), 5)
+    problem = sdm.fit(table, seasons(), background=20).sample_.problem(Recipe("lq", averaging=True))
+    prior, penalty, coefficients = problem.prior, problem.penalty, cp.Variable(len(problem.m))
+    eta = (problem.F - problem.m) @ coefficients + prior.log_q
+    logs = [cp.log_sum_exp(eta[a : a + n]) for a, n in zip(prior.starts, prior.sizes, strict=True)]
+    at_records = problem.features.evaluate(problem.presences)[0].T @ coefficients
+    ends = np.append(0, (prior.shares * at_records.size).round().cumsum()).astype(int)
+    levels = cp.hstack([cp.mean(at_records[a:b]) for a, b in pairwise(ends)]) - cp.mean(at_records)
+    between = 1 - prior.share_within_steps(problem.background)[0]
+    objective = prior.shares @ cp.hstack(logs) + problem.beta @ cp.abs(coefficients)
+    objective += penalty.strength[0] / 2 * cp.sum_squares(penalty.roots.T @ coefficients)
+    objective += between * 30 / (2 * at_records.size) * prior.shares @ cp.square(levels)
+    least = cp.Problem(cp.Minimize(objective)).solve(solver=cp.SCS, eps=1e-8)
+    found = minimise(problem.design, problem.m, problem.beta, prior, penalty=penalty)
+    assert found.gain == pytest.approx(-least, abs=1e-5)
 
 
 def test_one_repeated_image_gives_the_static_map():
@@ -196,7 +218,7 @@ def test_a_layer_that_only_changes_in_time_leaves_the_level_of_the_months_alone(
 def test_records_in_steps_that_the_model_rules_out_are_pointed_out(model):
     """People only ever look in the warmest places, so winter seems to suit nothing."""
     heat = cube([field(1) + 4 * np.cos(step / 2) for step in range(12)], MONTHS)
-    biased = sdm.fit(records_on(np.exp(1.5 * heat), 30), heat, background=300)
+    biased = sdm.fit(records_on(np.exp(1.5 * heat), 200), heat, background=300)
     for each, is_told in ((biased, True), (model, False)):
         assert ("do not trust the areas" in str(each.about_.facts["notes"])) == is_told
 
@@ -374,6 +396,12 @@ def test_inspect_and_compare_see_the_clouds(records):
     result = sdm.compare_methods(records, layers, background=200)
     kept = {name: row["records_kept"] for name, row in result["methods"].items()}
     assert kept["listwise"] < kept["aware"] == kept["spatial"] and "rounds" in result["recovery"]
+
+
+def test_a_slope_within_steps_does_not_rule_out_the_months_with_records(shared):
+    maine = shared / "series" / "maine"
+    model = sdm.fit(maine / "sunfish.csv", maine / "monthly", distance_to="coast")
+    assert np.quantile(model.predict_values(model.sample_.presences), 0.1) > 0.02
 
 
 def test_the_sunfish_need_no_option(shared, cli, tmp_path):

@@ -45,14 +45,15 @@ def _bars(stack: ExitStack) -> Listener:
 def _lines() -> Listener:
     """For logs and QGIS: "Mapping: 40%" as a stage starts and ends, and each second."""
     seen: set[tuple[str, bool]] = set()
-    last = 0.0
+    last, said = 0.0, ""
 
     def show(label: str, done: int, total: int) -> None:
-        nonlocal last
-        if (label, done >= total) not in seen or time.monotonic() - last > 1:
+        nonlocal last, said
+        line = f"{label}: {100 * done // max(total, 1)}%"
+        if (label, done >= total) not in seen or (time.monotonic() - last > 1 and line != said):
             seen.add((label, done >= total))
             last = time.monotonic()
-            say(f"{label}: {100 * done // max(total, 1)}%")
+            say(said := line)
 
     return show
 

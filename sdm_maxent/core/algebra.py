@@ -7,6 +7,7 @@ import numpy as np
 from sdm_maxent.compiled import summing_kernel
 
 BLOCK = 1024  # cells, so that four rows of them stay in the processor's nearest cache
+FLOATS_AT_ONCE = 2**20  # of a matrix that is built in parts
 
 
 def weighted_products(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from sdm_maxent.compiled import summing_kernel
-from sdm_maxent.core.algebra import dot
+from sdm_maxent.core.algebra import FLOATS_AT_ONCE, dot
 from sdm_maxent.core.design import write_columns
 from sdm_maxent.core.features import Features, Kind
 
@@ -26,6 +26,7 @@ BACKGROUND_RECORDS, BACKGROUND_RECORDS_OF_CLASSES = 0.5, 30
 QUANTILES = 2000  # that stand for that background
 LEAST_PRODUCT_VARIANCE = 1e-5
 HARDLY_WITHIN_STEPS = 0.02  # at this share of its variance, a series is held as a static layer is
+LEVEL_STRENGTH = 30  # over the number of records, on the variance of the steps' levels
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,13 @@ class VariancePenalty:
 
     A group is the features of one layer, or one product. Its rows of `roots` are its features at
     a few nodes along the layer, centred and scaled so that their dot products are covariances.
+    On series, half of `|coefficients @ levels|**2` is added.
     """
 
     roots: np.ndarray  # (feature, node)
     group: np.ndarray  # for each feature
     strength: np.ndarray  # for each group
+    levels: np.ndarray  # (feature, step)
 
     @classmethod
     def of(
@@ -49,6 +52,7 @@ class VariancePenalty:
         presences: np.ndarray,
         deviation: np.ndarray,
         restraint: np.ndarray,
+        levels: np.ndarray,
     ) -> Self:
         """Each layer has its `nodes`, its ascending `background` values and its `restraint`, a
         factor on its penalty. Each feature has its `deviation` over the presences. Features on no
@@ -68,7 +72,11 @@ class VariancePenalty:
         roots[products] = 0
         roots[products, 0] = np.sqrt(deviation[products] ** 2 + LEAST_PRODUCT_VARIANCE)
         pairs = np.sqrt(restraint[features.layer[products]] * restraint[features.other[products]])
-        return cls(roots, group, np.append(restraint, pairs) * STRENGTH / presences.shape[1])
+        strength = np.append(restraint, pairs) * STRENGTH / presences.shape[1]
+        return cls(roots, group, strength, levels)
+
+    def times(self, factor: float) -> Self:
+        return replace(self, strength=self.strength * factor, levels=self.levels * np.sqrt(factor))
 
     def spared(self, coefficients: np.ndarray) -> Self:
         """Lighter on a layer that carries the model: the subsets without it would count little."""
@@ -77,11 +85,14 @@ class VariancePenalty:
         return replace(self, strength=self.strength / (1 + SPARING * shares**SPARING_POWER))
 
     def gradient(self, coefficients: np.ndarray) -> np.ndarray:
-        return self._parts_and_gradient(coefficients)[1]
+        return self._parts_and_gradient(coefficients)[1] + self.levels @ (
+            coefficients @ self.levels
+        )
 
     def hessian(self, features: np.ndarray) -> np.ndarray:
-        roots, group = self.roots[features], self.group[features]
-        return roots @ roots.T * np.where(group[:, None] == group, self.strength[group], 0)
+        roots, group, levels = self.roots[features], self.group[features], self.levels[features]
+        strength = np.where(group[:, None] == group, self.strength[group], 0)
+        return roots @ roots.T * strength + levels @ levels.T
 
     def _parts_and_gradient(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A group's part of the score is given at its nodes."""
@@ -162,6 +173,27 @@ def restraint_in_time(within: np.ndarray) -> np.ndarray:
     from next to nothing would set the level of whole steps, so near 0 the penalty grows again.
     """
     return within + HARDLY_WITHIN_STEPS * (1 - within) / np.maximum(within, 1e-4)
+
+
+def step_levels(
+    features: Features, presences: np.ndarray, m: np.ndarray, shares: np.ndarray, within: np.ndarray
+) -> np.ndarray:
+    """How far each step's records lie from the mean `m`, weighted for `VariancePenalty`.
+
+    With a normaliser each, the steps' levels cost nothing: a slope learnt within steps could rate
+    April's records 50,000 times below August's, and put the rest down to effort. So a weak penalty
+    keeps the records of all steps at like scores. The `presences` come step after step.
+    """
+    if len(shares) == 1:
+        return np.empty((len(m), 0))
+    n = presences.shape[1]
+    counts, sums = (shares * n).round().astype(int), []
+    for some in np.array_split(np.arange(len(m)), 1 + len(m) * n // FLOATS_AT_ONCE):
+        centred = np.empty((len(some), n))
+        write_columns(features, presences, some, np.ones(len(some)), -m[some], centred)
+        sums.append(np.add.reduceat(centred, counts.cumsum() - counts, axis=1))
+    between = 1 - np.minimum(within[features.layer], within[features.other])
+    return np.concatenate(sums) / counts * np.sqrt(np.outer(between, shares) * LEVEL_STRENGTH / n)
 
 
 def natural_zero(x: np.ndarray) -> float:

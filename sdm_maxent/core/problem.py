@@ -8,7 +8,13 @@ from typing import Self
 
 import numpy as np
 
-from sdm_maxent.core.averaging import BETA_SHARE, VariancePenalty, natural_zero, restraint_in_time
+from sdm_maxent.core.averaging import (
+    BETA_SHARE,
+    VariancePenalty,
+    natural_zero,
+    restraint_in_time,
+    step_levels,
+)
 from sdm_maxent.core.design import LayerDesign, SortedLayers
 from sdm_maxent.core.features import (
     Features,
@@ -43,7 +49,8 @@ class Problem:
     """Without averaging, `sdm.solve(F, O, m, beta, q)` solves this. `solve()` builds no F or O.
 
     `background` and `presences` have one row a layer. Any rows beyond those that `names` lists are
-    gap indicators, each of which becomes one always-known linear feature.
+    gap indicators, each of which becomes one always-known linear feature. On series, both
+    come step after step.
 
     An averaged fit takes its ranges, knots and zeros from the background points that are `drawn`
     at random, so that they say nothing of the records.
@@ -86,9 +93,11 @@ class Problem:
         low, high = np.where(unbounded, [[-np.inf], [np.inf]], [layers.low, layers.high])
         self.basis, self._usual_penalty = Basis(features, low, high), None
         if recipe.averaging:
-            self._restraint = restraint_in_time(prior.share_within_steps(background))
+            within = prior.share_within_steps(background)
+            self._restraint = restraint_in_time(within)
+            levels = step_levels(features, presences, self.m, prior.shares, within)
             self._usual_penalty = VariancePenalty.of(
-                features, nodes, ascending, presences, deviation, self._restraint
+                features, nodes, ascending, presences, deviation, self._restraint, levels
             )
         self._follow(recipe)
 
@@ -105,7 +114,7 @@ class Problem:
         if usual:
             smooth = features.kind <= Kind.QUADRATIC  # their deviation shrinks with the layer's
             self.beta[smooth] *= np.sqrt(np.minimum(self._restraint, 1))[features.layer[smooth]]
-            self.penalty = replace(usual, strength=usual.strength * factor)
+            self.penalty = usual.times(factor)
         self.tolerance = recipe.tolerance
         self.start = _nearest_terms(recipe.near, self.design) if recipe.near else None
 

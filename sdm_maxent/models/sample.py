@@ -98,8 +98,11 @@ class Sample:
         With those, some distribution always meets the constraints. Steps come one after another.
         """
         background, presences = np.flatnonzero(~self.presence), np.flatnonzero(self.presence)
-        pool = np.concatenate([background, presences[~self.matches(presences, background)]])
-        return pool[self.steps[pool].argsort(kind="stable")] if self.steps.size else pool
+        joining = presences[~self.matches(presences, background)]
+        return self._by_step(np.concatenate([background, joining]))
+
+    def _by_step(self, points: np.ndarray) -> np.ndarray:
+        return points[self.steps[points].argsort(kind="stable")] if self.steps.size else points
 
     def matches(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
         """For each point, whether one of the others has just the same step, values and gaps."""
@@ -161,7 +164,7 @@ class Sample:
             values = np.concatenate([values, np.isnan(values[gap_layers])])
         return Problem(
             values.take(sample.pool, axis=1),
-            values.compress(sample.presence, axis=1),
+            values.take(sample._by_step(np.flatnonzero(sample.presence)), axis=1),
             sample.prior(),
             sample.drawn[sample.pool],
             self.names,

@@ -17,7 +17,7 @@ from typing import Self
 
 import numpy as np
 
-from sdm_maxent.core.algebra import weighted_products
+from sdm_maxent.core.algebra import FLOATS_AT_ONCE, weighted_products
 from sdm_maxent.core.design import write_columns
 from sdm_maxent.core.features import Features, Kind
 from sdm_maxent.core.problem import Problem, Recipe
@@ -29,7 +29,6 @@ from sdm_maxent.progress import track_if_slow
 RIDGE = 0.02
 FLOOR = 3e-5
 SMALLEST_CLASS = 0.01  # share of the records in a class that may stand in
-FLOATS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)

@@ -387,6 +387,9 @@ def _series(summary: Summary) -> str:
     return (
         f"Each record took the values of its own date in {listed(series, EVERY)}. It was compared "
         "with background of the same step, so that changes of effort in time cancelled."
+    ) + summary["model"]["averaged"] * (
+        " A weak penalty on the variance between the steps' mean scores at the records limited how "
+        "far the steps could differ."
     )
 
 
