@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import compress
@@ -46,6 +46,15 @@ class Margins:
         # By the window that it is of, the one that it is for, and the layer.
         self._parts: OrderedDict[tuple[Window, Window, int], np.ndarray] = OrderedDict()
         self._lock, self._bytes = threading.Lock(), 0
+        self._others: dict[Hashable, Margins] = {}
+
+    def of(self, layers: Layers) -> "Margins":
+        """For other layers on the same grid, which the pass reads beside its own."""
+        with self._lock:
+            if (key := layers.identity) not in self._others:
+                self._others[key] = Margins(layers, self._windows, [*self._turn])
+                self._others[key]._waiting &= self._waiting
+            return self._others[key]
 
     def read_and_count(self, window: Window) -> tuple[np.ndarray, int]:
         with self._reading[window]:
@@ -78,6 +87,9 @@ class Margins:
         with self._lock:
             for key in [key for key in self._parts if key[1] == window]:
                 self._bytes -= self._parts.pop(key).nbytes
+            others = [*self._others.values()]
+        for other in others:
+            other.done_with(window)
 
     def _images_of(self, source: Window, rows: Sequence[int], now: Window) -> Images:
         """At least these layers of a window."""
@@ -159,13 +171,15 @@ class Surroundings:
         """Each of these layers, with `halo` cells around the window."""
         every = self.layers.names
         rows = sorted(map(every.index, names))
+        return dict(zip((every[row] for row in rows), self.read(halo, rows), strict=True))
+
+    def read(self, halo: int, rows: Sequence[int]) -> np.ndarray:
+        """As `layers.read(window, halo)[rows]`, for ascending rows."""
         if self.margins and halo <= FARTHEST:
             near = slice(FARTHEST - halo, halo - FARTHEST or None)
-            images = self.margins.around(self.window, rows)[:, near, near]
-        else:
-            images = self.layers.read_and_count(self.window, halo, rows)[0]
-            images = images if len(images) == len(rows) else images[rows]
-        return {every[row]: image for row, image in zip(rows, images, strict=True)}
+            return self.margins.around(self.window, rows)[:, near, near]
+        images = self.layers.read_and_count(self.window, halo, rows)[0]
+        return images if len(images) == len(rows) else images[list(rows)]
 
     def _with_halo(self, positions: np.ndarray, halo: int) -> np.ndarray:
         width = int(self.window.width)
@@ -195,7 +209,7 @@ class Tile:
 
     def __init__(self, layers: Layers, window: Window, margins: Margins | None = None) -> None:
         self.layers, self.window = layers, window
-        self._surroundings = Surroundings(layers, window, margins)
+        self.surroundings = Surroundings(layers, window, margins)
         self.shape = int(window.height), int(window.width)
         block, self.across_the_coast = (
             margins.read_and_count(window) if margins else read_with_runs(layers, window)
@@ -211,6 +225,11 @@ class Tile:
         self.coverage = self._inside(counts)
         self._filled: dict[tuple[Fill, tuple[str, ...]], np.ndarray] = {}
         self._suitability: dict[tuple[int, str], np.ndarray] = {}
+
+    def beside(self, layers: Layers) -> "Tile":
+        """The same window of other layers on this grid."""
+        margins = self.surroundings.margins
+        return Tile(layers, self.window, margins and margins.of(layers))
 
     def _inside(self, block: np.ndarray) -> np.ndarray:
         whole = len(self.positions) == block.shape[-1]
@@ -244,7 +263,7 @@ class Tile:
             if names != self.layers.names:
                 values = values[[*map(self.layers.names.index, names)]]
             if fill and self.has_gaps:
-                values = self._surroundings.filled(fill, names, self.positions, values)
+                values = self.surroundings.filled(fill, names, self.positions, values)
             self._filled[fill, names] = values
         return self._filled[fill, names]
 

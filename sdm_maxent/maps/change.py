@@ -1,9 +1,8 @@
 """Range change, like with like: a gap in one of the two times is never a change."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import PurePath
 from typing import NamedTuple, Self
 
@@ -60,21 +59,25 @@ class PresentLayers:
 
     def _with_both_gaps(self, tile: Tile) -> tuple[Tile, Tile, np.ndarray, np.ndarray]:
         """The two times' tiles, and for each where it alone has a layer."""
-        layers, own, block = tile.layers, tile.window, tile.block.reshape(-1, *tile.shape)
+        tiles = tile.beside(self.layers), tile
+        now, then = (np.isnan(each.block) for each in tiles)
+        return _without(*tiles), _without(*tiles[::-1]), then > now, now > then
 
-        @cache
-        def read(window: Window, halo: int) -> tuple[np.ndarray, np.ndarray]:
-            then = block if (window, halo) == (own, 0) else layers.read(window, halo)
-            both = np.stack([self.layers.read(window, halo), then])
-            gaps = np.isnan(both)
-            np.copyto(both, np.nan, where=gaps[0] | gaps[1])
-            return both, gaps[::-1] & ~gaps
 
-        def at(time: int) -> Tile:
-            return Tile(View.of(layers, layers.grid, lambda *place: read(*place)[0][time]), own)
+def _without(tile: Tile, other: Tile) -> Tile:
+    """A tile without the values that the other lacks. It keeps neither of them alive."""
+    block = np.where(np.isnan(other.block), np.nan, tile.block).reshape(-1, *tile.shape)
+    own, others = tile.surroundings, other.surroundings
 
-        only_now, only_then = read(own, 0)[1].reshape(2, len(block), -1)
-        return at(0), at(1), only_now, only_then
+    def read(window: Window, halo: int, rows: Sequence[int]) -> np.ndarray:
+        assert window == own.window
+        if not halo:
+            return block
+        gaps, values = np.isnan(others.read(halo, rows)), own.read(halo, rows)
+        np.copyto(values, np.nan, where=gaps)
+        return values
+
+    return Tile(View.of(own.layers, own.layers.grid, read), own.window)
 
 
 @dataclass(frozen=True, eq=False)

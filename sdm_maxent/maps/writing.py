@@ -181,7 +181,7 @@ def _draw(
 SLACK = 0.01  # of a cell
 
 Result = TypeVar("Result")
-Reader = Callable[[Window, int], np.ndarray]  # as `Layers.read`
+Reader = Callable[[Window, int, Sequence[int]], np.ndarray]  # a window, a halo and some layers
 
 _worked_out: WeakKeyDictionary[Tile, dict[Hashable, Any]] = WeakKeyDictionary()
 
@@ -192,12 +192,11 @@ class View(Layers):
 
     frame: Grid
     reader: Reader
-    key: Any  # equal for views that read alike
 
     @classmethod
-    def of(cls, layers: Layers, frame: Grid, reader: Reader, key: Any = None) -> Self:
+    def of(cls, layers: Layers, frame: Grid, reader: Reader) -> Self:
         parts = {each.name: getattr(layers, each.name) for each in fields(Layers)}
-        return cls(**parts, frame=frame, reader=reader, key=key or object())
+        return cls(**parts, frame=frame, reader=reader)
 
     @property
     def grid(self) -> Grid:
@@ -205,12 +204,12 @@ class View(Layers):
 
     @property
     def identity(self) -> tuple[Any, ...]:
-        return self.key, self.frame
+        return (self,)
 
     def read_and_count(
         self, window: Window, halo: int = 0, rows: Sequence[int] | None = None
     ) -> tuple[np.ndarray, int]:
-        return self.reader(window, halo), 0
+        return self.reader(window, halo, rows or range(len(self.bands))), 0
 
 
 class Canvas(View):
@@ -259,7 +258,7 @@ def once(tile: Tile, key: Hashable, work: Callable[[Tile], Result]) -> Result:
     return done[key]
 
 
-def _zeros(window: Window, halo: int) -> np.ndarray:
+def _zeros(window: Window, halo: int, rows: Sequence[int]) -> np.ndarray:
     return np.zeros((1, window.height + 2 * halo, window.width + 2 * halo), np.float32)
 
 

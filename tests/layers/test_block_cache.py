@@ -6,14 +6,18 @@ import tempfile
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
 from cubes import SHAPE, cube, field, liking, records_on, seasons
+from rasterio.transform import from_origin
 from rasterio.windows import Window
 
 import sdm_maxent as sdm
 from sdm_maxent.layers import block_cache, stack
 from sdm_maxent.layers.formats import FileStore
+from sdm_maxent.layers.grid import tile
+from sdm_maxent.maps import writing
 
 
 @pytest.fixture
@@ -77,3 +81,34 @@ def test_the_map_is_the_same_with_little_room_or_a_full_disk(folder, cli, tmp_pa
     np.testing.assert_array_equal(mapped(), whole)
     monkeypatch.setattr(tempfile, "TemporaryFile", full)
     np.testing.assert_array_equal(mapped(), whole)
+
+
+def test_range_change_decodes_no_block_again_for_a_margin_and_keeps_no_tile(tmp_path, monkeypatch):
+    heat = np.tile(field(1), (6, 6))
+    heat, rain = np.where(np.tile(field(5), (6, 6)) < 1, heat, np.nan), np.tile(field(2), (6, 6))
+    for time, warming in (("now", 0), ("then", 1)):
+        (tmp_path / time).mkdir()
+        for name, image in (("heat", heat + warming), ("rain", rain)):
+            path, blocks = tmp_path / time / f"{name}.tif", {"blockxsize": 64, "blockysize": 64}
+            form = {"crs": 4326, "transform": from_origin(10, 50, 0.01, 0.01), "nodata": np.nan}
+            with rasterio.open(
+                path, "w", "GTiff", *image.T.shape, 1, dtype="float32", tiled=True, **form, **blocks
+            ) as raster:
+                raster.write(image, 1)
+    rows, cols = np.divmod(np.flatnonzero(heat > 0.5)[::40], heat.shape[1])
+    records = pd.DataFrame({"longitude": 10.005 + cols / 100, "latitude": 49.995 - rows / 100})
+    model = sdm.fit(records, tmp_path / "now", area="all")
+    whole = sdm.project(model, tmp_path / "then", present=tmp_path / "now").change
+    cells, read = Counter(), FileStore.read
+
+    def counted(store, window, out):
+        cells[store.files[0].parent.name] += out.size
+        read(store, window, out)
+
+    monkeypatch.setattr(stack.Layers, "windows", lambda self: tile(*self.grid.shape, 64, 64))
+    result = sdm.project(model, tmp_path / "then", present=tmp_path / "now")
+    monkeypatch.setattr(FileStore, "read", counted)
+    np.testing.assert_array_equal(result.change, whole)
+    assert model.about_.neighbours.estimates("heat") and result.summary["change"]["gained_km2"]
+    assert cells == {"then": 2 * heat.size, "now": 4 * heat.size}  # the present has its own map too
+    assert not writing._worked_out
