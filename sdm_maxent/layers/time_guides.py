@@ -23,7 +23,7 @@ from sdm_maxent.models.metadata import FARTHEST
 from sdm_maxent.threads import thread_count
 
 STEPS_AT_ONCE = SPAN // 2  # in a part of a pass
-RUN_BYTES = 160 * 2**20  # for each thread
+RUN_BYTES = 128 * 2**20  # for each thread
 SUM_BYTES = 200  # in a cell, for a model's maps of twelve months while they are added up
 _WINDOW_SHAPES = (512, 1024), (512, 512), (256, 512), (256, 256), (128, 128)
 _INNER = slice(FARTHEST, -FARTHEST)
