@@ -6,21 +6,19 @@ The file is synthetic (about 550 MB, in a temporary folder), with the columns of
 format. Every row is of one species and has its own coordinates, time and identifiers, the worst
 case for memory. It is filtered by year and fitted, with the report, on 13 layers of Europe at 10
 arc-minutes. A larger --width leaves more records in cells of their own, and so more to fit.
-Exits 1 if the process, imports included, peaks above 1 GB. Needs Linux or macOS.
+Exits 1 if the process, imports included, peaks above 1 GB. Needs Linux.
 """
 
 import argparse
 import random
-import resource
-import subprocess
 import sys
 import tempfile
-import time
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import rasterio
+from measure import run_process
 from rasterio.transform import from_bounds
 
 HEADER = """gbifID datasetKey occurrenceID kingdom phylum class order family genus species
@@ -106,13 +104,9 @@ def main() -> int:
             write_layers(layers := Path(folder, "layers"), options.projected, options.width)
             command = ["-m", "sdm_maxent", "fit", path, layers, "--years", "1955-"]
             command += ["--out", Path(folder, "out")]
-        start = time.perf_counter()
-        subprocess.run([sys.executable, *command], check=True)
-        seconds = time.perf_counter() - start
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"{seconds:.1f} s ({usage.ru_utime:.1f} s of CPU), peak memory {peak / 1e6:,.0f} MB")
-    return int(peak > 1e9)
+        used = run_process([sys.executable, *command])
+    print(f"{used.output}{used.wall:.1f} s, peak memory {used.peak_bytes / 1e6:,.0f} MB")
+    return int(used.peak_bytes > 1e9)
 
 
 if __name__ == "__main__":

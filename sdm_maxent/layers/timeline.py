@@ -1,6 +1,7 @@
 """Steps in time: the days that each stands for, and the steps that several series share."""
 
 import re
+from bisect import bisect_right
 from calendar import monthrange
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -338,8 +339,12 @@ class Timeline:
     def parts(self, name: str, period: Period) -> dict[int, int]:
         """The steps of a series that give its values in a period, with the days that each has."""
         last, window = period.end.toordinal() - 1, self.windows.get(name, 1)
-        found = indices_at(self.series[name], np.arange(last + 1 - window, last + 1))
-        indices, counts = np.unique(found[found >= 0], return_counts=True)
+        own, wanted, first = self.series[name], np.arange(last + 1 - window, last + 1), 0
+        if not own[0].climatology:  # asked for each step, so it must not look at them all
+            first = bisect_right(own, wanted[0], hi=len(own) - 1, key=lambda p: p.end.toordinal())
+            own = own[first : first + window]
+        found = indices_at(own, wanted)
+        indices, counts = np.unique(found[found >= 0] + first, return_counts=True)
         return dict(zip(indices.tolist(), counts.tolist(), strict=True))
 
     @cached_property
