@@ -125,6 +125,8 @@ class Zones:
             return cells * self.grid.cell_areas([0])
         # An edge is straight in its own CRS, and so is not a geodesic.
         fine = self.shapes.segmentize(shapely.length(self.shapes.to_numpy()) / 2000)
+        if self.shapes.crs.is_geographic:  # Geod cannot tell most of the world from the rest
+            return fine.to_crs("+proj=cea +ellps=WGS84 +over").area.to_numpy() / 1e6
         measure = Geod(ellps="WGS84").geometry_area_perimeter
         return np.abs([measure(each)[0] for each in fine.to_crs(LONLAT).normalize()]) / 1e6
 

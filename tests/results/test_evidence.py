@@ -191,6 +191,12 @@ def test_shares_of_cells_agree_with_geos(seed):
     assert shares.sum() == pytest.approx(shape.area)
 
 
+def test_a_zone_may_be_the_whole_world(home, fit):
+    shapes = [shapely.box(-180, -90, 180, 90), shapely.box(170, 0, 260, 90)]
+    result = sdm.assess(fit.model, home / "now", zones=gpd.GeoDataFrame(geometry=shapes, crs=4326))
+    np.testing.assert_allclose(result.zones["zone_km2"], [510_065_622, 510_065_622 / 8], rtol=1e-6)
+
+
 @pytest.mark.parametrize("names", [None, ["Wood", None, " ", "Far"]])
 def test_zones_count_the_share_of_each_cell(home, fit, names, monkeypatch):
     monkeypatch.setattr("sdm_maxent.maps.patches.SIDE", 16)
