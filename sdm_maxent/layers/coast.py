@@ -32,8 +32,8 @@ def land(bounds: Sequence[float]) -> np.ndarray:
 
 def coastline(bounds: Sequence[float]) -> np.ndarray:
     """Lines, without the edges that the antimeridian and the South Pole cut into the land."""
-    rings = shapely.get_rings(_near(_shapes("land"), bounds))
-    return _within(_cut(shapely.boundary(shapely.polygons(rings)), _INSIDE_THE_SEAMS), bounds)
+    rings = shapely.get_parts(shapely.boundary(_near(_shapes("land"), bounds)))
+    return _within(_cut(rings, _INSIDE_THE_SEAMS), bounds)
 
 
 def borders(bounds: Sequence[float]) -> np.ndarray:
