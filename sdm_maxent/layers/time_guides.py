@@ -208,7 +208,8 @@ def _from_steps(
     """
     for at in range(len(cells)):
         height = weight = own = own_weight = _ZERO
-        for step in range(SPAN):
+        # With SPAN here, some compilers take cells in groups, and round those left over otherwise.
+        for step in range(len(nearness)):
             above, share = _above(steps, cells[at], step, places, weights, at)
             like = likeness[unsigned(blocks[at]), step] * max(share, _ZERO)
             height += like * above
@@ -219,7 +220,7 @@ def _from_steps(
         found[0, at], found[1, at] = height / weight if weight > 0 else _ZERO, own / own_weight
 
 
-@summing_kernel
+@kernel
 def _means(steps: np.ndarray, cells: np.ndarray, nearness: np.ndarray, found: np.ndarray) -> None:
     """The second of those alone."""
     for at in range(len(cells)):

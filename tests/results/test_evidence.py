@@ -180,7 +180,8 @@ def test_an_independent_score_leads_the_verdict_and_another_does_not(home, fit):
 @pytest.mark.parametrize("seed", range(4))
 def test_shares_of_cells_agree_with_geos(seed):
     rng = np.random.default_rng(seed)
-    blobs = shapely.buffer(shapely.points(rng.uniform(3, 12, (2, 6, 2))), rng.uniform(0.2, 3, 6))
+    centres, radii = shapely.points(rng.uniform(3, 12, (2, 6, 2))), rng.uniform(0.2, 3, 6)
+    blobs = [[*map(shapely.Point.buffer, each, radii)] for each in centres]
     shape = shapely.union_all([*blobs[0], shapely.box(1, 1, 4, 2.5)]) - shapely.union_all(blobs[1])
     (left, top), shares = cell_shares(shape)
     rows, cols = np.indices(shares.shape) + np.array([top, left])[:, None, None]
