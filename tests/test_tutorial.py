@@ -6,8 +6,6 @@ import shlex
 import shutil
 from pathlib import Path
 
-import nbclient
-import nbformat
 import pandas as pd
 import pytest
 
@@ -86,6 +84,9 @@ def test_the_page_on_python_runs(project_folder, keywords):
 
 
 def test_the_notebook_draws_a_range_change_and_writes_no_file(project_folder):
+    import nbclient  # which does not load under Wine
+    import nbformat
+
     notebook = nbformat.read(DOCS.parent / "examples/range_change.ipynb", 4)
     Path("examples").mkdir()
     before = set(Path().rglob("*"))
